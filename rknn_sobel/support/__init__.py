@@ -1,0 +1,1 @@
+"""Files, the build cache, the C toolchain and templates: what every layer may use."""

@@ -1,0 +1,58 @@
+"""Writing files without losing any, and finding the sources that ship with the package."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rknn_sobel.errors import InputError
+
+PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def resource(name: str) -> Path:
+    """A file or folder under ``csrc/`` or ``cl/``: inside an installed package, or beside a checkout's."""
+    installed = PACKAGE / "_data" / name
+    return installed if installed.exists() else PACKAGE.parent / name
+
+
+@contextlib.contextmanager
+def atomic_path(destination: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, and rename it to ``destination`` if the block succeeds."""
+    target = Path(destination)
+    if target.is_dir():
+        raise InputError(f"{target}: is a folder. Name a file to write.")
+    temporary = target.with_name(f".{secrets.token_hex(6)}.part{target.suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        os.replace(temporary, target)
+    except OSError as error:
+        reason = error.strerror or error
+        raise InputError(f"{target}: cannot be written ({reason}). Choose another path.") from error
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def write_bytes(destination: str | os.PathLike[str], data: bytes, *, executable: bool = False) -> None:
+    """Write a whole file, or leave what was there."""
+    with atomic_path(destination) as temporary:
+        temporary.write_bytes(data)
+        if executable:
+            temporary.chmod(temporary.stat().st_mode | 0o111)
+
+
+def digest_of(paths: Iterable[Path]) -> str:
+    """A hash of files, and of all files under folders, for use in a cache key."""
+    digest = hashlib.sha256()
+    for path in paths:
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file() and "__pycache__" not in file.parts:
+                digest.update(f"{file.name}\0{file.stat().st_size}\0".encode(errors="surrogateescape"))
+                digest.update(file.read_bytes())
+    return digest.hexdigest()
