@@ -1,0 +1,5 @@
+import sys
+
+from rknn_sobel.cli.main import main
+
+sys.exit(main())

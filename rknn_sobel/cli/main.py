@@ -1,0 +1,67 @@
+"""``rknn-sobel``: picks the command, and turns every error raised on purpose into one line."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from rknn_sobel import __version__
+from rknn_sobel.errors import Error
+
+PROGRAM = "rknn-sobel"
+
+# Each is a module beside this one, with add_arguments(parser) and run(args). Only the chosen one is imported.
+COMMANDS = {
+    "run": "run an op on images, arrays, folders or video",
+    "build": "build an RKNN plugin",
+    "check": "compare every backend with the spec",
+    "ascend": "generate the Ascend C operator project",
+    "onnx": "write a one-node ONNX model",
+    "scan": "list the nodes of an ONNX model that need a custom op",
+    "convert": "convert an ONNX model with Rockchip's toolkit",
+    "new": "write a starter spec with its test",
+    "bench": "time an op on each backend, beside its peers",
+    "doctor": "say what this machine can do, and how to mend the rest",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {' '.join(message.split())}. See: {self.prog} --help\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = _Parser(prog=PROGRAM, description="Write an NPU custom op once, as a NumPy function.")
+    parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if arguments[:1] == [name]:
+            module = importlib.import_module(f"rknn_sobel.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    try:
+        args = parser.parse_args(arguments)
+        return args.run(args)
+    except Error as error:
+        report(error)
+        return error.exit_code
+    except MemoryError:
+        report("out of memory. Use a smaller input.")
+        return 1
+    except KeyboardInterrupt:
+        report("interrupted.")
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        return 1
+
+
+def report(message: object) -> None:
+    """One line on stderr."""
+    print(f"{PROGRAM}: {' '.join(str(message).splitlines())}", file=sys.stderr)

@@ -1,0 +1,55 @@
+"""The flags that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Iterable
+
+from rknn_sobel import api
+from rknn_sobel.errors import InputError
+from rknn_sobel.spec import AttrValue, Op, Shape
+
+OP_HELP = "a built-in op's name, FILE.py, FILE.py:Name or package.module:Name"
+
+
+def add_op(parser: argparse.ArgumentParser) -> None:
+    """``--op`` and ``--attr``; ``chosen_op`` reads them."""
+    parser.add_argument(
+        "--op", default=api.DEFAULT_OP, metavar="REF", help=f"{OP_HELP} (default: %(default)s)"
+    )
+    add_attr(parser)
+
+
+def add_attr(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--attr",
+        action="append",
+        default=[],
+        metavar="K=V",
+        help="an attribute's value; tuples as k=1,2; repeats",
+    )
+
+
+def chosen_op(args: argparse.Namespace) -> tuple[Op, dict[str, AttrValue]]:
+    """The op, and the value of every attribute."""
+    op = api.load_op(args.op)
+    return op, op.coerce_attrs(split_attrs(args.attr))
+
+
+def split_attrs(pairs: Iterable[str]) -> dict[str, str]:
+    attrs = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--attr {pair!r} has no value. Write it as NAME=VALUE.")
+        attrs[name.strip()] = value
+    return attrs
+
+
+def shape(text: str) -> Shape:
+    """An argparse type for ``1x763x1024x3``."""
+    parts = re.split(r"[xX×,]", text.strip())
+    if not all(re.fullmatch(r"\s*0*[1-9][0-9]{0,9}\s*", part) for part in parts):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shape; write positive sizes, as in 1x763x1024x3")
+    return tuple(int(part) for part in parts)
