@@ -1,0 +1,1 @@
+"""Checking and timing ops: the only code that sees all backends."""
