@@ -1,0 +1,277 @@
+/* librknnrt's entry points. */
+#include "standin.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- Errors and files ---- */
+
+static _Thread_local char *captured;
+static _Thread_local uint32_t captured_size;
+
+void rknn_standin_capture_error(char *buffer, uint32_t size) {
+    captured = size ? buffer : NULL;
+    captured_size = size;
+    if (captured) captured[0] = '\0';
+}
+
+int fail(int code, const char *format, ...) {
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (!captured || code == RKNN_SUCC)
+        fprintf(stderr, "E stand-in runtime: %s\n", message);
+    else if (!captured[0])
+        snprintf(captured, captured_size, "%s", message);
+    return code;
+}
+
+char *read_file(const char *path, size_t *size) {
+    FILE *file = fopen(path, "rbe");
+    if (!file) return NULL;
+    const long length = fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
+    char *text = length >= 0 && length < INT32_MAX ? calloc((size_t)length + 1, 1) : NULL;
+    rewind(file);
+    if (text && fread(text, 1, (size_t)length, file) != (size_t)length) {
+        free(text);
+        text = NULL;
+    }
+    fclose(file);
+    *size = (size_t)length;
+    return text;
+}
+
+/* ---- Contexts. Handles are never reused, so a stale one is always refused. ---- */
+
+static pthread_mutex_t models_lock = PTHREAD_MUTEX_INITIALIZER;
+static Model *models;
+static rknn_context last_handle;
+
+static rknn_context remember(Model *model) {
+    pthread_mutex_lock(&models_lock);
+    const rknn_context handle = model->handle = ++last_handle;
+    model->next = models;
+    models = model;
+    pthread_mutex_unlock(&models_lock);
+    return handle;
+}
+
+typedef enum { KEEP, FORGET } Lookup;
+
+static Model *find(rknn_context handle, Lookup lookup) {
+    pthread_mutex_lock(&models_lock);
+    Model **link = &models;
+    while (*link && (*link)->handle != handle) link = &(*link)->next;
+    Model *model = *link;
+    if (model && lookup == FORGET) *link = model->next;
+    pthread_mutex_unlock(&models_lock);
+    if (!model) fail(RKNN_ERR_CTX_INVALID, "the context was destroyed, or never made");
+    return model;
+}
+
+int rknn_init(rknn_context *context, void *file, uint32_t size, uint32_t flag, void *extend) {
+    (void)flag, (void)extend;
+    if (!context || !file) return fail(RKNN_ERR_PARAM_INVALID, "rknn_init was given NULL");
+    *context = 0;
+    size_t file_size = size;
+    char *loaded = NULL;
+    if (size == 0 && !(loaded = read_file(file, &file_size)))
+        return fail(RKNN_ERR_MODEL_INVALID, "%s cannot be read", (const char *)file);
+    Model *model;
+    const int status = model_load(loaded ? loaded : file, file_size, &model);
+    free(loaded);
+    if (status == RKNN_SUCC) *context = remember(model);
+    return status;
+}
+
+int rknn_dup_context(rknn_context *original_handle, rknn_context *copy_handle) {
+    if (!original_handle || !copy_handle)
+        return fail(RKNN_ERR_PARAM_INVALID, "rknn_dup_context was given NULL");
+    Model *original = find(*original_handle, KEEP), *copy;
+    if (!original) return RKNN_ERR_CTX_INVALID;
+    int status = model_load(original->file, original->file_size, &copy);
+    if (status != RKNN_SUCC) return status;
+    copy->gpu = original->gpu;
+    gpu_retain(&copy->gpu);
+    for (uint32_t i = 0; i < copy->n_nodes && status == RKNN_SUCC; i++)
+        status = node_share(copy, &copy->nodes[i], &original->nodes[i]);
+    if (status == RKNN_SUCC)
+        *copy_handle = remember(copy);
+    else
+        model_free(copy);
+    return status;
+}
+
+int rknn_destroy(rknn_context context) {
+    Model *model = find(context, FORGET);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    for (uint32_t i = 0; i < model->n_nodes; i++) node_destroy(model, &model->nodes[i]);
+    model_free(model);
+    return RKNN_SUCC;
+}
+
+/* ---- Queries ---- */
+
+static int query_tensor(const TensorList *list, bool as_nhwc, rknn_tensor_attr *attr) {
+    if (attr->index >= list->count) return fail(RKNN_ERR_PARAM_INVALID, "there is no tensor %u", attr->index);
+    const Tensor *tensor = list->items[attr->index];
+    tensor_describe(tensor, attr->index, attr);
+    if (as_nhwc && tensor->n_dims == 4) {
+        attr->fmt = RKNN_TENSOR_NHWC;
+        attr->dims[1] = tensor->dims[2];
+        attr->dims[2] = tensor->dims[3];
+        attr->dims[3] = tensor->dims[1];
+    }
+    return RKNN_SUCC;
+}
+
+int rknn_query(rknn_context context, rknn_query_cmd cmd, void *info, uint32_t size) {
+    const Model *model = find(context, KEEP);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    if (!info) return fail(RKNN_ERR_PARAM_INVALID, "rknn_query was given NULL");
+    if (cmd == RKNN_QUERY_INPUT_ATTR && size >= sizeof(rknn_tensor_attr))
+        return query_tensor(&model->inputs, model->flags & MODEL_NHWC_INPUTS, info);
+    if (cmd == RKNN_QUERY_OUTPUT_ATTR && size >= sizeof(rknn_tensor_attr))
+        return query_tensor(&model->outputs, false, info);
+    if (cmd == RKNN_QUERY_IN_OUT_NUM && size >= sizeof(rknn_input_output_num))
+        *(rknn_input_output_num *)info = (rknn_input_output_num){model->inputs.count, model->outputs.count};
+    else if (cmd == RKNN_QUERY_SDK_VERSION && size >= sizeof(rknn_sdk_version))
+        *(rknn_sdk_version *)info = (rknn_sdk_version){"stand-in", "none"};
+    else
+        return fail(RKNN_ERR_PARAM_INVALID, "query %d is unknown, or needs more than %u bytes", cmd, size);
+    return RKNN_SUCC;
+}
+
+int rknn_standin_choose_device(rknn_context context, const char *wanted) {
+    Model *model = find(context, KEEP);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    snprintf(model->gpu.wanted, sizeof model->gpu.wanted, "%s", wanted ? wanted : "");
+    return RKNN_SUCC;
+}
+
+int rknn_standin_device_name(rknn_context context, char *buffer, uint32_t size) {
+    const Model *model = find(context, KEEP);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    snprintf(buffer, size, "%s", model->gpu.name);
+    return RKNN_SUCC;
+}
+
+/* ---- Running ---- */
+
+int rknn_inputs_set(rknn_context context, uint32_t n_inputs, rknn_input *inputs) {
+    Model *model = find(context, KEEP);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    if (n_inputs != model->inputs.count || (n_inputs && !inputs))
+        return fail(RKNN_ERR_PARAM_INVALID, "the model takes %u inputs", model->inputs.count);
+    for (uint32_t i = 0; i < n_inputs; i++) {
+        if (inputs[i].index >= n_inputs)
+            return fail(RKNN_ERR_PARAM_INVALID, "there is no input %u", inputs[i].index);
+        const int status =
+            tensor_set(model->inputs.items[inputs[i].index], &inputs[i], model->flags & MODEL_NHWC_INPUTS);
+        if (status != RKNN_SUCC) return status;
+    }
+    return RKNN_SUCC;
+}
+
+int rknn_run(rknn_context context, void *extend) {
+    (void)extend;
+    Model *model = find(context, KEEP);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    int status = RKNN_SUCC;
+    for (uint32_t i = 0; i < model->n_nodes && status == RKNN_SUCC; i++)
+        status = node_run(model, &model->nodes[i]);
+    return status;
+}
+
+/* Habit: this succeeds even after a failed run. */
+int rknn_outputs_get(rknn_context context, uint32_t n_outputs, rknn_output *outputs, void *extend) {
+    (void)extend;
+    const Model *model = find(context, KEEP);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    if (!outputs || n_outputs > model->outputs.count)
+        return fail(RKNN_ERR_PARAM_INVALID, "the model has %u outputs", model->outputs.count);
+    for (uint32_t i = 0; i < n_outputs; i++) {
+        rknn_output *output = &outputs[i];
+        /* Hosts that let the runtime allocate often leave every index 0. */
+        if (!output->is_prealloc) output->index = i;
+        if (output->index >= model->outputs.count)
+            return fail(RKNN_ERR_PARAM_INVALID, "there is no output %u", output->index);
+        const Fenced *memory = &model->outputs.items[output->index]->memory;
+        if (!output->is_prealloc) {
+            output->size = (uint32_t)memory->size;
+            if (!(output->buf = malloc(memory->size))) return fail(RKNN_ERR_MALLOC_FAIL, "out of memory");
+        }
+        if (!output->buf || output->size < memory->size)
+            return fail(RKNN_ERR_PARAM_INVALID, "output %u needs %zu bytes", output->index, memory->size);
+        memcpy(output->buf, memory->data, memory->size);
+    }
+    return RKNN_SUCC;
+}
+
+int rknn_outputs_release(rknn_context context, uint32_t n_outputs, rknn_output *outputs) {
+    if (!find(context, KEEP)) return RKNN_ERR_CTX_INVALID;
+    for (uint32_t i = 0; outputs && i < n_outputs; i++) {
+        if (outputs[i].is_prealloc) continue;
+        free(outputs[i].buf);
+        outputs[i].buf = NULL;
+    }
+    return RKNN_SUCC;
+}
+
+/* ---- Custom ops ---- */
+
+static const char *without_prefix(const char *op_type) {
+    return strncmp(op_type, "cst", 3) == 0 ? op_type + 3 : op_type;
+}
+
+static const rknn_custom_op *op_for(const Model *model, const Node *node, const rknn_custom_op *ops,
+                                    uint32_t n_ops) {
+    for (uint32_t i = 0; i < n_ops; i++) {
+        if (strcmp(ops[i].op_type, node->op_type) == 0) return &ops[i];
+        /* A model made from ONNX has not been through the converter, which adds the prefix. */
+        if (model->flags & MODEL_ANY_PREFIX && strcmp(without_prefix(ops[i].op_type), node->op_type) == 0)
+            return &ops[i];
+    }
+    return NULL;
+}
+
+int rknn_register_custom_ops(rknn_context context, rknn_custom_op *ops, uint32_t n_ops) {
+    Model *model = find(context, KEEP);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    if (!ops || n_ops == 0) return fail(RKNN_ERR_PARAM_INVALID, "there is no op to register");
+    for (uint32_t i = 0; i < n_ops; i++) {
+        if (!memchr(ops[i].op_type, '\0', RKNN_MAX_NAME_LEN))
+            return fail(RKNN_ERR_PARAM_INVALID, "the op_type of op %u has no NUL", i);
+        if (!ops[i].compute) return fail(RKNN_ERR_PARAM_INVALID, "%s has no compute", ops[i].op_type);
+        if (ops[i].target != RKNN_TARGET_TYPE_CPU && ops[i].target != RKNN_TARGET_TYPE_GPU)
+            return fail(RKNN_ERR_PARAM_INVALID, "the target of %s is neither CPU nor GPU", ops[i].op_type);
+    }
+    /* Habits: all ops go in one call, so this one replaces the last, with `init` again and no `destroy`.
+     * An op that the model lacks is accepted. */
+    for (uint32_t i = 0; i < model->n_nodes; i++) node_unregister(&model->nodes[i]);
+    for (uint32_t i = 0; i < model->n_nodes; i++) {
+        const rknn_custom_op *op = op_for(model, &model->nodes[i], ops, n_ops);
+        const int status = op ? node_register(model, &model->nodes[i], op) : RKNN_SUCC;
+        if (status != RKNN_SUCC) return status;
+    }
+    return RKNN_SUCC;
+}
+
+void rknn_custom_op_get_op_attr(rknn_custom_op_context *op_ctx, const char *name, rknn_custom_op_attr *attr) {
+    if (!attr) return;
+    *attr = (rknn_custom_op_attr){.dtype = RKNN_TENSOR_TYPE_MAX};
+    if (!op_ctx || !op_ctx->internal_ctx || !name) return;
+    Node *node = (Node *)op_ctx->internal_ctx;
+    for (uint32_t i = 0; i < node->n_attrs; i++) {
+        if (strcmp(node->attrs[i].name, name) != 0) continue;
+        *attr = node->attrs[i];
+        return;
+    }
+    /* Habit: asking for a missing attribute logs an error. */
+    fail(RKNN_SUCC, "%s:%s has no attribute '%s'", node->op_type, node->name, name);
+}

@@ -1,0 +1,174 @@
+/* Calling a node's callbacks the way librknnrt does. */
+#include "standin.h"
+
+#include <string.h>
+
+/* What the real runtime leaves uninitialised. As a pointer it faults; as an fd it is not open. */
+enum { GARBAGE = 0x5A };
+
+static uint32_t argument_count(const Node *node) { return node->inputs.count + node->outputs.count; }
+
+static Tensor *argument(const Node *node, uint32_t index) {
+    const uint32_t n_inputs = node->inputs.count;
+    return index < n_inputs ? node->inputs.items[index] : node->outputs.items[index - n_inputs];
+}
+
+/* Habit: op_ctx is at another address in every call, and for a CPU op its gpu_ctx is garbage. */
+static rknn_custom_op_context *begin_call(const Model *model, Node *node, rknn_target_type target) {
+    rknn_custom_op_context *context = &node->slots[node->next_slot++ % CONTEXT_SLOTS];
+    memset(context, GARBAGE, sizeof *context);
+    context->target = target;
+    context->internal_ctx = (uintptr_t)node;
+    context->priv_data = node->priv_data;
+    if (target == RKNN_TARGET_TYPE_GPU)
+        context->gpu_ctx = (rknn_gpu_op_context){model->gpu.context, model->gpu.queue, node->cl_kernel};
+    return context;
+}
+
+static void end_call(Node *node, rknn_custom_op_context *context) {
+    node->priv_data = context->priv_data;
+    memset(context, GARBAGE, sizeof *context);
+}
+
+static int call(const Model *model, Node *node, rknn_custom_op_callback callback, rknn_target_type target) {
+    const uint32_t n_inputs = node->inputs.count;
+    for (uint32_t i = 0; i < argument_count(node); i++) {
+        const Tensor *tensor = argument(node, i);
+        rknn_tensor_mem *mem = &node->arguments[i].mem;
+        tensor_describe(tensor, i < n_inputs ? i : i - n_inputs, &node->arguments[i].attr);
+        /* Habit: for a CPU op, fd and phys_addr are not the tensor's. */
+        memset(mem, GARBAGE, sizeof *mem);
+        mem->virt_addr = (uint8_t *)tensor->memory.data - model->offset;
+        mem->offset = (int32_t)model->offset;
+        mem->size = (uint32_t)tensor->memory.size;
+        mem->flags = 0;
+        if (target == RKNN_TARGET_TYPE_GPU) mem->fd = tensor->memory.fd;
+    }
+    rknn_custom_op_context *context = begin_call(model, node, target);
+    const int status =
+        callback(context, node->arguments, n_inputs, node->arguments + n_inputs, node->outputs.count);
+    end_call(node, context);
+    /* No kernel may still be running when its tensors are reused or unmapped. */
+    if (target == RKNN_TARGET_TYPE_GPU) gpu_finish(&model->gpu);
+    return status;
+}
+
+/* Habit: each tensor of a GPU op has an fd of its own. */
+static int give_tensors_fds(const Model *model, Node *node) {
+    for (uint32_t i = 0; i < argument_count(node); i++) {
+        Fenced *memory = &argument(node, i)->memory, shared;
+        if (memory->fd >= 0) continue;
+        if (!fence_create(&shared, memory->size, model->offset, true))
+            return fail(RKNN_ERR_MALLOC_FAIL, "no memory or file descriptor is left for a GPU tensor");
+        memcpy(shared.data, memory->data, memory->size);
+        fence_free(memory);
+        *memory = shared;
+    }
+    return RKNN_SUCC;
+}
+
+void node_unregister(Node *node) {
+    if (node->cl_kernel) gpu_release_kernel(node->cl_kernel);
+    node->cl_kernel = NULL;
+    node->op = (rknn_custom_op){0};
+    node->init_status = 0;
+    node->has_run = false;
+}
+
+int node_register(Model *model, Node *node, const rknn_custom_op *op) {
+    if (op->target == RKNN_TARGET_TYPE_GPU) {
+        int status = give_tensors_fds(model, node);
+        if (status == RKNN_SUCC) status = gpu_build_kernel(&model->gpu, op, &node->cl_kernel);
+        if (status != RKNN_SUCC) return status;
+    }
+    node->op = *op;
+    /* Habit: `prepare` is never called, and a failed `init` does not fail the registration. */
+    if (op->init) node->init_status = call(model, node, op->init, op->target);
+    return RKNN_SUCC;
+}
+
+/* Habit: a duplicate gets no `init`. It shares priv_data, so `destroy` runs twice on one pointer. */
+int node_share(Model *model, Node *node, const Node *original) {
+    node->op = original->op;
+    node->init_status = original->init_status;
+    node->priv_data = original->priv_data;
+    if (!original->cl_kernel) return RKNN_SUCC;
+    node->cl_kernel = original->cl_kernel;
+    gpu_retain_kernel(node->cl_kernel);
+    return give_tensors_fds(model, node);
+}
+
+/* The stand-in has one op of its own, so that an `init` that returns -14 has something to defer to. */
+static bool run_own_op(Node *node) {
+    if (strcmp(node->op_type, "Relu") != 0 || node->inputs.count != 1 || node->outputs.count != 1)
+        return false;
+    const Tensor *x = node->inputs.items[0], *y = node->outputs.items[0];
+    if (x->n_elems != y->n_elems) return false;
+    for (uint32_t i = 0; i < x->n_elems; i++)
+        y->memory.data[i] = x->memory.data[i] < 0 ? 0 : x->memory.data[i];
+    return true;
+}
+
+static int compute(Model *model, Node *node) {
+    /* Habit: compute_native, where it is set, replaces compute. */
+    const rknn_custom_op_callback callback =
+        node->op.compute_native ? node->op.compute_native : node->op.compute;
+    if (node->op.target == RKNN_TARGET_TYPE_GPU) {
+        /* Habit: a 4-D input is still on its way when `compute` starts. Once a node is enough to show a
+         * callback that does not wait, and keeps the delay out of timings. */
+        for (uint32_t i = 0; i < node->inputs.count && !node->has_run; i++) {
+            if (node->inputs.items[i]->n_dims != 4) continue;
+            gpu_deliver_late(&model->gpu, &node->inputs.items[i]->memory);
+            break;
+        }
+        node->has_run = true;
+        if (call(model, node, callback, RKNN_TARGET_TYPE_GPU) == 0) return 0;
+        /* Habit: a failed GPU compute is called again with target CPU. */
+    }
+    return call(model, node, callback, RKNN_TARGET_TYPE_CPU);
+}
+
+static int check_fences(Node *node) {
+    int status = RKNN_SUCC;
+    for (uint32_t i = 0; i < argument_count(node); i++) {
+        Tensor *tensor = argument(node, i);
+        if (fence_is_intact(&tensor->memory)) continue;
+        fence_restore(&tensor->memory);
+        status = fail(RKNN_ERR_FAIL, "%s:%s wrote outside tensor '%s', whose data is at virt_addr + offset",
+                      node->op_type, node->name, tensor->name);
+    }
+    return status;
+}
+
+int node_run(Model *model, Node *node) {
+    const bool deferred = !node->op.compute || node->init_status == RKNN_WARNING_SKIP_CUSTOM_OP_COMPUTE;
+    if (!(deferred && run_own_op(node))) {
+        if (!node->op.compute)
+            return fail(RKNN_ERR_FAIL, "no op is registered for %s:%s. Register all ops, in one call",
+                        node->op_type, node->name);
+        if (node->op.target == RKNN_TARGET_TYPE_GPU && node->init_status != 0)
+            return fail(RKNN_ERR_FAIL,
+                        "the GPU init of %s:%s failed, and the real runtime would now crash. "
+                        "Return 0 from init, and fail in compute",
+                        node->op_type, node->name);
+        /* NaN in every output shows the elements that `compute` leaves unwritten. */
+        for (uint32_t i = 0; i < node->outputs.count; i++)
+            memset(node->outputs.items[i]->memory.data, 0xFF, node->outputs.items[i]->memory.size);
+        /* Habit: this runs even after a failed CPU init. */
+        const int status = compute(model, node);
+        if (check_fences(node) != RKNN_SUCC) return RKNN_ERR_FAIL;
+        if (status != 0)
+            return fail(RKNN_ERR_FAIL, "compute of %s:%s returned %d", node->op_type, node->name, status);
+    }
+    /* Habit: tensors between nodes are float16. */
+    for (uint32_t i = 0; i < node->outputs.count; i++)
+        if (node->outputs.items[i]->flags & TENSOR_ROUNDED) tensor_round_to_float16(node->outputs.items[i]);
+    return RKNN_SUCC;
+}
+
+void node_destroy(Model *model, Node *node) {
+    if (!node->op.destroy) return;
+    rknn_custom_op_context *context = begin_call(model, node, node->op.target);
+    node->op.destroy(context);
+    end_call(node, context);
+}

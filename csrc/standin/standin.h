@@ -1,0 +1,126 @@
+/* A stand-in for librknnrt: it runs models made of custom ops, on any Linux machine.
+ *
+ * It copies the real runtime's awkward habits on purpose (each is marked "Habit"), so that a plugin that
+ * works here works on a board. Where the real runtime would crash, it fails and says so.
+ */
+#ifndef RKNN_SOBEL_STANDIN_H
+#define RKNN_SOBEL_STANDIN_H
+
+#define _GNU_SOURCE
+#include <stdbool.h>
+
+#pragma GCC visibility push(default)
+#include "rknn_abi.h"
+/* Not in librknnrt. While `buffer` is set, this thread's first error goes there instead of to stderr. */
+void rknn_standin_capture_error(char *buffer, uint32_t size);
+/* Not in librknnrt. Which OpenCL device GPU ops get (its number, or part of its name), and which they got. */
+int rknn_standin_choose_device(rknn_context context, const char *wanted);
+int rknn_standin_device_name(rknn_context context, char *buffer, uint32_t size);
+#pragma GCC visibility pop
+
+/* The flags of a model and of a tensor, as rknn_sobel/rknn/standin_model.py writes them. */
+enum { MODEL_NHWC_INPUTS = 1, MODEL_ANY_PREFIX = 2 };
+enum { TENSOR_ROUNDED = 1 };
+
+/* The addresses that a node's op_ctx cycles through. */
+enum { CONTEXT_SLOTS = 7 };
+
+/* Memory between two inaccessible pages. The bytes of `pages` that are not `data` hold a pattern. */
+typedef struct {
+    uint8_t *pages;
+    size_t pages_size;
+    float *data;
+    size_t size;
+    int fd; /* maps `pages`, or is -1 */
+} Fenced;
+
+typedef struct {
+    char name[RKNN_MAX_NAME_LEN];
+    uint32_t flags;
+    uint32_t n_dims;
+    uint32_t dims[RKNN_MAX_DIMS];
+    uint32_t n_elems;
+    bool defined; /* an input, a constant, or the output of a node read so far */
+    Fenced memory;
+} Tensor;
+
+typedef struct {
+    uint32_t count;
+    Tensor **items;
+} TensorList;
+
+typedef struct {
+    char op_type[RKNN_MAX_NAME_LEN];
+    char name[RKNN_MAX_NAME_LEN];
+    TensorList inputs, outputs;
+    uint32_t n_attrs;
+    rknn_custom_op_attr *attrs;
+
+    rknn_custom_op op; /* `compute` is NULL until an op is registered */
+    int init_status;
+    void *priv_data;
+    void *cl_kernel;
+    bool has_run;
+    rknn_custom_op_tensor *arguments;
+    rknn_custom_op_context slots[CONTEXT_SLOTS];
+    uint32_t next_slot;
+} Node;
+
+typedef struct {
+    char wanted[RKNN_MAX_NAME_LEN], name[RKNN_MAX_NAME_LEN];
+    void *device, *context, *queue;
+} Gpu;
+
+typedef struct Model {
+    uint8_t *file;
+    size_t file_size;
+    uint32_t flags;
+    uint32_t offset; /* bytes between every tensor's virt_addr and its data */
+    uint32_t n_tensors, n_nodes;
+    Tensor *tensors;
+    Node *nodes;
+    TensorList inputs, outputs;
+    Gpu gpu;
+
+    rknn_context handle;
+    struct Model *next;
+} Model;
+
+/* api.c. Reports an error and returns `code`. */
+int fail(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* model.c */
+int model_load(const void *file, size_t size, Model **result);
+void model_free(Model *model);
+
+/* fence.c */
+bool fence_create(Fenced *memory, size_t size, size_t offset, bool with_fd);
+bool fence_is_intact(const Fenced *memory);
+void fence_restore(Fenced *memory);
+void fence_free(Fenced *memory);
+
+/* tensor.c */
+void tensor_describe(const Tensor *tensor, uint32_t index, rknn_tensor_attr *attr);
+int tensor_set(Tensor *tensor, const rknn_input *input, bool nhwc_only);
+void tensor_round_to_float16(Tensor *tensor);
+
+/* node.c */
+int node_register(Model *model, Node *node, const rknn_custom_op *op);
+void node_unregister(Node *node);
+int node_share(Model *model, Node *node, const Node *original);
+int node_run(Model *model, Node *node);
+void node_destroy(Model *model, Node *node);
+
+/* gpu.c */
+int gpu_build_kernel(Gpu *gpu, const rknn_custom_op *op, void **kernel);
+void gpu_retain(const Gpu *gpu);
+void gpu_retain_kernel(void *kernel);
+void gpu_release_kernel(void *kernel);
+void gpu_deliver_late(const Gpu *gpu, Fenced *memory);
+void gpu_finish(const Gpu *gpu);
+void gpu_release(Gpu *gpu);
+
+/* api.c. A whole file with a NUL after it, for the caller to free, or NULL. */
+char *read_file(const char *path, size_t *size);
+
+#endif

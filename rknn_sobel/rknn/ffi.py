@@ -1,0 +1,145 @@
+"""librknnrt's C API in cffi's ABI mode: the types, loading a library, and return codes as exceptions."""
+
+from __future__ import annotations
+
+import functools
+import os
+import struct
+import sys
+from pathlib import Path
+from typing import Any
+
+import cffi
+import numpy as np
+
+from rknn_sobel.errors import Error, InputError, RunError, ToolMissingError
+from rknn_sobel.support.files import resource
+
+ABI_HEADER = "csrc/include/rknn_abi.h"
+
+# The numpy plugin has no files of ours on disk. It puts the header's text here before this module runs.
+_header: str = globals().get("CARRIED_HEADER") or resource(ABI_HEADER).read_text(encoding="ascii")
+
+ffi: Any = cffi.FFI()
+ffi.cdef(_header.partition("/* cffi: begin */")[2].partition("/* cffi: end */")[0])
+ffi.cdef(
+    """
+    rknn_custom_op *get_rknn_custom_op(void);
+    rknn_custom_op *get_custom_op(void);
+    void rknn_standin_capture_error(char *buffer, uint32_t size);
+    int rknn_standin_choose_device(rknn_context context, const char *wanted);
+    int rknn_standin_device_name(rknn_context context, char *buffer, uint32_t size);
+    """
+)
+#: The header's constants, as ``abi.RKNN_TARGET_TYPE_GPU``.
+abi: Any = ffi.dlopen(None)
+
+DTYPES: dict[int, np.dtype] = {
+    getattr(abi, f"RKNN_TENSOR_{name.upper()}"): np.dtype(name)
+    for name in ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool")
+}
+
+_FAILURES: dict[int, tuple[type[Error], str]] = {
+    abi.RKNN_ERR_FAIL: (RunError, "the runtime or a plugin has logged the cause"),
+    abi.RKNN_ERR_TIMEOUT: (RunError, "it timed out"),
+    abi.RKNN_ERR_DEVICE_UNAVAILABLE: (ToolMissingError, "the NPU is unavailable. Check its kernel driver"),
+    abi.RKNN_ERR_MALLOC_FAIL: (RunError, "it ran out of memory"),
+    abi.RKNN_ERR_PARAM_INVALID: (InputError, "an argument is invalid"),
+    abi.RKNN_ERR_MODEL_INVALID: (InputError, "the model is invalid. Make one with: rknn-sobel convert"),
+    abi.RKNN_ERR_CTX_INVALID: (RunError, "the context is invalid"),
+    abi.RKNN_ERR_INPUT_INVALID: (InputError, "an input is invalid"),
+    abi.RKNN_ERR_OUTPUT_INVALID: (InputError, "an output is invalid"),
+    abi.RKNN_ERR_DEVICE_UNMATCH: (ToolMissingError, "the runtime and the NPU driver differ. Update both"),
+    abi.RKNN_ERR_TARGET_PLATFORM_UNMATCH: (InputError, "the model is for another chip. Convert it again"),
+}
+_ELF_MACHINES = {3: "x86", 40: "armhf", 62: "x86_64", 183: "aarch64"}
+
+
+class Runtime:
+    """A loaded librknnrt, Rockchip's or the stand-in."""
+
+    def __init__(self, lib: Any, path: str) -> None:
+        self.lib, self.path = lib, path
+        self.is_standin = hasattr(lib, "rknn_standin_capture_error")
+
+    def function(self, name: str) -> Any:
+        if not hasattr(self.lib, name):
+            raise ToolMissingError(
+                f"{self.path}: has no {name}. Use librknnrt.so 1.6.0 or later (rv1106's has no custom ops)."
+            )
+        return getattr(self.lib, name)
+
+    def call(self, name: str, *arguments: Any) -> None:
+        """Call an API function. This is the one place where a return code becomes an exception."""
+        function = self.function(name)
+        detail = ffi.new("char[2048]")
+        if self.is_standin:
+            self.lib.rknn_standin_capture_error(detail, len(detail))
+        try:
+            code = function(*arguments)
+        finally:
+            if self.is_standin:
+                self.lib.rknn_standin_capture_error(ffi.NULL, 0)
+        if code != abi.RKNN_SUCC:
+            kind, meaning = _FAILURES.get(code, (RunError, "see the runtime's log"))
+            raise kind(f"{name} returned {code}: {' '.join(text_of(detail).split()) or meaning}.")
+
+
+@functools.cache
+def load_runtime(path: Path) -> Runtime:
+    """The runtime at an absolute path. It stays loaded: plugins keep pointers into it."""
+    lib = open_library(path)
+    if not hasattr(lib, "rknn_init"):
+        raise InputError(f"{path}: is not an RKNN runtime (it has no rknn_init). Name librknnrt.so.")
+    return Runtime(lib, str(path))
+
+
+def open_library(path: Path) -> Any:
+    """``dlopen`` with ``RTLD_LOCAL``, as RKNNLite and Rockchip's samples do."""
+    _check_library(path)
+    try:
+        return ffi.dlopen(os.fspath(path.absolute()), ffi.RTLD_NOW | ffi.RTLD_LOCAL)
+    except (OSError, UnicodeError) as error:
+        reason = str(error).partition(".  Additionally")[0].rpartition(f"{path.name}: ")[2]
+        raise InputError(f"{path}: cannot be loaded ({reason}). Build it for this machine.") from None
+
+
+def _check_library(path: Path) -> None:
+    """``dlopen`` crashes on a file that is cut short, and calls one for another CPU missing."""
+    try:
+        with path.open("rb") as file:
+            header, size = file.read(64), os.fstat(file.fileno()).st_size
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Name a .so file.") from None
+    if len(header) < 64 or not header.startswith(b"\x7fELF"):
+        raise InputError(f"{path}: is not a shared library. Name a .so file.")
+    machine, ours = _machine(header), _own_machine()
+    if ours and machine != ours:
+        raise InputError(f"{path}: is built for {machine}, but this is {ours}. Load it on the board.")
+    # Linkers put the table of sections last.
+    layout = "<40xQ10xHH" if header[4] == 2 else "<32xI10xHH"
+    table_start, entry_size, entry_count = struct.unpack_from(layout, header)
+    if size < table_start + entry_size * entry_count:
+        raise InputError(f"{path}: is cut short. Copy or build it again.")
+
+
+def _machine(elf_header: bytes) -> str:
+    return _ELF_MACHINES.get(int.from_bytes(elf_header[18:20], "little"), "another CPU")
+
+
+def _own_machine() -> str | None:
+    """By the Python build, since a board may run a 32-bit system on a 64-bit kernel."""
+    cpu = getattr(sys.implementation, "_multiarch", "").partition("-")[0]
+    return {"arm": "armhf", "aarch64": "aarch64", "x86_64": "x86_64"}.get(cpu)
+
+
+def text_of(chars: Any) -> str:
+    """A C array of ``char`` as text."""
+    return ffi.string(chars).decode(errors="replace")
+
+
+def fixed_text(text: str, what: str) -> bytes:
+    """Text for one of the ABI's ``char[256]`` fields."""
+    if not isinstance(text, str) or "\0" in text or len(text.encode()) >= abi.RKNN_MAX_NAME_LEN:
+        raise InputError(f"{what} must be text of under {abi.RKNN_MAX_NAME_LEN} bytes, not {text!r:.60}.")
+    return text.encode()

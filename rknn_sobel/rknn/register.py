@@ -1,0 +1,141 @@
+"""``rs.register``: ops, ``CustomOp``s and plugins onto a ``Session`` or an ``RKNNLite``."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import importlib.util
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.rknn import lite
+from rknn_sobel.rknn.callbacks import Callbacks
+from rknn_sobel.rknn.custom_op import CustomOp
+from rknn_sobel.rknn.ffi import Runtime, ffi, open_library
+from rknn_sobel.rknn.registration import Entry, Registration
+from rknn_sobel.rknn.session import Session
+from rknn_sobel.rknn.spec_callbacks import custom_op_for
+from rknn_sobel.rknn.standin_model import Node
+from rknn_sobel.spec import Op
+
+BACKENDS = ("cpu", "opencl", "numpy")
+_ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
+_COMPILERS = {"halide": "Halide", "ziglang": "the C compiler (ziglang)"}
+
+
+def register(
+    target: Any,
+    *ops: Op | CustomOp | str | os.PathLike[str],
+    backend: str = "cpu",
+    attrs: Mapping[str, Any] | None = None,
+    model: str | os.PathLike[str] | None = None,
+) -> Registration:
+    """Register specs, ``CustomOp``s and the paths of plugins on a ``Session`` or an ``RKNNLite``.
+
+    Specs run on ``backend``. One that is compiled must know the attributes that shape its code, and
+    Rockchip's runtime does not list its nodes: name the ONNX file as ``model``, or give ``attrs``.
+    """
+    if backend not in BACKENDS:
+        raise InputError(f"unknown backend {backend!r}. Choose one of {', '.join(BACKENDS)}.")
+    if not ops:
+        raise InputError("there is nothing to register. Give ops, CustomOps or the paths of plugins.")
+    known = {name for op in ops if isinstance(op, Op) for name in op.attrs}
+    if unknown := sorted((attrs or {}).keys() - known):
+        raise InputError(
+            f"no op here has an attribute {unknown[0]!r}. They have: {', '.join(sorted(known))}."
+        )
+    held: contextlib.AbstractContextManager[int]
+    if isinstance(target, Session):
+        runtime, held, registration = target.runtime, target.context(), target.registration
+    elif hasattr(target, "rknn_runtime"):
+        runtime, context, registration = lite.attach(target)
+        held = contextlib.nullcontext(context)
+    else:
+        raise InputError(f"ops are registered on an rs.Session or an RKNNLite, not on {target!r:.60}.")
+
+    entries = []
+    for op in ops:
+        if isinstance(op, CustomOp):
+            entries.append(_from_callbacks(op, "custom", runtime, registration))
+            continue
+        if isinstance(op, Op):
+            own_attrs = {name: value for name, value in (attrs or {}).items() if name in op.attrs}
+            if backend == "numpy" or not _can_compile(op, backend):
+                entries.append(_from_callbacks(custom_op_for(op, own_attrs), "numpy", runtime, registration))
+                continue
+            entry = _from_plugin(_build(op, backend, own_attrs, target, model), backend, runtime)
+        elif isinstance(op, str | os.PathLike):
+            entry = _from_plugin(Path(op), "plugin", runtime)
+        else:
+            raise InputError(f"{op!r:.60} cannot be registered. Give an op, a CustomOp or a plugin's path.")
+        entries.append(entry if isinstance(target, Session) else lite.watched(entry, registration))
+
+    op_types = [entry.op_type for entry in entries]
+    if repeated := [op_type for op_type in op_types if op_types.count(op_type) > 1]:
+        raise InputError(f"{repeated[0]} is given twice. Register one op for each type.")
+    with held as context:
+        registration.add(runtime, context, entries)
+    return registration
+
+
+def _can_compile(op: Op, backend: str) -> bool:
+    missing = [label for package, label in _COMPILERS.items() if importlib.util.find_spec(package) is None]
+    if missing:
+        warnings.warn(
+            f"{op.name} runs in NumPy, since {missing[0]} is not installed. For speed, build a plugin on a PC "
+            f"(rknn-sobel build --backend {backend} --arch aarch64) and register its path.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return not missing
+
+
+def _build(
+    op: Op, backend: str, attrs: Mapping[str, Any], target: Any, model: str | os.PathLike[str] | None
+) -> Path:
+    from rknn_sobel.rknn.plugin import build_plugin
+
+    nodes: Sequence[Any]
+    if model is not None:
+        from rknn_sobel import onnx_io
+
+        nodes = onnx_io.model_nodes(Path(model), op)
+    else:
+        nodes = _nodes_of(op, attrs, target.nodes if isinstance(target, Session) else [])
+    return build_plugin(op, backend, attrs=attrs, nodes=nodes, portable=False)
+
+
+def _nodes_of(op: Op, defaults: Mapping[str, Any], nodes: Sequence[Node]) -> list[Node]:
+    """The op's nodes, each with all of its attributes and no others."""
+    result = []
+    for node in nodes:
+        if node.op_type in (op.op_type, op.name):
+            own = {name: value for name, value in node.attrs.items() if name in op.attrs}
+            result.append(dataclasses.replace(node, attrs=op.coerce_attrs({**defaults, **own})))
+    return result
+
+
+def _from_callbacks(op: CustomOp, backend: str, runtime: Runtime, registration: Registration) -> Entry:
+    callbacks = Callbacks(op, runtime.function("rknn_custom_op_get_op_attr"), registration.report)
+    return Entry(*callbacks.struct(), backend)
+
+
+def _from_plugin(path: Path, backend: str, runtime: Runtime) -> Entry:
+    if not path.exists() and ".so" not in path.suffixes:
+        raise InputError(f"{path}: no such plugin. For a spec, pass rs.load_op({str(path)!r}).")
+    try:
+        library = open_library(path)
+    except InputError as error:
+        if "undefined symbol: rknn_" not in str(error):
+            raise
+        # A plugin written for a host that links to librknnrt expects its symbols to be global.
+        ffi.dlopen(runtime.path, ffi.RTLD_NOW | ffi.RTLD_GLOBAL | ffi.RTLD_NODELETE)
+        library = open_library(path)
+    for name in _ENTRY_POINTS:
+        if hasattr(library, name) and (struct := getattr(library, name)()):
+            return Entry(struct, [library], backend)
+    raise InputError(f"{path}: is not a plugin (no {_ENTRY_POINTS[0]}). Make one with: rknn-sobel build")

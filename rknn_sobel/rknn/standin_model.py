@@ -1,0 +1,225 @@
+"""Models for the stand-in runtime, which ``csrc/standin/model.c`` reads.
+
+A number is a little-endian uint32. Text, bytes and lists start with their length.
+
+    model:  "RKSTAND1", flags, offset, [tensor], [input index], [node], [output index]
+    tensor: name, flags, [dimension], bytes of a constant
+    node:   op_type, name, [input index], [output index], [attribute]
+    attribute: name, rknn_tensor_type, bytes
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import struct
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.spec import Op, Shape, format_shape, wire
+
+MAGIC = b"RKSTAND1"
+_NHWC_INPUTS, _ANY_PREFIX = 1, 2
+_ROUNDED = 1
+_FLOAT32, _UINT8, _INT64 = 0, 3, 8
+
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A float32 tensor. ``data`` makes it a constant.
+
+    Between two nodes its values are rounded to float16, as in a converted model, unless it is ``exact``.
+    """
+
+    name: str
+    shape: Sequence[int]
+    data: Any = field(default=None, compare=False)
+    exact: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    """One use of an op. An attribute is an int, a float, a str, or a sequence of one of these."""
+
+    op_type: str
+    name: str
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def input_shapes(self) -> list[Shape]:
+        return [tuple(tensor.shape) for tensor in self.inputs]
+
+
+def build_model(
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    nodes: Sequence[Node],
+    *,
+    offset: int = 0,
+    nhwc_inputs: bool = False,
+    float16_io: bool = False,
+    any_prefix: bool = False,
+) -> bytes:
+    """A model whose nodes run in the given order.
+
+    ``offset`` is the bytes between each tensor's ``virt_addr`` and its data. With ``nhwc_inputs``, 4-D
+    inputs are reported and accepted only as NHWC, and with ``float16_io`` the model's inputs and outputs are
+    rounded too: both as in a converted model. With ``any_prefix``, an op ``cstFoo`` serves nodes ``Foo``.
+    """
+    tensors: dict[str, Tensor] = {}
+    for tensor in [*inputs, *(t for node in nodes for t in (*node.inputs, *node.outputs)), *outputs]:
+        if tuple(tensors.setdefault(tensor.name, tensor).shape) != tuple(tensor.shape):
+            raise InputError(f"two tensors of different shapes are called {tensor.name!r}. Rename one.")
+    index = {name: position for position, name in enumerate(tensors)}
+    unrounded = set() if float16_io else {tensor.name for tensor in (*inputs, *outputs)}
+
+    def indices(side: Sequence[Tensor]) -> bytes:
+        return _list(_number(index[tensor.name]) for tensor in side)
+
+    def node_bytes(node: Node) -> bytes:
+        attrs = {"name": f"{node.op_type}:{node.name}", **(node.attrs or {})}
+        return b"".join(
+            [
+                _text(node.op_type),
+                _text(node.name),
+                indices(node.inputs),
+                indices(node.outputs),
+                _list(_attribute(name, value) for name, value in attrs.items()),
+            ]
+        )
+
+    return b"".join(
+        [
+            MAGIC,
+            _number(_NHWC_INPUTS * nhwc_inputs | _ANY_PREFIX * any_prefix),
+            _number(offset),
+            _list(_tensor(t, rounded=not t.exact and t.name not in unrounded) for t in tensors.values()),
+            indices(inputs),
+            _list(map(node_bytes, nodes)),
+            indices(outputs),
+        ]
+    )
+
+
+def one_node_model(
+    op: Op,
+    input_shapes: Sequence[Sequence[int]],
+    attrs: Mapping[str, Any] | None = None,
+    output_shapes: Sequence[Sequence[int]] | None = None,
+    *,
+    offset: int = 0,
+) -> bytes:
+    """A stand-in model of one node of ``op``, with every attribute written in it as ``convert`` does.
+
+    ``attrs`` may hold ``rs_layout``. Shapes are checked only if ``output_shapes`` is left to be worked out.
+    """
+    if not isinstance(op, Op):
+        raise InputError(f"one_node_model takes an op, not {op!r:.60}. Get one from rs.load_op.")
+    if not all(isinstance(shape, Iterable) for shape in input_shapes):
+        raise InputError(f"one_node_model takes a shape for each input. Write [{tuple(input_shapes)}].")
+    given = dict(attrs or {})
+    layout = given.pop(wire.LAYOUT_ATTR, "NHWC")
+    values = op.coerce_attrs(given)
+    shapes = [tuple(shape) for shape in input_shapes]
+    if output_shapes is None:
+        fit = wire.fit(op, shapes, None, values, prefer_planar=layout == "NCHW")
+        output_shapes = [
+            tuple(shape[axis] for axis in wire.TO_PLANAR) if tensor.name in fit.planar else shape
+            for tensor, shape in zip(op.outputs, fit.output_shapes, strict=True)
+        ]
+    inputs = [Tensor(f"input{position}", shape) for position, shape in enumerate(shapes)]
+    outputs = [Tensor(f"output{position}", shape) for position, shape in enumerate(output_shapes)]
+    node = Node(
+        op.op_type, f"{op.name[:200].lower()}0", inputs, outputs, {**values, wire.LAYOUT_ATTR: layout}
+    )
+    return build_model(inputs, outputs, [node], offset=offset)
+
+
+def read_nodes(model: bytes) -> list[Node]:
+    """The nodes of a model that the stand-in has accepted, without the data of constants."""
+    stream = io.BytesIO(model)
+    stream.seek(len(MAGIC) + 8)
+
+    def number() -> int:
+        return int.from_bytes(stream.read(4), "little")
+
+    def text() -> str:
+        return stream.read(number()).decode(errors="replace")
+
+    def many(read: Callable[[], _Item]) -> list[_Item]:
+        return [read() for _ in range(number())]
+
+    def tensor() -> Tensor:
+        name, _flags, shape = text(), number(), tuple(many(number))
+        stream.seek(number(), io.SEEK_CUR)
+        return Tensor(name, shape)
+
+    def attribute() -> tuple[str, Any]:
+        return text(), decode_attribute(number(), stream.read(number()))
+
+    def node() -> Node:
+        op_type, name = text(), text()
+        inputs, outputs = ([tensors[index] for index in many(number)] for _side in range(2))
+        return Node(op_type, name, inputs, outputs, dict(many(attribute)))
+
+    from rknn_sobel.rknn.custom_op import decode_attribute  # needs cffi, which writing a model does not
+
+    tensors = many(tensor)
+    many(number)
+    return many(node)
+
+
+def _number(value: int) -> bytes:
+    try:
+        return struct.pack("<I", value)
+    except struct.error:
+        raise InputError(f"a model cannot hold {value!r} as a size. Use 0 to {2**32 - 1}.") from None
+
+
+def _bytes(data: bytes) -> bytes:
+    return _number(len(data)) + data
+
+
+def _text(text: str) -> bytes:
+    return _bytes(text.encode(errors="replace"))
+
+
+def _list(items: Iterable[bytes]) -> bytes:
+    parts = list(items)
+    return _number(len(parts)) + b"".join(parts)
+
+
+def _tensor(tensor: Tensor, rounded: bool) -> bytes:
+    data = b""
+    if tensor.data is not None:
+        constant = np.asarray(tensor.data, "<f4")
+        if constant.shape != tuple(tensor.shape):
+            raise InputError(f"the data of {tensor.name!r} must have shape {format_shape(tensor.shape)}.")
+        data = constant.tobytes()
+    return _text(tensor.name) + _number(_ROUNDED * rounded) + _list(map(_number, tensor.shape)) + _bytes(data)
+
+
+def _attribute(name: str, value: Any) -> bytes:
+    """Integers as int64, floats as float32, and text as JSON with no NUL: the real runtime's forms."""
+    array = np.asarray(value)
+    if array.ndim > 1 or array.dtype.kind not in "biufSU":
+        raise InputError(
+            f"attribute {name!r} must be a number, text or a list of these: rknn_init aborts on a tensor. "
+            "Make it an input."
+        )
+    if array.dtype.kind in "SU":
+        texts = (np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array).tolist()
+        kind, data = _UINT8, json.dumps(texts, ensure_ascii=False, separators=(",", ":")).encode()
+    elif array.dtype.kind == "f" and array.size:
+        kind, data = _FLOAT32, wire.to_float32(array).tobytes()
+    else:
+        kind, data = _INT64, array.astype("<i8").tobytes()
+    return _text(name) + _number(kind) + _bytes(data)
