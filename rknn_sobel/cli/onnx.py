@@ -1,0 +1,36 @@
+"""``rknn-sobel onnx``: a one-node model in the form that a stack accepts."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from rknn_sobel import onnx_io
+from rknn_sobel.cli import options
+from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.support import files
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_op(parser)
+    parser.add_argument("--stack", required=True, choices=onnx_io.STACKS, help="whose converter will read it")
+    parser.add_argument(
+        "--shape",
+        type=options.shape,
+        action="append",
+        metavar="S",
+        help="each input's shape in the spec's layout, as 1x763x1024x3 (default: an example)",
+    )
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="the .onnx to write")
+
+
+def run(args: argparse.Namespace) -> int:
+    op, attrs = options.chosen_op(args)
+    model = onnx_io.one_node_model(op, args.stack, args.shape, attrs)
+    files.write_bytes(args.output, model.SerializeToString())
+    inputs, outputs = (
+        ", ".join(f"{value.name}: {TensorType.of(value.type)}" for value in side)
+        for side in (model.graph.input, model.graph.output)
+    )
+    print(f"Wrote {args.output}: {model.graph.node[0].op_type}({inputs}) -> {outputs}")
+    return 0

@@ -1,0 +1,149 @@
+"""Reading an ONNX file, and giving its inputs the fixed shapes that the converter needs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper, inliner
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.onnx_io import editing
+from rknn_sobel.spec import format_shape
+from rknn_sobel.support.cache import log_path
+
+ModelSource = str | os.PathLike[str] | onnx.ModelProto
+InputShapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
+
+
+def load_model(source: ModelSource, keep_functions: Collection[str] = ()) -> onnx.ModelProto:
+    """A copy of the model that is ours to change: weights read in, functions inlined, every node named."""
+    if isinstance(source, onnx.ModelProto):
+        label, model = "the model", editing.copy_of(source)
+    else:
+        label, model = os.fspath(source), _read(Path(source))
+    if model.functions:
+        kept = [(f.domain, f.name) for f in model.functions if f.name.removeprefix("cst") in keep_functions]
+        editing.keep_only(model.functions, lambda function: (function.domain, function.name) not in kept)
+        model = inliner.inline_local_functions(model)
+    _name_nodes(model.graph)
+    _check_order(model.graph, label)
+    # An input with an initializer is a weight that older exporters list twice.
+    weights = {tensor.name for tensor in model.graph.initializer}
+    editing.keep_only(model.graph.input, lambda value: value.name not in weights)
+    editing.prune(model.graph)
+    return model
+
+
+def _read(path: Path) -> onnx.ModelProto:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Name an .onnx file.") from None
+    if data.startswith(b"RKNN"):
+        raise InputError(f"{path}: is a converted RKNN model. Name the .onnx file that it was made from.")
+    advice = "Export it again, as an .onnx file."
+    try:
+        model = onnx.load_model_from_string(data)
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise _bad_file(f"{path}: is not an ONNX model, or is cut short. {advice}", error) from None
+    if not (model.graph.node and model.graph.output and model.opset_import):
+        cause = "is not an ONNX model with nodes, outputs and an opset" if data else "is empty"
+        raise _bad_file(f"{path}: {cause}. {advice}", f"{len(data)} bytes, {len(model.graph.node)} nodes")
+    files = {
+        external_data_helper.ExternalDataInfo(tensor).location
+        for tensor in model.graph.initializer
+        if external_data_helper.uses_external_data(tensor)
+    }
+    try:
+        external_data_helper.load_external_data_for_model(model, str(path.parent))
+        for tensor in model.graph.initializer if files else ():
+            onnx.numpy_helper.to_array(tensor)  # older onnx reads a short file without complaint
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        missing = sorted(name for name in files if not (path.parent / name).is_file())
+        state = "is missing" if missing else "cannot be read"
+        raise _bad_file(
+            f"{path}: its external data, {', '.join(missing or sorted(files))}, {state}. "
+            "Put a whole copy of it beside the model.",
+            error,
+        ) from None
+    return model
+
+
+def _bad_file(message: str, detail: object) -> InputError:
+    log = log_path("onnx")
+    log.write_text(f"{message}\n{detail!r}\n", errors="replace")
+    return InputError(f"{message} The full log is {log}.")
+
+
+def _name_nodes(graph: onnx.GraphProto) -> None:
+    """The converter's messages and layers are traced back to nodes by name."""
+    taken = {node.name for node in graph.node}
+    seen: set[str] = set()
+    for position, node in enumerate(graph.node):
+        if not node.name or node.name in seen:
+            node.name = editing.unused_name(f"{node.name or node.op_type}_{position}", taken)
+        seen.add(node.name)
+
+
+def _check_order(graph: onnx.GraphProto, label: str) -> None:
+    known = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+    for node in graph.node:
+        if unknown := [name for name in node.input if name and name not in known]:
+            raise InputError(
+                f"{label}: node {node.name} reads {unknown[0]!r}, which no earlier node writes. "
+                "Sort the nodes, or export the model again."
+            )
+        known.update(node.output)
+    if unknown := [value.name for value in graph.output if value.name not in known]:
+        raise InputError(f"{label}: no node writes the output {unknown[0]!r}. Export the model again.")
+
+
+def fix_input_shapes(model: onnx.ModelProto, shapes: InputShapes = ()) -> list[str]:
+    """Apply ``shapes`` (by name, or in order), and take a dynamic batch as 1. Gives a note for each batch."""
+    inputs = {value.name: value for value in model.graph.input}
+    if not isinstance(shapes, Mapping):
+        if len(shapes) > len(inputs):
+            raise InputError(
+                f"{len(shapes)} shapes are given, but the model's inputs are: {', '.join(inputs)}."
+            )
+        shapes = dict(zip(inputs, shapes, strict=False))
+    if unknown := sorted(shapes.keys() - inputs.keys()):
+        raise InputError(f"the model has no input {unknown[0]!r}. It has: {', '.join(inputs)}.")
+    notes = []
+    for name, value in inputs.items():
+        tensor = value.type.tensor_type
+        dims = tensor.shape.dim
+        if name in shapes:
+            if tensor.HasField("shape") and len(dims) != len(shapes[name]):
+                raise InputError(
+                    f"input {name} is {describe_dims(value)}, so it cannot be {format_shape(shapes[name])}. "
+                    f"Give --input-shape {len(dims)} sizes."
+                )
+            if any(0 < dim.dim_value != size for dim, size in zip(dims, shapes[name], strict=False)):
+                _forget_shapes(model.graph)
+            value.CopyFrom(onnx.helper.make_tensor_value_info(name, tensor.elem_type, shapes[name]))
+        elif len(dims) > 1 and dims[0].dim_value < 1 and all(dim.dim_value > 0 for dim in dims[1:]):
+            notes.append(
+                f"input {name} is {describe_dims(value)}: its batch is taken as 1 (see --input-shape)."
+            )
+            dims[0].dim_value = 1
+    return notes
+
+
+def _forget_shapes(graph: onnx.GraphProto) -> None:
+    """Shapes that were inferred from another input size are wrong now. Their ranks still hold."""
+    for value in [*graph.value_info, *graph.output]:
+        for dim in value.type.tensor_type.shape.dim:
+            dim.Clear()
+
+
+def describe_dims(value: onnx.ValueInfoProto) -> str:
+    """``[batch,3,?,?]``."""
+    if not value.type.tensor_type.HasField("shape"):
+        return "of unknown rank"
+    dims = value.type.tensor_type.shape.dim
+    return f"[{','.join(str(dim.dim_value) if dim.dim_value > 0 else dim.dim_param or '?' for dim in dims)}]"

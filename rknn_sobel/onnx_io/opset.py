@@ -1,0 +1,110 @@
+"""Lowering a model to the newest opset that the converter reads.
+
+ONNX's version converter lacks most steps downward and stops at a custom node. Most new versions of an
+operator only admit more dtypes or add an attribute, so each node is compared with its older definition.
+"""
+
+from __future__ import annotations
+
+import onnx
+from onnx import helper, inliner
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.onnx_io import editing, vendor
+from rknn_sobel.onnx_io.tensors import Tensors
+
+# Attribute values that opset 20 renamed.
+_OLDER_VALUES = {("GridSample", "mode"): {"linear": "bilinear", "cubic": "bicubic"}}
+# Operators whose meaning changed although their inputs and attributes look the same.
+_CHANGED_MEANING = ("DFT", "GroupNormalization")
+
+
+def use_older_values(model: onnx.ModelProto) -> None:
+    """Spell attribute values as the converter's opset does. Shapes and meanings stay as they are."""
+    for node in model.graph.node:
+        for attribute in node.attribute if node.domain in editing.DEFAULT_DOMAINS else ():
+            renamed = _OLDER_VALUES.get((node.op_type, attribute.name))
+            if renamed and (older := renamed.get(editing.attribute_value(attribute))):
+                attribute.s = older.encode()
+
+
+def lower(model: onnx.ModelProto, tensors: Tensors) -> None:
+    """Lower the model in place, or refuse the first node that has no older form."""
+    opset = editing.opset_of(model)
+    if opset > vendor.HIGHEST_OPSET:
+        use_older_values(model)
+        _lower_graph(model.graph, opset, tensors)
+    used = {node.domain for node in model.graph.node}
+    editing.keep_only(model.opset_import, lambda entry: entry.domain in used - set(editing.DEFAULT_DOMAINS))
+    model.opset_import.insert(0, helper.make_opsetid("", min(opset, vendor.HIGHEST_OPSET)))
+    model.ir_version = min(model.ir_version, vendor.HIGHEST_IR_VERSION)
+
+
+def older_form(node: onnx.NodeProto, opset: int, tensors: Tensors) -> list[onnx.NodeProto]:
+    """Nodes of the converter's opset that compute what this one does."""
+    schema = editing.schema_of(node, opset)
+    if schema is None or schema.since_version <= vendor.HIGHEST_OPSET:
+        return [node]
+    older = editing.find_schema(node.op_type, vendor.HIGHEST_OPSET)
+    if older and node.op_type not in _CHANGED_MEANING and len(node.input) <= older.max_input:
+        given, defaults = editing.attributes_of(node), editing.defaults_of(schema)
+        if all(defaults.get(name) == given[name] for name in given.keys() - older.attributes.keys()):
+            lowered = editing.copy_of(node)
+            editing.keep_only(lowered.attribute, lambda attribute: attribute.name in older.attributes)
+            return [lowered]
+    if (body := _definition(node, schema, tensors)) is None:
+        raise InputError(
+            f"node {node.name}: {node.op_type} of opset {opset} has no form in opset {vendor.HIGHEST_OPSET}, "
+            f"the converter's highest. Export the model at opset {vendor.HIGHEST_OPSET}, or give it a spec."
+        )
+    return [lowered for inner in body for lowered in older_form(inner, opset, tensors)]
+
+
+def _lower_graph(graph: onnx.GraphProto, opset: int, tensors: Tensors) -> None:
+    editing.set_nodes(graph, [new for node in graph.node for new in older_form(node, opset, tensors)])
+    for node in graph.node:
+        for inner in editing.subgraphs(node):
+            _lower_graph(inner, opset, tensors)
+
+
+def _definition(
+    node: onnx.NodeProto, schema: onnx.defs.OpSchema, tensors: Tensors
+) -> list[onnx.NodeProto] | None:
+    """The simpler operators by which ONNX defines this one, as it does Gelu."""
+    function = onnx.FunctionProto()
+    if schema.has_context_dependent_function:  # type: ignore[attr-defined]
+        types = [tensors[name].value_info(name).type.SerializeToString() for name in node.input]
+        build = schema.get_context_dependent_function  # type: ignore[attr-defined]
+        function.ParseFromString(build(node.SerializeToString(), types))
+    elif schema.has_function:  # type: ignore[attr-defined]
+        function.CopyFrom(schema.function_body)  # type: ignore[attr-defined]
+    if not function.node:
+        return None
+    call = editing.copy_of(node)
+    call.domain = function.domain = "definition"
+    given = editing.attributes_of(node)
+    call.attribute.extend(
+        helper.make_attribute(name, value)
+        for name, value in editing.defaults_of(schema).items()
+        if name not in given
+    )
+    untyped = helper.make_empty_tensor_value_info
+    graph = helper.make_graph([call], "call", list(map(untyped, node.input)), list(map(untyped, node.output)))
+    opsets = [*function.opset_import, helper.make_opsetid(call.domain, 1)]
+    inlined = inliner.inline_local_functions(
+        helper.make_model(graph, functions=[function], opset_imports=opsets)
+    )
+    _prefix_names(inlined.graph, f"{node.name}/", {"", *node.input, *node.output})
+    return list(inlined.graph.node)
+
+
+def _prefix_names(graph: onnx.GraphProto, prefix: str, outer: set[str]) -> None:
+    """Keep the inner tensors of two expanded nodes apart."""
+    for position, node in enumerate(graph.node):
+        node.name = f"{prefix}{node.op_type}_{position}"
+        for names in (node.input, node.output):
+            names[:] = [name if name in outer else prefix + name for name in names]
+        for inner in editing.subgraphs(node):
+            _prefix_names(inner, prefix, outer)
+            for value in [*inner.input, *inner.output]:
+                value.name = prefix + value.name
