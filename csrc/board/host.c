@@ -1,0 +1,262 @@
+/* Runs a model the way an application on a board does: open the runtime, open the plugins, register
+ * their ops in one call, run. It serves librknnrt and the stand-in alike.
+ *
+ *   host RUNTIME MODEL [--plugin FILE]... [--input FILE]... [--output FILE]... [--serve]
+ *
+ * Each input and output file holds one raw float32 tensor, in the order of dimensions that the runtime
+ * reports. Without those options they are input0.bin, output0.bin and so on, in the current folder.
+ * With --serve the model runs once for each line on stdin, reading and writing the same files.
+ *
+ * Stdout carries one fact a line, and whatever the runtime or a plugin prints goes to stderr:
+ *
+ *   stage NAME                      what starts now, so that a crash can be placed
+ *   version TEXT                    the runtime's
+ *   input FORMAT TYPE DIMS NAME     DIMS as 1x8x8x3; `output` likewise
+ *   op TYPE                         a plugin's op_type
+ *   ready                           the ops are registered
+ *   done JOBS                       one run; JOBS went to the mock NPU, and is 0 without the mock
+ *   failed TEXT                     the last line before exit status 1
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "rknn_abi.h"
+
+typedef struct {
+    const char **items;
+    uint32_t count;
+} path_list;
+
+typedef struct {
+    const char *runtime, *model;
+    path_list plugins, inputs, outputs;
+    int serve;
+} options;
+
+#define RUNTIME_CALLS(X) \
+    X(rknn_init)         \
+    X(rknn_destroy)      \
+    X(rknn_query)        \
+    X(rknn_inputs_set)   \
+    X(rknn_run)          \
+    X(rknn_outputs_get)  \
+    X(rknn_outputs_release) \
+    X(rknn_register_custom_ops)
+
+static struct {
+#define DECLARE(name) __typeof__(name) *name;
+    RUNTIME_CALLS(DECLARE)
+#undef DECLARE
+} api;
+
+static FILE *facts;
+
+__attribute__((format(printf, 1, 2))) static void tell(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(facts, format, arguments);
+    va_end(arguments);
+    fputc('\n', facts);
+    fflush(facts);
+}
+
+#define FAIL(...)                    \
+    do {                             \
+        tell("failed " __VA_ARGS__); \
+        exit(1);                     \
+    } while (0)
+
+#define CALL(name, ...)                                     \
+    do {                                                    \
+        int status = api.name(__VA_ARGS__);                 \
+        if (status != 0) FAIL(#name " returned %d", status); \
+    } while (0)
+
+static void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count ? count : 1, size);
+    if (!memory) FAIL("out of memory");
+    return memory;
+}
+
+static options parse_options(int argc, char **argv) {
+    if (argc < 3) FAIL("usage: host RUNTIME MODEL [--plugin|--input|--output FILE]... [--serve]");
+    options chosen = {.runtime = argv[1], .model = argv[2]};
+    for (int i = 3; i < argc; i++) {
+        path_list *list = NULL;
+        if (strcmp(argv[i], "--serve") == 0) {
+            chosen.serve = 1;
+            continue;
+        }
+        if (strcmp(argv[i], "--plugin") == 0) list = &chosen.plugins;
+        if (strcmp(argv[i], "--input") == 0) list = &chosen.inputs;
+        if (strcmp(argv[i], "--output") == 0) list = &chosen.outputs;
+        if (!list || i + 1 == argc) FAIL("cannot read the option %s", argv[i]);
+        if (!list->items) list->items = allocate((size_t)argc, sizeof *list->items);
+        list->items[list->count++] = argv[++i];
+    }
+    return chosen;
+}
+
+static void *read_file(const char *path, uint32_t *size) {
+    FILE *file = fopen(path, "rb");
+    long length = file && fseek(file, 0, SEEK_END) == 0 ? ftell(file) : -1;
+    if (length < 0) FAIL("cannot read %s: %s", path, strerror(errno));
+    if ((unsigned long long)length > UINT32_MAX) FAIL("%s is larger than 4 GiB", path);
+    *size = (uint32_t)length;
+    void *data = allocate(*size, 1);
+    rewind(file);
+    if (fread(data, 1, *size, file) != *size) FAIL("cannot read all of %s", path);
+    fclose(file);
+    return data;
+}
+
+static void write_file(const char *path, const void *data, size_t size) {
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0) {
+        FAIL("cannot write %s: %s", path, strerror(errno));
+    }
+}
+
+/* RTLD_LOCAL, as RKNNLite loads it: a plugin cannot lean on the runtime's symbols being global. */
+static void load_runtime(const char *path) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) FAIL("%s", dlerror());
+#define FIND(name) \
+    if (!(api.name = (__typeof__(api.name))dlsym(library, #name))) FAIL("%s has no " #name, path);
+    RUNTIME_CALLS(FIND)
+#undef FIND
+}
+
+static rknn_custom_op load_plugin(const char *path) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) FAIL("%s", dlerror());
+    get_custom_op_func get_op = (get_custom_op_func)dlsym(library, "get_rknn_custom_op");
+    if (!get_op) get_op = (get_custom_op_func)dlsym(library, "get_custom_op");
+    if (!get_op) FAIL("%s exports neither get_rknn_custom_op nor get_custom_op", path);
+    const rknn_custom_op *op = get_op();
+    if (!op) FAIL("%s gave no op", path);
+    tell("op %.255s", op->op_type);
+    return *op;
+}
+
+static rknn_tensor_attr *describe(rknn_context context, rknn_query_cmd query, uint32_t count) {
+    rknn_tensor_attr *tensors = allocate(count, sizeof *tensors);
+    for (uint32_t i = 0; i < count; i++) {
+        rknn_tensor_attr *tensor = &tensors[i];
+        tensor->index = i;
+        CALL(rknn_query, context, query, tensor, sizeof *tensor);
+        char dims[RKNN_MAX_DIMS * 11 + 1] = "x1";
+        for (uint32_t axis = 0, used = 0; axis < tensor->n_dims && axis < RKNN_MAX_DIMS; axis++) {
+            used += (uint32_t)sprintf(dims + used, "x%u", tensor->dims[axis]);
+        }
+        tensor->name[RKNN_MAX_NAME_LEN - 1] = '\0';
+        tell("%s %d %d %s %.*s", query == RKNN_QUERY_INPUT_ATTR ? "input" : "output", tensor->fmt,
+             tensor->type, dims + 1, (int)strcspn(tensor->name, "\r\n"), tensor->name);
+    }
+    return tensors;
+}
+
+static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, const path_list *files) {
+    rknn_input *inputs = allocate(files->count, sizeof *inputs);
+    for (uint32_t i = 0; i < files->count; i++) {
+        inputs[i] = (rknn_input){.index = i, .type = RKNN_TENSOR_FLOAT32, .fmt = tensors[i].fmt};
+        inputs[i].buf = read_file(files->items[i], &inputs[i].size);
+        if (inputs[i].size != (uint64_t)tensors[i].n_elems * sizeof(float)) {
+            FAIL("%s must hold %u float32 values", files->items[i], tensors[i].n_elems);
+        }
+    }
+    CALL(rknn_inputs_set, context, files->count, inputs);
+    for (uint32_t i = 0; i < files->count; i++) free(inputs[i].buf);
+    free(inputs);
+}
+
+static void save_outputs(rknn_context context, const path_list *files) {
+    rknn_output *outputs = allocate(files->count, sizeof *outputs);
+    for (uint32_t i = 0; i < files->count; i++) outputs[i] = (rknn_output){.want_float = 1, .index = i};
+    CALL(rknn_outputs_get, context, files->count, outputs, NULL);
+    for (uint32_t i = 0; i < files->count; i++) write_file(files->items[i], outputs[i].buf, outputs[i].size);
+    CALL(rknn_outputs_release, context, files->count, outputs);
+    free(outputs);
+}
+
+static unsigned mock_jobs(void) {
+    unsigned (*count)(void) = (unsigned (*)(void))dlsym(RTLD_DEFAULT, "rknn_sobel_mock_jobs");
+    return count ? count() : 0;
+}
+
+static void name_files(path_list *files, const char *stem, uint32_t wanted) {
+    if (files->count == wanted) return;
+    if (files->count != 0) FAIL("the model has %u %s(s), not %u", wanted, stem, files->count);
+    files->items = allocate(wanted, sizeof *files->items);
+    for (; files->count < wanted; files->count++) {
+        char *name;
+        if (asprintf(&name, "%s%u.bin", stem, files->count) < 0) FAIL("out of memory");
+        files->items[files->count] = name;
+    }
+}
+
+static int next_line(void) {
+    int byte;
+    while ((byte = getchar()) != EOF && byte != '\n') {
+    }
+    return byte != EOF;
+}
+
+int main(int argc, char **argv) {
+    facts = fdopen(dup(STDOUT_FILENO), "w");
+    if (!facts || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return 1;
+    setvbuf(stdout, NULL, _IONBF, 0); /* or a crash loses the runtime's last words */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* qemu takes seconds to write a core that nobody reads */
+    static options chosen;
+    chosen = parse_options(argc, argv);
+
+    tell("stage runtime");
+    load_runtime(chosen.runtime);
+
+    tell("stage model");
+    rknn_context context = 0;
+    uint32_t model_size;
+    void *model = read_file(chosen.model, &model_size);
+    if (model_size == 0) FAIL("%s is empty", chosen.model);
+    CALL(rknn_init, &context, model, model_size, 0, NULL);
+    free(model);
+
+    rknn_sdk_version version = {0};
+    CALL(rknn_query, context, RKNN_QUERY_SDK_VERSION, &version, sizeof version);
+    tell("version %.255s", version.api_version);
+    rknn_input_output_num counts = {0};
+    CALL(rknn_query, context, RKNN_QUERY_IN_OUT_NUM, &counts, sizeof counts);
+    rknn_tensor_attr *inputs = describe(context, RKNN_QUERY_INPUT_ATTR, counts.n_input);
+    free(describe(context, RKNN_QUERY_OUTPUT_ATTR, counts.n_output));
+    name_files(&chosen.inputs, "input", counts.n_input);
+    name_files(&chosen.outputs, "output", counts.n_output);
+
+    tell("stage plugins");
+    rknn_custom_op *ops = allocate(chosen.plugins.count, sizeof *ops);
+    for (uint32_t i = 0; i < chosen.plugins.count; i++) ops[i] = load_plugin(chosen.plugins.items[i]);
+    tell("stage register");
+    if (chosen.plugins.count) CALL(rknn_register_custom_ops, context, ops, chosen.plugins.count);
+    tell("ready");
+
+    for (int runs = 0; chosen.serve ? next_line() : runs == 0; runs++) {
+        tell("stage run");
+        unsigned jobs_before = mock_jobs();
+        set_inputs(context, inputs, &chosen.inputs);
+        CALL(rknn_run, context, NULL);
+        save_outputs(context, &chosen.outputs);
+        tell("done %u", mock_jobs() - jobs_before);
+    }
+
+    tell("stage destroy");
+    CALL(rknn_destroy, context);
+    free(ops);
+    free(inputs);
+    return 0;
+}

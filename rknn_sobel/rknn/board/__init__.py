@@ -1,0 +1,26 @@
+"""Running a model and its plugins in a process of their own: on a board, or under qemu with a mock NPU."""
+
+from rknn_sobel.rknn.board.binaries import RuntimeInfo, inspect_runtime, runtime_arch
+from rknn_sobel.rknn.board.failures import BoardError
+from rknn_sobel.rknn.board.machine import Machine, choose_machine, has_npu, host_program
+from rknn_sobel.rknn.board.model_file import ModelInfo, inspect_model
+from rknn_sobel.rknn.board.runner import Board, BoardResult, run_host, run_model
+from rknn_sobel.rknn.board.tensors import ModelTensor
+
+__all__ = [
+    "Board",
+    "BoardError",
+    "BoardResult",
+    "Machine",
+    "ModelInfo",
+    "ModelTensor",
+    "RuntimeInfo",
+    "choose_machine",
+    "has_npu",
+    "host_program",
+    "inspect_model",
+    "inspect_runtime",
+    "run_host",
+    "run_model",
+    "runtime_arch",
+]

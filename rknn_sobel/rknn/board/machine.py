@@ -1,0 +1,133 @@
+"""Where a runtime runs: on this CPU or under qemu, with a real NPU or the mock."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rknn_sobel.errors import InputError, ToolMissingError
+from rknn_sobel.rknn.board.binaries import RuntimeInfo, StrPath
+from rknn_sobel.support import toolchain
+from rknn_sobel.support.cache import cached
+from rknn_sobel.support.files import digest_of, resource
+
+SYSROOT_VARIABLE = "RKNN_SOBEL_SYSROOT"
+MAKE_A_SYSROOT = "Make one with scripts/make-arm64-root.sh"
+
+
+@dataclass(frozen=True)
+class _Guest:
+    qemu: str
+    cross_root: Path
+    loader: str
+    debian_arch: str
+
+
+_GUESTS = {
+    "aarch64": _Guest("qemu-aarch64", Path("/usr/aarch64-linux-gnu"), "lib/ld-linux-aarch64.so.1", "arm64"),
+    "armhf": _Guest("qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf"),
+}
+
+
+@dataclass(frozen=True)
+class Machine:
+    """How to start a program of one architecture."""
+
+    arch: str
+    mock_npu: bool = False
+    qemu: Path | None = None
+    root: Path | None = None
+
+    def __str__(self) -> str:
+        place = f"under {self.qemu.name}" if self.qemu else "on this machine"
+        return f"{place}, with a mock NPU" if self.mock_npu else place
+
+    def launch(
+        self, command: Sequence[StrPath], folder: Path, environment: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        """The command line and environment that run ``command``. It must start in ``folder``."""
+        # Relative names: the loader splits its variables at spaces and colons, and qemu at commas.
+        guest = {}
+        if self.mock_npu:
+            (folder / "npu_mock.so").unlink(missing_ok=True)
+            (folder / "npu_mock.so").symlink_to(mock_library(self.arch))
+            guest["LD_PRELOAD"] = "./npu_mock.so"
+        words = [os.fspath(word) for word in command]
+        if not self.qemu:
+            return words, {**environment, **guest}
+        settings = [word for name, value in guest.items() for word in ("-E", f"{name}={value}")]
+        return [str(self.qemu), "-L", str(self.root), *settings, *words], dict(environment)
+
+    def inherited_environment(self) -> dict[str, str]:
+        """This process's variables, less those that would point a guest at this machine's own libraries."""
+        foreign = ("LD_", "PYTHON", "OCL_ICD_", "QEMU_") if self.qemu else ()
+        return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
+
+
+def has_npu() -> bool:
+    """Whether Rockchip's kernel driver has a device here."""
+    return Path("/dev/rknpu").exists() or any(Path("/sys/bus/platform/drivers/RKNPU").glob("*.npu"))
+
+
+def choose_machine(runtime: RuntimeInfo, sysroot: StrPath | None = None) -> Machine:
+    """Raise ToolMissingError, with the command that mends it, if the runtime cannot run here."""
+    here = toolchain.resolve_arch()
+    real = not runtime.is_standin
+    if runtime.arch == here:
+        return Machine(here, mock_npu=real and not has_npu())
+    if runtime.arch not in _GUESTS or (real and has_npu()):
+        raise InputError(
+            f"{runtime.path}: is built for {runtime.arch}, but this machine is {here}. "
+            f"Name the {here} runtime."
+        )
+    return Machine(runtime.arch, real, find_qemu(runtime.arch), find_root(runtime.arch, sysroot, real))
+
+
+def find_qemu(arch: str) -> Path:
+    name = _GUESTS[arch].qemu
+    found = shutil.which(name) or shutil.which(f"{name}-static")
+    if not found:
+        raise ToolMissingError(f"{name} is needed to run {arch} code here. Run: sudo apt install qemu-user")
+    return Path(found).absolute()
+
+
+def find_root(arch: str, sysroot: StrPath | None = None, needs_cxx: bool = True) -> Path:
+    """The folder that holds the guest's C library: the one given, the variable's, or the cross packages'."""
+    guest = _GUESTS[arch]
+    if chosen := sysroot or os.environ.get(SYSROOT_VARIABLE):
+        root = Path(chosen).expanduser().absolute()
+        if (root / guest.loader).exists():
+            return root
+        # The variable stays set from run to run, so a root for the other architecture is passed over.
+        if sysroot or not any((root / other.loader).exists() for other in _GUESTS.values()):
+            raise InputError(f"{root}: is not an {arch} root, as it has no {guest.loader}. {MAKE_A_SYSROOT}")
+    needed = [guest.loader, *(["lib/libstdc++.so.6"] if needs_cxx else [])]
+    if not all((guest.cross_root / name).exists() for name in needed):
+        raise ToolMissingError(
+            f"the C and C++ libraries for {arch} are not in {guest.cross_root}. Run: sudo apt install "
+            f"libc6-{guest.debian_arch}-cross libstdc++6-{guest.debian_arch}-cross"
+        )
+    return guest.cross_root
+
+
+def host_program(arch: str = "host") -> Path:
+    """csrc/board/host.c, built."""
+    return _build("host.c", "host", arch, [])
+
+
+def mock_library(arch: str) -> Path:
+    return _build("npu_mock.c", "npu_mock.so", arch, ["-shared", "-fPIC", "-fvisibility=hidden"])
+
+
+def _build(source_name: str, product: str, arch: str, extra_flags: Sequence[str]) -> Path:
+    source, include = resource(f"csrc/board/{source_name}"), resource("csrc/include")
+    arch = toolchain.resolve_arch(arch)
+    flags = ["-O2", "-s", "-Wall", "-Wextra", *extra_flags, "-ldl", "-lpthread"]
+
+    def build(folder: Path) -> None:
+        toolchain.cc([source, "-I", include, *flags, "-o", folder / product], arch)
+
+    return cached("board", [product, arch, flags, digest_of([source, include])], build) / product
