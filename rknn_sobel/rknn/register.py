@@ -86,8 +86,8 @@ def _can_compile(op: Op, backend: str) -> bool:
     missing = [label for package, label in _COMPILERS.items() if importlib.util.find_spec(package) is None]
     if missing:
         warnings.warn(
-            f"{op.name} runs in NumPy, since {missing[0]} is not installed. For speed, build a plugin on a PC "
-            f"(rknn-sobel build --backend {backend} --arch aarch64) and register its path.",
+            f"{op.name} runs in NumPy, since {missing[0]} is not installed. For speed, build a plugin "
+            f"on a PC (rknn-sobel build --backend {backend} --arch aarch64) and register its path.",
             RuntimeWarning,
             stacklevel=3,
         )

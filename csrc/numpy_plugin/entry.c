@@ -1,0 +1,65 @@
+/* The plugin's two exports, and the C half of its callbacks. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+
+#include "numpy_plugin.h"
+#include "rknn_abi.h"
+
+static void *get_op_attr_in(const char *library_name) {
+    void *library = dlopen(library_name, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return NULL;
+    void *function = dlsym(library, "rknn_custom_op_get_op_attr");
+    dlclose(library);
+    return function;
+}
+
+/* The runtime may be RTLD_LOCAL, and not the only one in the process, so ask the one that called. */
+static void *find_get_op_attr(void *caller) {
+    Dl_info info;
+    void *function = dladdr(caller, &info) ? get_op_attr_in(info.dli_fname) : NULL;
+    if (!function) function = dlsym(RTLD_DEFAULT, "rknn_custom_op_get_op_attr");
+    return function ? function : get_op_attr_in("librknnrt.so");
+}
+
+static int call(int callback, void *get_op_attr, rknn_custom_op_context *context,
+                rknn_custom_op_tensor *inputs, uint32_t n_inputs, rknn_custom_op_tensor *outputs,
+                uint32_t n_outputs) {
+    char why[WHY_SIZE] = "the context is NULL";
+    if (!context || !python_start(why)) {
+        fprintf(stderr, "%s: %s.\n", numpy_plugin_op_type, why);
+        return -1;
+    }
+    const int answer =
+        numpy_plugin_call(callback, get_op_attr, context, inputs, n_inputs, outputs, n_outputs);
+    return answer == CALL_SUCCEEDED ? 0 : -1;
+}
+
+static int init(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
+                rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
+    void *get_op_attr = find_get_op_attr(__builtin_return_address(0));
+    return call(CALL_INIT, get_op_attr, context, inputs, n_inputs, outputs, n_outputs);
+}
+
+static int compute(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
+                   rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
+    return call(CALL_COMPUTE, NULL, context, inputs, n_inputs, outputs, n_outputs);
+}
+
+static int destroy(rknn_custom_op_context *context) {
+    char why[WHY_SIZE];
+    /* Without a running Python there is nothing left to free. */
+    if (!context || !context->priv_data || !python_start(why)) return 0;
+    return call(CALL_DESTROY, NULL, context, NULL, 0, NULL, 0);
+}
+
+static rknn_custom_op op = {
+    .version = 1, .target = RKNN_TARGET_TYPE_CPU, .init = init, .compute = compute, .destroy = destroy};
+
+__attribute__((constructor)) static void name_op(void) {
+    snprintf(op.op_type, sizeof op.op_type, "%s", numpy_plugin_op_type);
+}
+
+RKNN_CUSTOM_OP_EXPORT rknn_custom_op *get_rknn_custom_op(void) { return &op; }
+
+RKNN_CUSTOM_OP_EXPORT rknn_custom_op *get_custom_op(void) { return &op; }
