@@ -107,10 +107,12 @@ def fit(
 def _in_spec_layout(
     tensors: Sequence[TensorSpec], shapes: Sequence[Shape], planar: frozenset[str]
 ) -> list[Shape]:
-    result = []
+    result: list[Shape] = []
     for tensor, shape in zip(tensors, shapes, strict=True):
         missing = len(tensor.dims) - len(shape)
-        if tensor.name not in planar:
+        if not tensor.dims and not tensor.group and tuple(shape) == (1,):  # how the runtime shows a scalar
+            result.append(())
+        elif tensor.name not in planar:
             result.append((1,) * missing + tuple(shape) if 0 < missing <= droppable(tensor) else tuple(shape))
         elif missing == 0:
             result.append(tuple(shape[axis] for axis in FROM_PLANAR))

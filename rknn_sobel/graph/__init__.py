@@ -1,0 +1,25 @@
+"""From a spec to a graph of stages of scalar expressions. Knows no target; ``ir`` describes the result."""
+
+from rknn_sobel.graph.graph import Binding, Graph
+from rknn_sobel.graph.ir import Buffer, Check, Expr, Input, Origin, Stage, Table, walk
+from rknn_sobel.graph.ranges import Range
+from rknn_sobel.graph.scalars import Scalar
+from rknn_sobel.graph.tracer.trace import Wire, trace, trace_for
+
+__all__ = [
+    "Binding",
+    "Buffer",
+    "Check",
+    "Expr",
+    "Graph",
+    "Input",
+    "Origin",
+    "Range",
+    "Scalar",
+    "Stage",
+    "Table",
+    "Wire",
+    "trace",
+    "trace_for",
+    "walk",
+]

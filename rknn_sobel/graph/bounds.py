@@ -1,0 +1,76 @@
+"""What can be proved about sizes and indices."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
+
+# Tensors have fewer than 2**31 elements (Graph.bind sees to it), so an index is an int32.
+LARGEST_SIZE = 2**31 - 1
+
+Extents = Mapping[str, Dim]  # of the axes; every other name is a size
+Interval = tuple[int, int]
+
+
+def interval(dim: Dim, extents: Extents | None = None) -> Interval:
+    """Bounds on a value, given that each axis is within its extent and each size is at least 1."""
+    axes = extents or {}
+
+    def plain(value: Dim) -> Interval:
+        return value.fold(lambda number: (number, number), of_name, _apply)
+
+    def of_name(name: str) -> Interval:
+        return (0, plain(axes[name])[1] - 1) if name in axes else (1, LARGEST_SIZE)
+
+    return plain(extreme(dim, axes, -1))[0], plain(extreme(dim, axes, +1))[1]
+
+
+def extreme(dim: Dim, extents: Extents, direction: int) -> Dim:
+    """``dim`` with each axis that it is linear in at the end that makes it least (-1) or greatest (+1)."""
+    for axis in sorted(dim.names & extents.keys()):
+        if stride := dim.stride(axis):
+            dim = dim.substitute({axis: extents[axis] - 1 if stride * direction > 0 else 0})
+    return dim
+
+
+def is_within(index: Dim, size: Dim, extents: Extents) -> bool:
+    """Whether ``0 <= index < size`` is provable."""
+    return interval(index, extents)[0] >= 0 and interval(size - 1 - index, extents)[0] >= 0
+
+
+def simplify(dim: Dim, extents: Extents) -> Dim:
+    """Drop the clamps, reflections and divisions that provably do nothing."""
+    if not any(isinstance(atom, Call) for atom in dim.atoms()):
+        return dim
+
+    def apply(function: str, a: Dim, b: Dim) -> Dim:
+        result = Dim.apply(function, a, b)
+        if function not in ("floordiv", "mod", "clamp", "reflect"):
+            return result
+        for atom in {atom for monomial, _ in result.terms for atom in monomial if isinstance(atom, Call)}:
+            if atom.function == function and atom.b == b and is_within(atom.a, b, extents):
+                return result - Dim.of(atom) + (0 if function == "floordiv" else atom.a)
+        return result
+
+    return dim.fold(Dim.of, Dim.of, apply)
+
+
+def _apply(function: str, a: Interval, b: Interval) -> Interval:
+    match function:
+        case "add":
+            return a[0] + b[0], a[1] + b[1]
+        case "sub":
+            return a[0] - b[1], a[1] - b[0]
+        case "mul":
+            corners = [x * y for x in a for y in b]
+        case "floordiv":
+            corners = [x // max(y, 1) for x in a for y in b]
+        case "min":
+            return min(a[0], b[0]), min(a[1], b[1])
+        case "max":
+            return max(a[0], b[0]), max(a[1], b[1])
+        case _:  # mod, clamp and reflect
+            return 0, max(b[1] - 1, 0)
+    return min(corners), max(corners)

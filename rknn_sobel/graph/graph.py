@@ -1,0 +1,165 @@
+"""A traced op: its stages, and what a call must supply."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.graph import scalars
+from rknn_sobel.graph.bounds import LARGEST_SIZE
+from rknn_sobel.graph.builder import Builder
+from rknn_sobel.graph.ir import Check, Expr, Input, Stage, Table, walk
+from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, format_shape
+from rknn_sobel.spec.signature import bind_sizes, evaluate_shape
+
+
+@dataclass(frozen=True)
+class Binding:
+    """One call's numbers. ``sizes`` is in the order of ``Graph.sizes``, ``params`` of ``Graph.params``."""
+
+    sizes: dict[str, int]
+    params: tuple[np.generic, ...]
+    attrs: Attrs
+    output_shapes: list[Shape]
+
+
+@dataclass(eq=False)
+class Graph:
+    """``stages`` are the intermediates, each after those that it loads.
+
+    The graph is right for these ``fixed_attrs`` alone. The other attributes, ``runtime_attrs``, may take any
+    value; a tuple must keep the length given there (None: not a tuple).
+    """
+
+    op: Op
+    inputs: list[Input]
+    stages: list[Stage]
+    outputs: list[Stage]
+    checks: list[Check]
+    fixed_attrs: dict[str, AttrValue]
+    runtime_attrs: dict[str, int | None]
+    builder: Builder
+    _rewritten: dict[object, Expr] = field(default_factory=dict)
+
+    @cached_property
+    def exprs(self) -> list[Expr]:
+        """Every expression of every stage, each after its operands."""
+        return walk(stage.body for stage in (*self.stages, *self.outputs))
+
+    @cached_property
+    def sizes(self) -> list[str]:
+        """The names in the shapes. Each stands alone as a dimension of some input."""
+        return list(dict.fromkeys(dim.name for buffer in self.inputs for dim in buffer.shape if dim.name))
+
+    @cached_property
+    def params(self) -> list[Expr]:
+        return [expr for expr in self.exprs if expr.op == "param"]
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        return list(dict.fromkeys(expr.value for expr in self.exprs if isinstance(expr.value, Table)))
+
+    def failed_check(self, sizes: Mapping[str, int]) -> Check | None:
+        for check in self.checks:
+            (value,) = evaluate_shape([check.dim], sizes)
+            if value != 0 if check.equal else value < 0:
+                return check
+        return None
+
+    def bind(self, shapes: Sequence[Shape], attrs: Attrs) -> Binding:
+        """Check a call's input shapes, which are as ``inputs`` has them, and compute its numbers."""
+        sizes, misfit = bind_sizes([buffer.shape for buffer in self.inputs], shapes, {})
+        given = ", ".join(map(format_shape, shapes))
+        if misfit is not None:
+            raise InputError(f"{self.op.name}: {given} does not fit the input {self.inputs[misfit]}.")
+        if check := self.failed_check(sizes):
+            raise InputError(f"{check.origin}: needs {check}, which is not so for {given}.")
+        for buffer in (*self.inputs, *self.stages, *self.outputs):
+            if math.prod(evaluate_shape(buffer.shape, sizes)) > LARGEST_SIZE:
+                raise InputError(
+                    f"{self.op.name}: {buffer.name} has 2**31 elements or more. Split the input."
+                )
+        params = []
+        for param in self.params:
+            try:
+                params.append(scalars.convert(param.value.evaluate(sizes, attrs), param.dtype))
+            except (ArithmeticError, ValueError) as error:
+                raise InputError(f"{param.origin}: {param.value}: {error}. Change the attribute.") from None
+        outputs = [evaluate_shape(stage.shape, sizes) for stage in self.outputs]
+        return Binding({name: sizes[name] for name in self.sizes}, tuple(params), attrs, outputs)
+
+    def at(self, stage: Stage, index: Sequence[Dim | int], inline: Collection[Stage] = ()) -> Expr:
+        """A stage's body at ``index``, simplified, with the loads of ``inline`` (map stages) replaced likewise.
+
+        This is how a backend unrolls an axis, or computes several pixels at once: what the results have in
+        common is one object. ``index`` may use any stage's axes, and new ones from ``builder.axis(extent)``;
+        it must stay within the stage's shape.
+        """
+        values = {axis: Dim.of(item) for axis, item in zip(stage.axes, index, strict=True)}
+        key = (stage, tuple(values.values()), frozenset(inline))
+        if key not in self._rewritten:
+
+            def load(expr: Expr, where: list[Dim | Expr]) -> Expr:
+                dims = [item for item in where if isinstance(item, Dim)]
+                if expr.value in inline and len(dims) == len(where):
+                    return self.at(expr.value, dims, inline)
+                return self.builder.load(expr.value, where)
+
+            self._rewritten[key] = self.rewrite(stage.body, values, load)
+        return self._rewritten[key]
+
+    def rewrite(
+        self,
+        root: Expr,
+        values: Mapping[str, Dim | int],
+        load: Callable[[Expr, list[Dim | Expr]], Expr] | None = None,
+    ) -> Expr:
+        """``root`` with axes replaced by ``values``, and each load by what ``load`` makes of its new index."""
+        builder = self.builder
+        new: dict[Expr, Expr] = {}
+        for expr in walk([root]):
+            builder.origin = expr.origin
+            if expr.op in ("const", "param"):
+                made = expr
+            elif expr.op in ("index", "holds"):
+                made = getattr(builder, expr.op)(expr.value.substitute(values))
+            elif expr.op == "load":
+                where = [i.substitute(values) if isinstance(i, Dim) else new[i] for i in expr.index]
+                made = load(expr, where) if load else builder.load(expr.value, where)
+            elif expr.op in ("cast", "saturate"):
+                made = builder.cast(new[expr.args[0]], expr.dtype, expr.op)
+            else:
+                made = builder.make(expr.op, *(new[arg] for arg in expr.args))
+            made.name = made.name or expr.name
+            new[expr] = made
+        return new[root]
+
+    def __str__(self) -> str:
+        """All that the graph computes, and so a cache key."""
+        lines = [f"op {self.op.name} atol={self.op.atol} rtol={self.op.rtol} fixed={self.fixed_attrs}"]
+        lines += [f"input {buffer}" for buffer in self.inputs]
+        lines += [f"table {t} {hashlib.sha256(t.values.tobytes()).hexdigest()}" for t in self.tables]
+        lines += [f"check {check}" for check in self.checks]
+        labels = {expr: f"%{number}" for number, expr in enumerate(self.exprs)}
+        for stage in (*self.stages, *self.outputs):
+            role = "output" if stage in self.outputs else stage.kind
+            over = f" along {stage.axes[stage.scan_axis]}" if stage.kind == "cumsum" else ""
+            over += f" over {stage.reduced}" if stage.reduced else ""
+            lines.append(f"{role} {stage} at ({', '.join(stage.axes)}){over} = {labels[stage.body]}")
+            lines += [f"  {labels[e]} = {e.dtype} {_describe(e, labels)}" for e in walk([stage.body])]
+        return "\n".join(lines)
+
+
+def _describe(expr: Expr, labels: Mapping[Expr, str]) -> str:
+    if expr.op == "load":
+        where = ", ".join(str(item) if isinstance(item, Dim) else labels[item] for item in expr.index)
+        return f"{expr.value.name}[{where}]"
+    if expr.op == "const":
+        return repr(expr.value.item())
+    return f"{expr.op} {', '.join(labels[arg] for arg in expr.args) if expr.args else expr.value}"

@@ -1,0 +1,155 @@
+"""The pieces of a graph. A stage is an array, defined by one scalar expression of its axes.
+
+Slices, pads, transposes, stacks and broadcasting are gone by now: they live in the indices of loads.
+Equal expressions are one object. An expression's ``op`` is one of these:
+
+================================  ======================================================================
+``const``                         ``value`` is a NumPy scalar
+``param``                         ``value`` is a ``Scalar``, which the host computes from attributes and sizes
+``index``                         int32; ``value`` is a ``Dim`` of axes and sizes
+``holds``                         bool: whether the ``Dim`` in ``value`` is at least 0
+``load``                          ``value`` is a ``Buffer``; ``index`` has a ``Dim`` for each axis, or an int32
+                                  ``Expr`` (which is in ``args`` too). Every load is in bounds, even in the
+                                  unchosen arm of a ``where``
+``cast``                          NumPy's ``astype``, never to bool. A float that does not fit the integer type
+                                  may give any value of that type, but nothing worse
+``saturate``                      float32 to an integer: round to even, saturate, NaN to 0
+``add sub mul neg abs``           integers wrap around; floats round to ``dtype`` at each step
+``div sqrt floor ceil rint fmod`` floats only, correctly rounded
+``floordiv mod``                  integers only, as in Python; the divisor is never 0 or -1
+``min max``                       NaN if either is NaN
+``and or xor not``                bitwise on integers, logical on bool
+``shl shr``                       the count is in 0..bits-1; ``shr`` is arithmetic on signed types
+``lt le eq ne``                   bool; never on bool
+``where``                         ``args`` are the condition and both values
+``exp log tanh sin cos tan``      floats only; these and ``atan atan2 pow`` are right within the op's tolerance
+================================  ======================================================================
+
+Operands share one dtype. uint16, uint32, int64 and uint64 appear only where int32 is not provably enough.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rknn_sobel.errors import UnsupportedError
+from rknn_sobel.graph.ranges import Range
+from rknn_sobel.spec import Dim
+
+BOOL, INT32, FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int32", "float16", "float32", "float64"))
+COMPARISONS = ("lt", "le", "eq", "ne")
+APPROXIMATE = ("exp", "log", "tanh", "sin", "cos", "tan", "atan", "atan2", "pow")
+
+# An axis of at most this many elements (colour channels) is meant to be unrolled: see Graph.at.
+SMALL_AXIS = 4
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A line of a spec."""
+
+    file: str
+    line: int
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def refusal(
+        self, construct: str, backend: str, fix: str = "Build with --backend numpy"
+    ) -> UnsupportedError:
+        return UnsupportedError(
+            f"{self}: {construct} cannot be compiled for '{backend}'. {fix}, or see docs/specs.md."
+        )
+
+
+@dataclass(frozen=True)
+class Check:
+    """What tracing assumed of the sizes: that ``dim`` is 0 (``equal``), or else at least 0."""
+
+    dim: Dim
+    equal: bool
+    origin: Origin = field(compare=False)
+
+    def __str__(self) -> str:
+        rest = self.dim - self.dim.offset
+        return f"{rest} {'==' if self.equal else '>='} {-self.dim.offset}"
+
+
+@dataclass(eq=False, repr=False)
+class Expr:
+    """``range`` holds every value. ``exact`` holds them before wrapping or rounding to ``dtype``."""
+
+    op: str
+    dtype: np.dtype
+    args: tuple[Expr, ...]
+    value: Any
+    index: tuple[Dim | Expr, ...]
+    range: Range
+    exact: Range
+    axes: frozenset[str]  # those that the value depends on: none, if it is the same everywhere
+    origin: Origin
+    name: str | None = None  # the spec's variable; not unique, and not always a C identifier
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype} at {self.origin}>"
+
+
+@dataclass(eq=False, repr=False)
+class Buffer:
+    """An array in row-major order. Names are ASCII identifiers, unique in a graph."""
+
+    name: str
+    dtype: np.dtype
+    shape: tuple[Dim, ...]
+    range: Range
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.dtype}{list(self.shape)}"
+
+
+class Input(Buffer):
+    """An argument of the op."""
+
+
+@dataclass(eq=False, repr=False)
+class Table(Buffer):
+    """A constant array."""
+
+    values: np.ndarray
+
+
+@dataclass(eq=False, repr=False)
+class Stage(Buffer):
+    """An output, or an intermediate that is worth keeping because its elements are used more than once.
+
+    ``kind`` is "map" (each element is ``body``), "sum", "min" or "max" (of ``body`` over all ``reduced``
+    axes), or "cumsum" (of ``body`` along ``axes[scan_axis]``, in order). Outputs are maps that nothing loads.
+    """
+
+    axes: tuple[str, ...]
+    body: Expr
+    origin: Origin
+    kind: str = "map"
+    reduced: dict[str, Dim] = field(default_factory=dict)  # axis name: extent
+    scan_axis: int = 0
+
+
+Item = TypeVar("Item", bound=Any)
+
+
+def walk(roots: Iterable[Item]) -> list[Item]:
+    """Every expression (or tracer's node) under the roots, once, each after its operands."""
+    order: dict[Item, None] = {}
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        expr, ready = stack.pop()
+        if ready:
+            order[expr] = None
+        elif expr not in order:
+            stack += [(expr, True), *((arg, False) for arg in reversed(expr.args))]
+    return list(order)

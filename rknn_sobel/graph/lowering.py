@@ -1,0 +1,207 @@
+"""From array nodes to stages: which intermediates to keep, and each one's scalar expression."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rknn_sobel.graph import bounds
+from rknn_sobel.graph.builder import Builder, is_wide
+from rknn_sobel.graph.ir import INT32, SMALL_AXIS, Buffer, Expr, Input, Stage, Table, walk
+from rknn_sobel.graph.ranges import Range
+from rknn_sobel.graph.tensors import Dims, Node
+from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
+
+_FREE = ("input", "table", "const", "param", "index", "holds")
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A place where a node is read: at ``index``, inside the loops over ``axes`` of one stage."""
+
+    axes: tuple[str, ...]
+    index: Dims
+
+
+def lower(
+    inputs: Sequence[Node], outputs: dict[str, Node], builder: Builder
+) -> tuple[list[Input], list[Stage], list[Stage]]:
+    """The inputs, the intermediate stages and the output stages."""
+    return _Lowering(inputs, outputs, builder).run()
+
+
+class _Lowering:
+    def __init__(self, inputs: Sequence[Node], outputs: dict[str, Node], builder: Builder) -> None:
+        self.builder, self.outputs = builder, outputs
+        self.nodes = walk(outputs.values())
+        self.inputs = [Input(n.value, n.dtype, n.shape, Range.of_dtype(n.dtype)) for n in inputs]
+        self.buffers: dict[Node, Buffer] = dict(zip(inputs, self.inputs, strict=True))
+        self.names = {buffer.name for buffer in self.inputs} | outputs.keys()
+        self.sites: dict[Node, dict[_Site, None]] = defaultdict(dict)
+        self.kept: dict[Node, _Site] = {}
+        self.gathered: set[Node] = set()
+        self.values: dict[tuple[Node, Dims], Expr] = {}
+        self.free: set[Node] = set()  # no dearer to compute again than to load
+        self.from_data: set[Node] = set()
+        for node in self.nodes:
+            if node.op in _FREE or (node.op in ("view", "cast") and node.args[0] in self.free):
+                self.free.add(node)
+            if node.op == "input" or any(arg in self.from_data for arg in node.args):
+                self.from_data.add(node)
+
+    def run(self) -> tuple[list[Input], list[Stage], list[Stage]]:
+        roots = {name: self._loops(node.shape) for name, node in self.outputs.items()}
+        for name, node in self.outputs.items():
+            self.sites[node][roots[name]] = None
+        for node in reversed(self.nodes):
+            self._place(node)
+        for node in self.nodes:
+            self._emit(node)
+        outputs = []
+        for name, node in self.outputs.items():
+            body = self.values[node, roots[name].index]
+            outputs.append(
+                Stage(name, node.dtype, node.shape, body.range, roots[name].axes, body, node.origin)
+            )
+        return self.inputs, _needed(self.buffers.values(), outputs), outputs
+
+    def _loops(self, shape: Dims) -> _Site:
+        axes = tuple(self.builder.axis(extent) for extent in shape)
+        return _Site(
+            axes, tuple(Dim.of(0 if n.constant == 1 else a) for a, n in zip(axes, shape, strict=True))
+        )
+
+    def _place(self, node: Node) -> None:
+        """Decide whether to keep a node, now that all its readers are known, and tell its operands."""
+        sites: Iterable[_Site] = self.sites[node]
+        if node.op in ("reduce", "cumsum"):
+            self.kept[node] = self._loops(node.args[0].shape)
+            self.sites[node.args[0]][self.kept[node]] = None
+            return
+        if node.op not in ("input", "table") and (node in self.gathered or self._is_reused(node)):
+            self.kept[node] = self._loops(node.shape)
+            sites = [self.kept[node]]
+        if node.op == "gather":
+            self.gathered.add(node.args[0])
+        for site in sites:
+            for arg, index in self._operands(node, site.index):
+                self.sites[arg][_Site(site.axes, index)] = None
+
+    def _operands(self, node: Node, index: Dims) -> list[tuple[Node, Dims]]:
+        if node.op == "view":
+            return [(node.args[0], tuple(self._placed(dim, index) for dim in node.value))]
+        return [(arg, index) for arg in node.args[node.op == "gather" :]]
+
+    def _placed(self, dim: Dim, index: Dims) -> Dim:
+        placed = dim.substitute({f"@{axis}": item for axis, item in enumerate(index)})
+        return bounds.simplify(placed, self.builder.extents)
+
+    def _is_reused(self, node: Node) -> bool:
+        """Whether some stage would compute the same element of this node for several of its own."""
+        if node in self.free or node not in self.from_data:
+            return False
+        # A padded array is kept in place of its source, so that its readers need no edge cases.
+        if node.op == "view" and not _has_call(node.value, ("clamp", "reflect")):
+            return False
+        large = [axis for axis, extent in enumerate(node.shape) if not _is_small(extent)]
+        by_stage: dict[tuple[str, ...], set[Dims]] = defaultdict(set)
+        for site in self.sites[node]:
+            used = {name for dim in site.index for name in dim.names}
+            broadcast = any(a not in used and not _is_small(self.builder.extents[a]) for a in site.axes)
+            index = tuple(site.index[axis] for axis in large)
+            if broadcast or (_has_call(index, ("floordiv",)) and not _has_call(site.index, ("mod",))):
+                return True
+            by_stage[site.axes].add(index)
+        pairs = (pair for indices in by_stage.values() for pair in itertools.combinations(indices, 2))
+        return any(not any(map(self._never_equal, a, b)) for a, b in pairs)
+
+    def _never_equal(self, a: Dim, b: Dim) -> bool:
+        """Whether two indices miss each other over all iterations, as ``2*i`` and ``2*i+1`` do."""
+        gap = (a - b).constant
+        strides = [a.stride(axis) for axis in a.names & self.builder.extents.keys()]
+        return bool(gap) and len(strides) <= 1 and all(s and gap and gap % s for s in strides)
+
+    def _emit(self, node: Node) -> None:
+        self.builder.origin = node.origin
+        if node.op == "table":
+            values = node.value
+            if is_wide(node.dtype) and Range.of_values(values).fits(INT32):
+                values = values.astype(INT32)
+            name = self._name(node, "table")
+            self.buffers[node] = Table(name, values.dtype, node.shape, Range.of_values(values), values)
+        elif node in self.kept:
+            self.buffers[node] = self._stage(node, self.kept[node])
+        for site in self.sites[node]:
+            if node in self.buffers:
+                value = self.builder.cast(self.builder.load(self.buffers[node], site.index), node.dtype)
+            else:
+                value = self._compute(node, site.index)
+            if value.op != "const":
+                value.name = value.name or node.name
+            self.values[node, site.index] = value
+
+    def _stage(self, node: Node, loops: _Site) -> Stage:
+        name, axes = self._name(node, "stage"), loops.axes
+        if node.op not in ("reduce", "cumsum"):
+            body = self.builder.narrowed(self._compute(node, loops.index))
+            return Stage(name, body.dtype, node.shape, body.range, axes, body, node.origin)
+        body, anything = self.values[node.args[0], loops.index], Range.of_dtype(node.dtype)
+        if node.op == "cumsum":
+            return Stage(
+                name, node.dtype, node.shape, anything, axes, body, node.origin, "cumsum", {}, node.value
+            )
+        kind, dropped = node.value
+        reduced = {axes[axis]: node.args[0].shape[axis] for axis in dropped}
+        axes = tuple(axis for axis in axes if axis not in reduced)
+        values = anything if kind == "sum" else body.range
+        return Stage(name, node.dtype, node.shape, values, axes, body, node.origin, kind, reduced)
+
+    def _compute(self, node: Node, index: Dims) -> Expr:
+        builder = self.builder
+        args = [self.values[operand] for operand in self._operands(node, index)]
+        match node.op:
+            case "view":
+                return args[0]
+            case "const":
+                return builder.const(node.value, node.dtype)
+            case "param":
+                return builder.param(node.value, node.dtype)
+            case "index" | "holds":
+                return getattr(builder, node.op)(self._placed(node.value, index))
+            case "cast" | "saturate":
+                return builder.cast(args[0], node.dtype, node.op)
+            case "gather":
+                where = [args[i - 1] if isinstance(i, int) else self._placed(i, index) for i in node.value]
+                return builder.cast(builder.load(self.buffers[node.args[0]], where), node.dtype)
+        return builder.make(node.op, *args)
+
+    def _name(self, node: Node, fallback: str) -> str:
+        stem = node.name if node.name and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", node.name) else fallback
+        candidates = itertools.chain([stem], (f"{stem}{number}" for number in itertools.count(2)))
+        name = next(name for name in candidates if name not in self.names)
+        self.names.add(name)
+        return name
+
+
+def _is_small(extent: Dim) -> bool:
+    return extent.constant is not None and extent.constant <= SMALL_AXIS
+
+
+def _has_call(index: Iterable[Dim], functions: Sequence[str]) -> bool:
+    """Whether one of the functions is applied to an axis or a position, rather than to sizes alone."""
+    calls = (atom for dim in index for atom in dim.atoms() if isinstance(atom, Call))
+    return any(call.function in functions and any(n[0] in "@_" for n in call.a.names) for call in calls)
+
+
+def _needed(buffers: Iterable[Buffer], outputs: Sequence[Stage]) -> list[Stage]:
+    """The stages that are still loaded after simplification, in their order."""
+    stages = [buffer for buffer in buffers if isinstance(buffer, Stage)]
+    live = set(outputs)
+    for stage in [*outputs, *reversed(stages)]:
+        if stage in live:
+            live |= {expr.value for expr in walk([stage.body]) if isinstance(expr.value, Stage)}
+    return [stage for stage in stages if stage in live]

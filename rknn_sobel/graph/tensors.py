@@ -1,0 +1,42 @@
+"""What the tracer records: operations on whole arrays, before they are lowered to stages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rknn_sobel.graph.ir import Origin
+from rknn_sobel.spec import Dim
+
+Dims = tuple[Dim, ...]
+
+
+def position(axis: int) -> Dim:
+    """Where an element lies along one axis of the node at hand."""
+    return Dim.of(f"@{axis}")
+
+
+def positions(rank: int) -> list[Dim]:
+    return [position(axis) for axis in range(rank)]
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    """An array. ``op`` is an element-wise operation of ``ir``, whose operands have this shape, or:
+
+    - "input" (``value``: its name), "table" (an array), "const" (a scalar) or "param" (a ``Scalar``);
+    - "index" or "holds" (``value``: a ``Dim`` of positions);
+    - "view": ``args[0]`` at the index in ``value``, a ``Dim`` of positions for each of its axes;
+    - "gather": the same, but an int in ``value`` says which of ``args`` holds the index;
+    - "reduce" (``value``: the kind, and the axes, which are dropped) or "cumsum" (``value``: the axis).
+    """
+
+    op: str
+    dtype: np.dtype
+    shape: Dims
+    args: tuple[Node, ...]
+    value: Any
+    origin: Origin
+    name: str | None = None

@@ -1,0 +1,281 @@
+"""What a spec holds in place of arrays while it is traced."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from rknn_sobel.graph.ir import Origin, walk
+from rknn_sobel.graph.tensors import Node
+from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, ufuncs
+from rknn_sobel.graph.tracer.numbers import Number
+from rknn_sobel.graph.tracer.state import NeedsTracing, NeedsValues, Refusal, Symbolic, node
+from rknn_sobel.spec import Dim
+
+# NumPy's functions by name, on traced arrays. The module "functions" fills this in.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+_METHODS = (
+    *("all", "any", "argmax", "argmin", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "var"),
+    *("astype", "clip", "copy", "ravel", "repeat", "round", "squeeze", "swapaxes", "take"),
+)
+_REDUCERS = {
+    "add": "sum",
+    "multiply": "prod",
+    "minimum": "min",
+    "maximum": "max",
+    "logical_and": "all",
+    "logical_or": "any",
+}
+
+
+def is_symbolic(value: Any) -> bool:
+    if isinstance(value, slice):
+        return is_symbolic([value.start, value.stop, value.step])
+    if isinstance(value, list | tuple):
+        return any(map(is_symbolic, value))
+    return isinstance(value, Symbolic)
+
+
+def operand(value: Any) -> ufuncs.Operand:
+    """A weak number as it is; anything else as a node."""
+    return value if numbers.is_weak(value) else as_node(value)
+
+
+def as_node(value: Any, dtype: Any = None) -> Node:
+    """As ``np.asarray`` does."""
+    if isinstance(value, Array | Node | Number):
+        x = value.node if isinstance(value, Array) else value
+        return ufuncs.cast(x, ufuncs.result_type(x) if dtype is None else dtype)
+    if is_symbolic(value):
+        items = [as_node(item, dtype) for item in value]
+        return shapes.concatenate([shapes.expand(item, [0]) for item in ufuncs.promoted(*items)], 0)
+    array = np.array(value, dtype, order="C")
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
+        raise Refusal(f"a value of type {type(value).__name__} ({array.dtype})")
+    shape = tuple(map(Dim.of, array.shape))
+    if array.size and array.tobytes() == array.flat[0].tobytes() * array.size:
+        return shapes.broadcast(node("const", array.dtype, (), value=array.flat[0]), shape)
+    return node("table", array.dtype, shape, value=array)
+
+
+def call(name: str, *args: Any, **kwargs: Any) -> Any:
+    """``np.<name>``, where some argument is traced."""
+    if name not in FUNCTIONS:
+        _refuse(f"np.{name}", [*args, *kwargs.values()])
+    out = kwargs.pop("out", None)
+    try:
+        inspect.signature(FUNCTIONS[name]).bind(*args, **kwargs)
+    except TypeError:
+        _refuse(f"np.{name} with these arguments", [*args, *kwargs.values()])
+    return _deliver(FUNCTIONS[name](*args, **kwargs), out)
+
+
+def _deliver(result: Any, out: Any = None) -> Any:
+    if out is None:
+        return Array(result) if isinstance(result, Node) else result
+    x = as_node(result)
+    if not np.can_cast(x.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"cannot cast {x.dtype} to {out.dtype} in place")
+    out[...] = Array(x)
+    return out
+
+
+def _refuse(construct: str, values: list[Any]) -> NoReturn:
+    """Refuse, unless only attributes are unknown here: fixing those lets NumPy itself do the work."""
+    leaves = list(_leaves(values))
+    nodes = walk(leaf.node for leaf in leaves if isinstance(leaf, Array))
+    formulas = [n.value for n in nodes if n.op == "param"] + [
+        v.formula for v in leaves if isinstance(v, Number)
+    ]
+    attrs = {name for formula in formulas for name in formula.attrs}
+    if attrs and not any(n.op == "input" for n in nodes):
+        raise NeedsValues(attrs)
+    raise Refusal(construct)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _key(key: Any) -> list[Any]:
+    def convert(item: Any) -> Any:
+        if item is None or item is Ellipsis or isinstance(item, slice):
+            return item
+        if isinstance(item, int | np.integer | Number) and not isinstance(item, bool):
+            return numbers.as_dim(item)
+        return as_node(item)
+
+    return [convert(item) for item in (key if isinstance(key, tuple) else (key,))]
+
+
+class Array(NDArrayOperatorsMixin, Symbolic):
+    """A node, with NumPy's interface. A view follows changes to its base, and passes its own back."""
+
+    def __init__(self, x: Node) -> None:
+        self._node = x
+        self._base: Array | None = None
+        self._seen: Node | None = None
+        self._derive: Callable[[Node], Node] | None = None
+        self._merge: Callable[[Node, Node], Node] | None = None
+
+    def viewed(
+        self,
+        derive: Callable[[Node], Node],
+        merge: Callable[[Node, Node], Node] | None = None,
+        sure: bool = True,
+    ) -> Array:
+        """``merge(base, view)`` is the base after a write. Not ``sure``: NumPy may give a view or a copy."""
+        result = Array(derive(self.node))
+        result._base, result._seen, result._merge = self, self.node, merge
+        result._derive = derive if sure else None
+        return result
+
+    @property
+    def node(self) -> Node:
+        if self._base is not None and self._base.node is not self._seen:
+            if self._derive is None:
+                raise Refusal("using a reshaped array after its source was changed in place")
+            self._seen = self._base.node
+            self._node = self._derive(self._seen)
+        return self._node
+
+    def _assign(self, x: Node) -> None:
+        if self._base is None:
+            self._node = x
+        elif self._merge is None:
+            raise Refusal("writing in place to this view (a .copy() of it may be written to)")
+        else:
+            self._base._assign(self._merge(self._base.node, x))
+
+    def label(self, name: str) -> None:
+        self._node.name = self._node.name or name
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._node.dtype
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(map(numbers.size, self._node.shape))
+
+    @property
+    def ndim(self) -> int:
+        return len(self._node.shape)
+
+    @property
+    def size(self) -> Any:
+        return numbers.size(shapes.count(self._node.shape))
+
+    @property
+    def T(self) -> Any:
+        return call("transpose", self)
+
+    def transpose(self, *axes: Any) -> Any:
+        return call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
+
+    def reshape(self, *shape: Any, **kwargs: Any) -> Any:
+        return call("reshape", self, shape[0] if len(shape) == 1 else shape, **kwargs)
+
+    def flatten(self) -> Any:
+        return call("ravel", self).copy()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _METHODS:
+            return functools.partial(call, name, self)
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            _refuse(f"ndarray.{name}", [self])
+        raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
+
+    def __getitem__(self, key: Any) -> Array:
+        items = _key(key)
+        whole = len(items) == self.ndim and all(isinstance(item, Dim) for item in items)
+        if whole or any(isinstance(item, Node) for item in items):
+            return Array(indexing.read(self.node, items))
+        return self.viewed(lambda x: indexing.read(x, items), lambda x, part: indexing.write(x, items, part))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._assign(indexing.write(self.node, _key(key), as_node(value, self.dtype)))
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[at] for at in range(len(self)))
+
+    def __array_ufunc__(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        name = "divide" if ufunc.__name__ == "true_divide" else ufunc.__name__
+        if method == "reduce" and name in _REDUCERS:
+            return call(_REDUCERS[name], *inputs, **{"axis": 0, **kwargs})
+        (out, *more), dtype = kwargs.pop("out", (None,)), kwargs.pop("dtype", None)
+        if method != "__call__" or kwargs or more or name not in (*ufuncs.UFUNCS, "matmul"):
+            suffix = (
+                f".{method}" if method != "__call__" else " with these arguments" if kwargs or more else ""
+            )
+            _refuse(f"np.{name}{suffix}", list(inputs))
+        if isinstance(out, Array) and not out.shape and out is inputs[0] and out._base is None:
+            out = None  # a NumPy scalar is not changed in place: "+=" rebinds it
+        args = [operand(value) if dtype is None else as_node(value, dtype) for value in inputs]
+        result = reductions.matmul(*args) if name == "matmul" else ufuncs.UFUNCS[name](*args)
+        return tuple(map(Array, result)) if isinstance(result, tuple) else _deliver(result, out)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        module = function.__module__.removeprefix("numpy").removeprefix(".")
+        return call(f"{module}.{function.__name__}".removeprefix("."), *args, **kwargs)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        _refuse("passing an array to code outside NumPy's namespace", [self])
+
+    def __bool__(self) -> bool:
+        _refuse("a condition on the data (np.where has none)", [self])
+
+    def __index__(self) -> int:
+        _refuse("using the data as a Python number", [self])
+
+    __int__ = __float__ = __index__  # type: ignore[assignment]
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype}{list(self._node.shape)}>"
+
+
+class Constant(np.ndarray):
+    """A real array that a traced index can look up in: NumPy has no hook for ``lut[x]``."""
+
+    origin: Origin | None = None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.origin = getattr(source, "origin", None)
+
+    def __getitem__(self, key: Any) -> Any:
+        return Array(as_node(self))[key] if is_symbolic(key) else super().__getitem__(key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not is_symbolic([key, value]):
+            super().__setitem__(key, value)
+        elif self.origin is None:
+            _refuse("writing traced values into a constant array", [key, value])
+        else:
+            raise NeedsTracing(self.origin)
+
+    def take(self, *args: Any, **kwargs: Any) -> Any:
+        return call("take", self, *args, **kwargs) if is_symbolic(args) else super().take(*args, **kwargs)
+
+    def reshape(self, *shape: Any, **kwargs: Any) -> Any:
+        return (
+            Array(as_node(self)).reshape(*shape) if is_symbolic(shape) else super().reshape(*shape, **kwargs)
+        )
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if array.ndim == 0 else super().__array_wrap__(array, context)

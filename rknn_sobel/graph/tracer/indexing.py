@@ -1,0 +1,159 @@
+"""``x[key]`` and ``x[key] = value``. A key's items are slices, None, ``...``, ``Dim``s and nodes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rknn_sobel.graph import bounds
+from rknn_sobel.graph.ir import BOOL, INT32
+from rknn_sobel.graph.tensors import Node, position
+from rknn_sobel.graph.tracer import numbers, shapes, ufuncs
+from rknn_sobel.graph.tracer.shapes import ONE, ZERO
+from rknn_sobel.graph.tracer.state import Refusal, node, require
+from rknn_sobel.spec import Dim
+
+
+@dataclass(frozen=True)
+class _Span:
+    start: Dim
+    step: int
+    length: Dim
+
+
+def read(x: Node, key: Sequence[Any]) -> Node:
+    items = _spelled_out(key, len(x.shape))
+    arrays = [item for item in items if isinstance(item, Node)]
+    if any(array.dtype == BOOL for array in arrays):
+        raise Refusal("indexing with a mask, whose result's shape depends on the data (np.where has none),")
+    block = shapes.common_shape(array.shape for array in arrays)
+    # NumPy puts the index arrays' axes where those stand, if they stand together, and else in front.
+    advanced = [at for at, item in enumerate(key) if isinstance(item, Node | Dim)] if arrays else []
+    together = bool(advanced) and advanced[-1] - advanced[0] == len(advanced) - 1
+    shape: list[Dim] = [] if together else list(block)
+    block_at: int | None = None if together else 0
+    index: list[Dim | Node] = []
+    for item in items:
+        if item is None:
+            shape.append(ONE)
+            continue
+        size = x.shape[len(index)]
+        if isinstance(item, slice):
+            span = _span(item, size)
+            index.append(span.start + position(len(shape)) * span.step)
+            shape.append(span.length)
+            continue
+        if block_at is None:
+            block_at = len(shape)
+            shape += block
+        index.append(_element(item, size) if isinstance(item, Dim) else item)
+    if not arrays:
+        return shapes.view(x, shape, [item for item in index if isinstance(item, Dim)])
+    after = len(shape) - (block_at or 0) - len(block)
+    trailing = [_expand_right(item, after) if isinstance(item, Node) else item for item in index]
+    return gather(x, tuple(shape), trailing)
+
+
+def _expand_right(x: Node, count: int) -> Node:
+    return shapes.expand(x, range(len(x.shape), len(x.shape) + count))
+
+
+def gather(x: Node, shape: tuple[Dim, ...], index: Sequence[Dim | Node]) -> Node:
+    """Negative indices count from the end, as in NumPy. Where NumPy would raise, the index is clamped."""
+    args, where = [x], list[Dim | int]()
+    for item, size in zip(index, x.shape, strict=True):
+        if isinstance(item, Dim):
+            where.append(item)
+            continue
+        if item.dtype.kind not in "iu":
+            raise IndexError("arrays used as indices must be of an integer type")
+        extent = numbers.size(size)
+        at = ufuncs.cast(item, INT32 if item.dtype.itemsize < 4 else item.dtype)
+        at = ufuncs.where(ufuncs.compare("lt", at, 0), ufuncs.UFUNCS["add"](at, extent), at)
+        at = ufuncs.UFUNCS["maximum"](ufuncs.UFUNCS["minimum"](at, extent - 1), 0)
+        where.append(len(args))
+        args.append(shapes.broadcast(ufuncs.cast(at, INT32), shape))
+    return node("gather", x.dtype, shape, args, tuple(where))
+
+
+def write(x: Node, key: Sequence[Any], value: Node) -> Node:
+    """``x`` with ``value`` in place of ``x[key]``."""
+    if len(key) == 1 and isinstance(key[0], Node) and key[0].dtype == BOOL and not value.shape:
+        mask = _expand_right(key[0], len(x.shape) - len(key[0].shape))
+        return ufuncs.where(shapes.broadcast(mask, x.shape), value, x)
+    if any(isinstance(item, Node) for item in key):
+        raise Refusal("assigning through an index array")
+    region = read(x, key).shape
+    if ZERO in region:
+        return x
+    if (extra := len(value.shape) - len(region)) > 0:
+        value = shapes.reshape(value, value.shape[extra:])
+    conditions: list[Dim] = []
+    index: list[Dim] = []
+    axis = 0
+    for item in _spelled_out(key, len(x.shape)):
+        if item is None:
+            index.append(ZERO)
+            continue
+        size = x.shape[axis]
+        span = _span(item, size) if isinstance(item, slice) else _Span(_element(item, size), 1, ONE)
+        stride = abs(span.step)
+        offset = (position(axis) - span.start) * (span.step // stride)
+        if (span.length, stride) != (size, 1):
+            conditions += [offset, (span.length - 1) * stride - offset, -(offset % stride)]
+            offset = Dim.apply("clamp", offset // stride, span.length)
+        if isinstance(item, slice):
+            index.append(offset)
+        axis += 1
+    return shapes.choose(conditions, shapes.view(shapes.broadcast(value, region), x.shape, index), x)
+
+
+def _spelled_out(key: Sequence[Any], rank: int) -> list[Any]:
+    missing = rank - sum(item is not None and item is not Ellipsis for item in key)
+    dots = [at for at, item in enumerate(key) if item is Ellipsis] or [len(key)]
+    if missing < 0 or len(dots) > 1:
+        raise IndexError(f"too many indices for an array of {rank} dimensions")
+    return [*key[: dots[0]], *[slice(None)] * missing, *key[dots[0] + 1 :]]
+
+
+def _from_start(place: Dim, size: Dim) -> Dim:
+    """A place counts from the end if it is always negative, and is otherwise assumed never to be."""
+    if bounds.interval(place)[1] < 0:
+        return place + size
+    require(place, "a slice's end changes sign")
+    return place
+
+
+def _element(place: Dim, size: Dim) -> Dim:
+    place = _from_start(place, size)
+    for margin in (place, size - 1 - place):
+        require(margin, f"an index is out of bounds for an axis of size {size}")
+    return place
+
+
+def _span(item: slice, size: Dim) -> _Span:
+    step = 1 if item.step is None else operator.index(item.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (ZERO, size) if step > 0 else (Dim.of(-1), size - 1)
+
+    def end(given: Any, default: Dim) -> Dim:
+        if given is None:
+            return default
+        place = _from_start(numbers.as_dim(given), size)
+        if bounds.interval(place - high)[0] >= 0:
+            return high
+        if bounds.interval(low - place)[0] >= 0:
+            return low
+        for margin in (place - low, high - place):
+            require(margin, "a slice reaches beyond its axis")
+        return place
+
+    start, stop = end(item.start, low if step > 0 else high), end(item.stop, high if step > 0 else low)
+    length = ((stop - start) * (1 if step > 0 else -1) + abs(step) - 1) // abs(step)
+    if bounds.interval(length)[1] <= 0:
+        return _Span(ZERO, step, ZERO)
+    require(length - 1, "a slice is empty")
+    return _Span(start, step, length)

@@ -1,0 +1,202 @@
+"""A copy of the spec's function whose ``np`` is a proxy.
+
+NumPy's dispatch protocols do not see ``np.arange(H)``, ``np.float32(attr)`` or ``lut[x]``. The copy has
+globals of its own, so nothing is patched, and other threads see no change.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rknn_sobel.graph.tracer import functions, numbers
+from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
+from rknn_sobel.graph.tracer.numbers import Number
+from rknn_sobel.graph.tracer.state import current
+from rknn_sobel.spec import Op
+
+__all__ = ["functions", "with_proxies"]  # importing "functions" fills the table that "call" reads
+
+
+class _Type:
+    """``np.float32`` or ``float``: a dtype to NumPy, a class to ``isinstance``, and a call that is traced."""
+
+    def __init__(self, real: type) -> None:
+        self.real, self.dtype = real, np.dtype(real)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not is_symbolic(args):
+            return _wrap(self.real(*args, **kwargs))
+        if self.real not in (int, float):
+            return Array(as_node(args[0], self.dtype))
+        if not isinstance(args[0], Number):
+            return self.real(*args)
+        if args[0].formula.kind is self.real:
+            return args[0]
+        return numbers.apply("float" if self.real is float else "trunc", args[0])
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return issubclass(value.formula.kind if isinstance(value, Number) else type(value), self.real)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(other == self.real)
+
+    def __hash__(self) -> int:
+        return hash(self.real)
+
+    def __or__(self, other: Any) -> Any:
+        return self.real | _unwrap(other)
+
+    __ror__ = __or__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name != "__name__":
+            raise AttributeError(name)
+        return getattr(self.real, name)
+
+
+class _Numpy:
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(np, name)
+        if isinstance(value, type) and issubclass(value, np.generic) and value in np.sctypeDict.values():
+            return _Type(value)
+        if isinstance(value, type | np.ufunc) or not callable(value):
+            return value
+        return functools.partial(_call_numpy, name)
+
+
+def _call_numpy(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = tuple(map(_unwrap, args)), {key: _unwrap(value) for key, value in kwargs.items()}
+    if is_symbolic([args, list(kwargs.values())]):
+        return call(name, *args, **kwargs)
+    return _wrap(getattr(np, name)(*args, **kwargs))
+
+
+def _unwrap(value: Any) -> Any:
+    return value.real if isinstance(value, _Type) else value
+
+
+def _wrap(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    origin = current().origin()
+    if origin in current().traced_constants:
+        return Array(as_node(value))
+    constant = value.view(Constant)
+    constant.origin = origin
+    return constant
+
+
+def _extreme(name: str) -> Callable[..., Any]:
+    """Python's ``min`` or ``max``, without asking for an attribute's value where the type is certain."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        numeric = len(args) > 1 and not kwargs and is_symbolic(args) and all(map(numbers.is_weak, args))
+        if numeric and {numbers.formula_of(arg).kind for arg in args} in ({int}, {float}):
+            return functools.reduce(functools.partial(numbers.apply, name), args)
+        return getattr(builtins, name)(*args, **kwargs)
+
+    return function
+
+
+def _import(name: str, *args: Any, **kwargs: Any) -> Any:
+    module = builtins.__import__(name, *args, **kwargs)
+    return _Numpy() if module is np else module
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    return isinstance(value, kinds) or (isinstance(value, Array) and isinstance(np.empty(0), kinds))
+
+
+_BUILTINS = {
+    **vars(builtins),
+    "int": _Type(int),
+    "float": _Type(float),
+    "min": _extreme("min"),
+    "max": _extreme("max"),
+    "len": lambda value: value.shape[0] if isinstance(value, Array) else len(value),
+    "isinstance": _isinstance,
+    "__import__": _import,
+}
+
+
+def with_proxies(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The copy. The functions, modules and arrays that it names are replaced likewise."""
+    return _Copier().convert(function)
+
+
+class _Copier:
+    def __init__(self) -> None:
+        self.copies: dict[int, tuple[Any, Any]] = {}  # by id; holding the original keeps that id its own
+
+    def convert(self, value: Any) -> Any:
+        if id(value) not in self.copies:
+            self.copies[id(value)] = value, self._convert(value)
+        return self.copies[id(value)][1]
+
+    def _convert(self, value: Any) -> Any:
+        if value is np:
+            return _Numpy()
+        if isinstance(value, Op):
+            return self._inner_op(value)
+        if type(value) is np.ndarray:
+            return value.view(Constant)
+        if type(value) in (tuple, list) and len(value) <= 64:
+            self.copies[id(value)] = value, value  # in case it holds itself
+            return type(value)(self.convert(item) for item in value)
+        if isinstance(value, types.ModuleType):
+            return value if _is_library(value.__name__) else _Module(value, self.convert)
+        if callable(value) and vars(np).get(getattr(value, "__name__", "")) is value:
+            return getattr(_Numpy(), value.__name__)
+        if isinstance(value, types.FunctionType) and not _is_library(value.__globals__.get("__name__") or ""):
+            return self._function(value)
+        return value
+
+    def _inner_op(self, op: Op) -> Callable[..., Any]:
+        def function(*arrays: Any, **attrs: Any) -> Any:
+            traced = {name: value for name, value in attrs.items() if is_symbolic(value)}
+            values = op.coerce_attrs({name: attrs[name] for name in attrs.keys() - traced.keys()})
+            return self.convert(op.function)(*(array.copy() for array in arrays), **values | traced)
+
+        return function
+
+    def _function(self, function: types.FunctionType) -> types.FunctionType:
+        scope = {**function.__globals__, "__builtins__": _BUILTINS}
+        cells = tuple(types.CellType() for _ in function.__closure__ or ())
+        copy = types.FunctionType(function.__code__, scope, function.__name__, None, cells)
+        self.copies[id(function)] = function, copy
+        copy.__defaults__ = self.convert(function.__defaults__)
+        copy.__kwdefaults__ = function.__kwdefaults__
+        for name in _names_in(function.__code__) & function.__globals__.keys():
+            scope[name] = self.convert(scope[name])
+        for cell, original in zip(cells, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # a cell may be empty
+                cell.cell_contents = self.convert(original.cell_contents)
+        return copy
+
+
+class _Module:
+    """A user's module of helpers."""
+
+    def __init__(self, module: types.ModuleType, convert: Callable[[Any], Any]) -> None:
+        self._module, self._convert = module, convert
+
+    def __getattr__(self, name: str) -> Any:
+        return self._convert(getattr(self._module, name))
+
+
+def _is_library(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package == "numpy" or package in sys.stdlib_module_names
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = [item for item in code.co_consts if isinstance(item, types.CodeType)]
+    return set(code.co_names).union(*map(_names_in, inner))

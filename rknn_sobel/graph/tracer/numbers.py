@@ -1,0 +1,159 @@
+"""Stand-ins for Python numbers: attributes, and the sizes in ``x.shape``."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from rknn_sobel.graph import bounds
+from rknn_sobel.graph.scalars import Scalar
+from rknn_sobel.graph.tracer.state import NeedsValues, Refusal, Symbolic, current, require
+from rknn_sobel.spec import Dim
+
+_COMPARISONS = ("lt", "le", "eq", "ne")
+_ON_SIZES = ("add", "sub", "mul", "floordiv", "mod", "min", "max")
+
+
+def is_weak(value: Any) -> bool:
+    """Whether NumPy 2 lets the other operand's dtype decide. ``np.float64`` is a float, but is not weak."""
+    return type(value) in (bool, int, float) or isinstance(value, Number)
+
+
+def formula_of(value: Any) -> Scalar:
+    return value.formula if isinstance(value, Number) else Scalar("const", type(value), value=value)
+
+
+def size(dim: Dim) -> Any:
+    """What the spec sees of a size: a plain int if it is fixed."""
+    return Number(Scalar("size", int, value=dim)) if dim.constant is None else dim.constant
+
+
+def as_dim(value: Any) -> Dim:
+    """A shape's entry, a slice's end or an index."""
+    if isinstance(value, Number) and value.formula.op == "size":
+        return value.formula.value
+    return Dim.of(operator.index(value))
+
+
+def apply(op: str, *operands: Any) -> Any:
+    """One of ``scalars.OPERATIONS``, on weak numbers."""
+    args = tuple(map(formula_of, operands))
+    kinds = {arg.kind for arg in args}
+    dims = [Dim.of(arg.value) for arg in args if arg.op in ("size", "const") and arg.kind is not float]
+    if len(dims) == len(args) and op in _ON_SIZES:
+        if op in ("floordiv", "mod") and dims[1].constant is None:
+            require(dims[1] - 1, "division by a size that is not positive")
+        return size(Dim.apply(op, *dims))
+    if len(dims) == len(args) and op == "neg":
+        return size(-dims[0])
+    if op in _COMPARISONS:
+        return Number(Scalar(op, bool, args))
+    is_float = op != "trunc" and (float in kinds or op in ("div", "float"))
+    result = Number(Scalar(op, float if is_float else int, args))
+    if is_float and op in ("floordiv", "mod"):
+        result.need_value("// or % on floats")
+    return result
+
+
+def _binary(op: str, swap: bool = False) -> Callable[[Number, Any], Any]:
+    def method(self: Number, other: Any) -> Any:
+        if is_weak(other):
+            return apply(op, *((other, self) if swap else (self, other)))
+        if isinstance(other, list | tuple | str) and op == "mul":
+            self.need_value("repeating a sequence")
+        return NotImplemented
+
+    return method
+
+
+def _needing_value(what: str) -> Callable[..., Any]:
+    def method(self: Number, *others: Any) -> Any:
+        if others and not is_weak(others[0]):
+            return NotImplemented
+        attrs = frozenset[str]().union(*(formula_of(other).attrs for other in others))
+        if attrs:
+            raise NeedsValues(attrs)
+        self.need_value(what)
+
+    return method
+
+
+class Number(Symbolic):
+    """An int or a float whose value comes at each call. Asking for the value fixes the attributes in it."""
+
+    def __init__(self, formula: Scalar) -> None:
+        self.formula = formula
+
+    def need_value(self, what: str) -> NoReturn:
+        if self.formula.attrs:
+            raise NeedsValues(self.formula.attrs)
+        raise Refusal(f"{what}, with a size that is known only at run time ({self.formula}),")
+
+    def __bool__(self) -> bool:
+        formula = self.formula if self.formula.op in _COMPARISONS else apply("ne", self, 0).formula
+        if not all(arg.op in ("size", "const") and arg.kind is not float for arg in formula.args):
+            self.need_value("a condition")
+        gap = Dim.of(formula.args[1].value) - Dim.of(formula.args[0].value) - (formula.op == "lt")
+        low, high = bounds.interval(gap)
+        if formula.op in ("lt", "le") and (low >= 0 or high < 0):
+            return low >= 0
+        if formula.op in ("eq", "ne") and (low == high or low > 0 or high < 0):
+            return (low == high == 0) == (formula.op == "eq")
+        if formula.op != "ne" and current().origin().text.startswith(("assert ", "assert(")):
+            require(gap, "an assertion fails", equal=formula.op == "eq")
+            return True
+        self.need_value("a condition")
+
+    def __pow__(self, exponent: Any) -> Any:
+        if type(exponent) is int and 1 <= exponent <= (2 if self.formula.kind is float else 8):
+            return self if exponent == 1 else self * self ** (exponent - 1)
+        return _needing_value("**")(self, exponent)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        from rknn_sobel.graph.tracer.array import Array  # arrays are built on numbers
+
+        return Array.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)
+
+    def __neg__(self) -> Any:
+        return apply("neg", self)
+
+    def __pos__(self) -> Number:
+        return self
+
+    def __abs__(self) -> Any:
+        return apply("abs", self)
+
+    def __repr__(self) -> str:
+        return repr(self.formula)
+
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
+    __truediv__, __rtruediv__ = _binary("div"), _binary("div", True)
+    __floordiv__, __rfloordiv__ = _binary("floordiv"), _binary("floordiv", True)
+    __mod__, __rmod__ = _binary("mod"), _binary("mod", True)
+    __lt__, __gt__, __le__, __ge__ = _binary("lt"), _binary("lt", True), _binary("le"), _binary("le", True)
+    __eq__, __ne__ = _binary("eq"), _binary("ne")  # type: ignore[assignment]
+    __index__ = __int__ = _needing_value("a Python loop or list index")
+    __float__ = __round__ = __floor__ = __ceil__ = __trunc__ = _needing_value("a Python function")
+    __hash__ = _needing_value("a dictionary key")
+    __rpow__ = __divmod__ = __rdivmod__ = __invert__ = _needing_value("this operator")
+    __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _needing_value("a shift")
+    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _needing_value("a bitwise operator")
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        self.need_value("code outside NumPy's namespace")
+
+    def __format__(self, spec: str) -> str:
+        if self.formula.attrs:
+            raise NeedsValues(self.formula.attrs)
+        return repr(self)
+
+    def __str__(self) -> str:
+        return format(self)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(self.formula.kind, name):
+            self.need_value(f".{name}")
+        raise AttributeError(f"{self.formula.kind.__name__!r} object has no attribute {name!r}")

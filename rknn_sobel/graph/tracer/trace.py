@@ -1,0 +1,197 @@
+"""``trace``: from an op and its attributes to a graph."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rknn_sobel.errors import Error, InputError, SpecError
+from rknn_sobel.graph.builder import Builder
+from rknn_sobel.graph.graph import Graph
+from rknn_sobel.graph.ir import FLOAT32, Origin, walk
+from rknn_sobel.graph.lowering import lower
+from rknn_sobel.graph.scalars import Scalar
+from rknn_sobel.graph.tensors import Dims, Node
+from rknn_sobel.graph.tracer import shapes as moves
+from rknn_sobel.graph.tracer.array import Array, as_node
+from rknn_sobel.graph.tracer.namespace import with_proxies
+from rknn_sobel.graph.tracer.numbers import Number
+from rknn_sobel.graph.tracer.state import (
+    STATE,
+    NeedsTracing,
+    NeedsValues,
+    Refusal,
+    State,
+    agree,
+    node,
+    require,
+)
+from rknn_sobel.graph.tracer.ufuncs import cast
+from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, TensorSpec, numpy2
+from rknn_sobel.spec.wire import FROM_PLANAR, TO_PLANAR
+
+
+@dataclass(frozen=True)
+class Wire:
+    """Trace the op as the RKNN runtime meets it: all tensors are float32, and these are ``[N,c,H,W]``."""
+
+    planar: frozenset[str] = frozenset()
+
+
+def trace(
+    op: Op,
+    attrs: Attrs | None = None,
+    *,
+    shapes: Sequence[Shape] | None = None,
+    wire: Wire | None = None,
+    backend: str = "cpu",
+    fix: Collection[str] = (),
+) -> Graph:
+    """The graph of an op, for all sizes that pass its checks.
+
+    ``shapes`` (in the spec's layout) give only the number of inputs and the ranks that ``...`` leaves open.
+    ``fix`` names attributes and sizes to fix although tracing does not need their values; sizes take theirs
+    from ``shapes``. ``backend`` is for the message if the spec is refused.
+    """
+    values = op.coerce_attrs(attrs)
+    if shapes is None and any(tensor.group for tensor in op.inputs):
+        shapes = op.example_shapes(values)
+    fixed = {name for name, attr in op.attrs.items() if attr.kind is str or name in fix} | op.shape_attrs
+    sizes = op.bind(shapes, values) if shapes is not None else {}
+    known: dict[str, Any] = {name: sizes[name] for name in fix if name in sizes}
+    known |= {name: values[name] for name in op.shape_attrs}
+    ranks = [len(tensor.dims) for tensor in op.inputs] if shapes is None else [len(shape) for shape in shapes]
+    code = op.function.__code__
+    start = Origin(Path(code.co_filename).name, code.co_firstlineno)
+    traced_constants: set[Origin] = set()
+    while True:
+        state = State(start, sys._getframe(), traced_constants)
+        token = STATE.set(state)
+        try:
+            return _Attempt(op, values, fixed, known, ranks, wire, state).run()
+        except NeedsValues as needed:
+            fixed |= needed.attrs
+        except NeedsTracing as needed:
+            traced_constants.add(needed.origin)
+        except Refusal as refusal:
+            raise refusal.origin.refusal(refusal.construct, backend) from None
+        except Error:
+            raise
+        except Exception as error:
+            raise _explain(error, op, values, shapes, backend, start) from error
+        finally:
+            STATE.reset(token)
+
+
+def trace_for(
+    op: Op, attrs: Attrs | None, shapes: Sequence[Shape], *, wire: Wire | None = None, backend: str = "cpu"
+) -> Graph:
+    """The most general graph that serves these shapes, which are in the spec's layout.
+
+    Tracing assumes that no slice is empty and that a named size is not broadcast. Where that is not so, the
+    sizes that are 1 are fixed, and failing that all of them.
+    """
+    sizes = op.bind(shapes, attrs)
+    for fix in ((), [name for name, size in sizes.items() if size == 1]):
+        graph = trace(op, attrs, shapes=shapes, wire=wire, backend=backend, fix=fix)
+        if graph.failed_check(sizes) is None:
+            return graph
+    return trace(op, attrs, shapes=shapes, wire=wire, backend=backend, fix=sizes)
+
+
+@dataclass
+class _Attempt:
+    op: Op
+    values: dict[str, AttrValue]
+    fixed: set[str]
+    known: dict[str, int]
+    ranks: list[int]
+    wire: Wire | None
+    state: State
+
+    def run(self) -> Graph:
+        op = self.op
+        tensors = op.inputs_for(len(self.ranks))
+        inputs = [self._input(tensor, rank) for tensor, rank in zip(tensors, self.ranks, strict=True)]
+        arrays = [Array(self._from_wire(tensor, x)) for tensor, x in zip(tensors, inputs, strict=True)]
+        attrs = {name: self._attribute(name, value) for name, value in self.values.items()}
+        with numpy2.semantics():
+            returned = with_proxies(op.function)(*arrays, **attrs)
+        self.state.collect_names()
+        results = zip(op.outputs, op.split_results(returned), strict=True)
+        outputs = {tensor.name: self._output(tensor, as_node(result)) for tensor, result in results}
+        if any(size.constant == 0 for x in walk(outputs.values()) for size in x.shape):
+            raise Refusal("an empty array")
+        builder = Builder(self.state.start)
+        fixed = {name: value for name, value in self.values.items() if name in self.fixed}
+        free = {n: len(v) if isinstance(v, tuple) else None for n, v in self.values.items() if n not in fixed}
+        return Graph(op, *lower(inputs, outputs, builder), list(self.state.checks), fixed, free, builder)
+
+    def _dims(self, dims: Sequence[Dim] | None) -> Dims:
+        return tuple(dim.substitute(self.known) for dim in dims or ())
+
+    def _is_planar(self, tensor: TensorSpec) -> bool:
+        return self.wire is not None and tensor.name in self.wire.planar
+
+    def _input(self, tensor: TensorSpec, rank: int) -> Node:
+        shape = self._dims(tensor.with_rank(rank))
+        for size in shape:
+            require(size - 1, f"{tensor.name} is empty")
+        if self._is_planar(tensor):
+            shape = tuple(shape[axis] for axis in TO_PLANAR)
+        return node("input", FLOAT32 if self.wire else tensor.dtype, shape, value=tensor.name)
+
+    def _from_wire(self, tensor: TensorSpec, x: Node) -> Node:
+        if self._is_planar(tensor):
+            x = moves.transpose(x, FROM_PLANAR)
+        if x.dtype != tensor.dtype and tensor.dtype.kind in "iu":
+            return moves.elementwise("saturate", x, dtype=tensor.dtype)
+        return cast(x, tensor.dtype)
+
+    def _attribute(self, name: str, value: AttrValue) -> Any:
+        if name in self.fixed:
+            return value
+        kind = self.op.attrs[name].kind
+        if isinstance(value, tuple):
+            return tuple(Number(Scalar("attr", kind, value=(name, at))) for at in range(len(value)))
+        return Number(Scalar("attr", kind, value=(name, None)))
+
+    def _output(self, tensor: TensorSpec, x: Node) -> Node:
+        self.op.check_result_dtype(tensor, x.dtype)
+        declared = self.op.declared_output(tensor, self.ranks)
+        if declared is not None:
+            shape = self._dims(declared)
+            try:
+                for have, want in zip(x.shape, shape, strict=True):
+                    agree(have, want)
+                    require(want - 1, "the output is empty")
+            except ValueError:
+                raise SpecError(
+                    f"{self.op.location}: {self.op.name} returns shape {list(x.shape)} for {tensor.name}, which "
+                    f"is declared {tensor}. Mend the function or the signature."
+                ) from None
+            x = moves.broadcast(x, shape)
+        if self._is_planar(tensor):
+            x = moves.transpose(x, TO_PLANAR)
+        return cast(x, FLOAT32) if self.wire else x
+
+
+def _explain(
+    error: Exception, op: Op, attrs: Attrs, shapes: Sequence[Shape] | None, backend: str, start: Origin
+) -> InputError:
+    """Tracing raised. If NumPy raises too, the spec is wrong; otherwise it only cannot be traced."""
+    try:
+        sample = zip(op.inputs, shapes or op.example_shapes(attrs), strict=False)
+        op.evaluate([np.zeros(shape, tensor.dtype) for tensor, shape in sample], attrs)
+    except InputError as failure:
+        return failure
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename) == op.source_file]
+    origin = Origin(start.file, frames[-1].lineno or 0, frames[-1].line or "") if frames else start
+    cause = f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')}"
+    return origin.refusal(f"`{origin.text or op.name}` ({cause[:120]})", backend)
