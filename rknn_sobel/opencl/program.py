@@ -1,0 +1,98 @@
+"""What a host must know to run a graph's kernels. The pyopencl runner and the GPU plugin both read it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from rknn_sobel.errors import UnsupportedError
+from rknn_sobel.graph import Origin
+from rknn_sobel.spec import Dim
+
+DeviceType = Literal["gpu", "cpu"]  # whatever is not a CPU counts as a GPU
+
+BUILD_OPTIONS = "-cl-std=CL1.2 -w"
+# The RKNN runtime appends these. The runner does too, so that it runs the code that a board runs.
+FORCED_OPTIONS = "-cl-fast-relaxed-math -cl-mad-enable -DCL_DTYPE_half"
+# An empty kernel that ``combined_source`` always holds, for ``rknn_custom_op.cl_kernel_name``.
+ENTRY_KERNEL = "rs_entry"
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One of a kernel's arguments.
+
+    ==================================  ==========================================================
+    ``input`` ``output``                the buffer of ``graph.inputs[index]``, ``graph.outputs[index]``
+    ``scratch``                         the buffer of ``program.scratch[index]``
+    ``input_offset`` ``output_offset``  how many elements into its buffer that tensor starts
+    ``size``                            the value of ``graph.sizes[index]``
+    ``param``                           the value of ``graph.params[index]``
+    ``zero``                            0, which the compiler must not know: see cl/exact.cl
+    ==================================  ==========================================================
+
+    ``dtype`` is None for a buffer. A number is int32, uint32, int64, uint64, float32 or float64.
+    """
+
+    kind: Literal["input", "output", "scratch", "input_offset", "output_offset", "size", "param", "zero"]
+    index: int = 0
+    dtype: np.dtype | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """An NDRange of three dimensions. ``global_size`` is made of the graph's sizes, and is never 0.
+
+    ``local_size`` divides it, and is only advice: pass NULL where the device refuses it.
+    """
+
+    global_size: tuple[Dim, ...]
+    local_size: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel. Either ``work`` is right on any device; the one for the device's type is faster."""
+
+    name: str
+    arguments: tuple[Argument, ...]
+    work: dict[DeviceType, Work]
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """A device buffer of ``size`` bytes. It starts as ``data`` (a table, never written), or as anything."""
+
+    name: str
+    size: Dim
+    data: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    """Enqueue ``launches`` in order, on an in-order queue. They write every element of every output.
+
+    ``float64`` is the spec's first line that needs ``cl_khr_fp64``, if any does. On a device without it the
+    source still builds, but lacks these kernels.
+    """
+
+    kernels: str
+    helpers: tuple[str, ...]  # the functions from cl/ that the kernels call
+    launches: tuple[Launch, ...]
+    scratch: tuple[Scratch, ...]
+    float64: Origin | None
+
+    @property
+    def source(self) -> str:
+        from rknn_sobel.opencl.source import combined_source
+
+        return combined_source([self], entry=False)
+
+    def float64_refusal(self) -> UnsupportedError:
+        """What to say where ``float64`` is set and the device has none."""
+        assert self.float64
+        return self.float64.refusal(
+            "float64, which this OpenCL device lacks,", "opencl", "Use astype(np.float32)"
+        )
