@@ -1,7 +1,22 @@
 """Reading, scanning and rewriting ONNX models, and one-node models for both stacks."""
 
 from rknn_sobel.onnx_io.loading import load_model
-from rknn_sobel.onnx_io.nodes import ModelNode, model_nodes
+from rknn_sobel.onnx_io.nodes import Model, ModelNode, match, model_nodes, open_model
+from rknn_sobel.onnx_io.scanning import Finding, Verdict, scan
 from rknn_sobel.onnx_io.single import STACKS, one_node_model
+from rknn_sobel.onnx_io.tensors import TensorType
 
-__all__ = ["STACKS", "ModelNode", "load_model", "model_nodes", "one_node_model"]
+__all__ = [
+    "STACKS",
+    "Finding",
+    "Model",
+    "ModelNode",
+    "TensorType",
+    "Verdict",
+    "load_model",
+    "match",
+    "model_nodes",
+    "one_node_model",
+    "open_model",
+    "scan",
+]

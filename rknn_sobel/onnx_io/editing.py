@@ -114,3 +114,10 @@ def defaults_of(schema: onnx.defs.OpSchema | None) -> dict[str, Any]:
     """The attributes to which ONNX gives a default."""
     attributes = schema.attributes.items() if schema else ()
     return {name: attribute_value(a.default_value) for name, a in attributes if a.default_value.type}
+
+
+def rename_reads(nodes: Iterable[onnx.NodeProto], old: str, new: str) -> None:
+    for node in nodes:
+        node.input[:] = [new if name == old else name for name in node.input]
+        for graph in subgraphs(node):
+            rename_reads(graph.node, old, new)

@@ -6,6 +6,9 @@ operator only admit more dtypes or add an attribute, so each node is compared wi
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Container
+
 import onnx
 from onnx import helper, inliner
 
@@ -28,12 +31,12 @@ def use_older_values(model: onnx.ModelProto) -> None:
                 attribute.s = older.encode()
 
 
-def lower(model: onnx.ModelProto, tensors: Tensors) -> None:
-    """Lower the model in place, or refuse the first node that has no older form."""
+def lower(model: onnx.ModelProto, tensors: Tensors, skip: Container[str] = ()) -> None:
+    """Lower the model in place, or refuse the first node that has no older form and is not in ``skip``."""
     opset = editing.opset_of(model)
     if opset > vendor.HIGHEST_OPSET:
         use_older_values(model)
-        _lower_graph(model.graph, opset, tensors)
+        _lower_graph(model.graph, opset, tensors, skip)
     used = {node.domain for node in model.graph.node}
     editing.keep_only(model.opset_import, lambda entry: entry.domain in used - set(editing.DEFAULT_DOMAINS))
     model.opset_import.insert(0, helper.make_opsetid("", min(opset, vendor.HIGHEST_OPSET)))
@@ -60,8 +63,9 @@ def older_form(node: onnx.NodeProto, opset: int, tensors: Tensors) -> list[onnx.
     return [lowered for inner in body for lowered in older_form(inner, opset, tensors)]
 
 
-def _lower_graph(graph: onnx.GraphProto, opset: int, tensors: Tensors) -> None:
-    editing.set_nodes(graph, [new for node in graph.node for new in older_form(node, opset, tensors)])
+def _lower_graph(graph: onnx.GraphProto, opset: int, tensors: Tensors, skip: Container[str] = ()) -> None:
+    forms = [[node] if node.name in skip else older_form(node, opset, tensors) for node in graph.node]
+    editing.set_nodes(graph, itertools.chain(*forms))
     for node in graph.node:
         for inner in editing.subgraphs(node):
             _lower_graph(inner, opset, tensors)

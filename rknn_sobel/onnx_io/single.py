@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import nodes, vendor
+from rknn_sobel.onnx_io import layout, nodes, vendor
 from rknn_sobel.onnx_io.tensors import TensorType
 from rknn_sobel.spec import Op, Shape, TensorSpec, wire
 
@@ -46,13 +46,13 @@ def one_node_model(
             planar = set(wire.layouts(op, prefer_planar=True)[0])
         fit = wire.Fit(frozenset(planar), input_shapes, [shape for _, shape in outputs])
         inputs = [(tensor, _rknn_input_shape(tensor, shape, fit)) for tensor, shape in inputs]
-        outputs = [(tensor, nodes.laid_out(tensor, shape, fit)) for tensor, shape in outputs]
-        layout = nodes.PLANAR if planar else nodes.AS_DECLARED
-        node.attribute.append(helper.make_attribute(wire.LAYOUT_ATTR, layout))
+        outputs = [(tensor, layout.laid_out(tensor, shape, fit)) for tensor, shape in outputs]
+        order = layout.PLANAR if planar else layout.AS_DECLARED
+        node.attribute.append(helper.make_attribute(wire.LAYOUT_ATTR, order))
 
     def declare(side: list[tuple[TensorSpec, Shape]]) -> list[onnx.ValueInfoProto]:
         return [
-            TensorType(nodes.carrier(t.dtype) if stack == "rknn" else t.dtype, shape).value_info(t.name)
+            TensorType(layout.carrier(t.dtype) if stack == "rknn" else t.dtype, shape).value_info(t.name)
             for t, shape in side
         ]
 
@@ -72,4 +72,4 @@ def _must_be_planar(tensor: TensorSpec, shape: Shape) -> bool:
 def _rknn_input_shape(tensor: TensorSpec, shape: Shape, fit: wire.Fit) -> Shape:
     if len(shape) == 4 and shape[0] == 1 and wire.droppable(tensor) and tensor.name not in fit.planar:
         return shape[1:]
-    return nodes.laid_out(tensor, shape, fit)
+    return layout.laid_out(tensor, shape, fit)

@@ -1,0 +1,144 @@
+"""``rknn-sobel convert``: an ONNX model becomes an ``.rknn`` file, by Rockchip's toolkit."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import sys
+from pathlib import Path
+from typing import Any
+
+from rknn_sobel import api, onnx_io
+from rknn_sobel.cli import model_options
+from rknn_sobel.cli.main import report
+from rknn_sobel.errors import InputError
+from rknn_sobel.onnx_io import rewrite
+from rknn_sobel.onnx_io.inputs import ModelInput
+from rknn_sobel.rknn import converter
+from rknn_sobel.spec import Op, format_shape, wire
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", nargs="?", type=Path, metavar="MODEL.onnx")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE.rknn", help="the file to write")
+    model_options.add(parser, "a spec that replaces every node of its name")
+    parser.add_argument(
+        "--calibration", type=Path, metavar="DIR", help="quantise to int8, on the images or .npy files in DIR"
+    )
+    parser.add_argument(
+        "--mean", type=_numbers, default=(), metavar="R,G,B", help="subtracted from the input"
+    )
+    parser.add_argument("--std", type=_numbers, default=(), metavar="R,G,B", help="then divides the input")
+    parser.add_argument(
+        "--sample",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="an image or .npy to compare the simulator on; one for each input (default: noise)",
+    )
+    parser.add_argument("--force", action="store_true", help="write the model even if a check refuses it")
+    parser.add_argument(
+        "--setup", action="store_true", help="install Rockchip's toolkit, and print its interpreter's path"
+    )
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(part) for part in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers, such as 255,255,255") from None
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.setup:
+        if args.model or args.toolkit_python:
+            raise InputError("--setup installs into a place of its own, and takes no model. Run it alone.")
+        print(converter.set_up(report))
+        return 0
+    if args.model is None or args.output is None:
+        raise InputError(
+            "convert needs a model and a file to write: rknn-sobel convert MODEL.onnx -o FILE.rknn"
+        )
+    named = model_options.named_ops(args)
+    conversion = converter.convert(
+        args.model,
+        args.output,
+        named,
+        platform=args.platform,
+        spare_ops=api.builtin_ops().values(),
+        input_shapes=model_options.input_shapes(args),
+        mean=args.mean,
+        std=args.std,
+        force=args.force,
+        toolkit=args.toolkit_python,
+        **_sample_arguments(args),
+    )
+    _print_report(conversion, args, named)
+    return 0
+
+
+def _sample_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    if not (args.calibration or args.sample):
+        return {}
+    from tqdm import tqdm
+
+    from rknn_sobel.cli import samples
+
+    model = onnx_io.open_model(args.model, input_shapes=model_options.input_shapes(args))
+    rewrite.require_fixed_inputs(model)
+    inputs = {value.name: model.tensors[value.name] for value in model.proto.graph.input}
+    arguments: dict[str, Any] = {}
+    if args.sample:
+        (arguments["sample"],) = samples.read_all([args.sample], inputs)
+    if args.calibration:
+        paths = samples.calibration_files(args.calibration, inputs)
+        progress = {"total": len(paths), "desc": "calibration", "delay": 2, "leave": False}
+        arguments["calibration"] = tqdm(samples.read_all(paths, inputs), disable=None, **progress)
+    return arguments
+
+
+def _print_report(conversion: converter.Conversion, args: argparse.Namespace, named: dict[Op, str]) -> None:
+    inner = [layer for layer in conversion.layers if not layer.is_end]
+    kinds = collections.Counter(f"{layer.target} {layer.dtype.lower()}" for layer in inner)
+    print(f"Wrote {conversion.path} for {args.platform}, with {conversion.toolkit}.")
+    print(f"  layers  {', '.join(f'{count} {kind}' for kind, count in sorted(kinds.items()))}")
+    for end in conversion.inputs:
+        print(f"  input   {end.name}: {_how_to_feed(end)}")
+    for name, tensor in conversion.outputs:
+        print(f"  output  {name}: {tensor}")
+    for node in conversion.nodes:
+        attrs = "".join(f", {name}={value!r}" for name, value in node.attrs.items())
+        print(f"  custom  {node.name}: {node.op.op_type}{attrs}")
+    if conversion.comparisons:
+        source = (
+            "the sample" if args.sample else "the first calibration sample" if args.calibration else "noise"
+        )
+        print(f"The toolkit's simulator, beside the model and its specs at full precision, on {source}:")
+    for comparison in conversion.comparisons:
+        print(f"  {comparison.name}: {comparison}")
+    if ops := list(dict.fromkeys(node.op for node in conversion.nodes)):
+        print("Next, build the plugins that the board needs:")
+    for op in ops:
+        flags = [
+            "--op",
+            named.get(op, op.name),
+            "--backend",
+            "cpu",
+            "--arch",
+            "aarch64",
+            "--model",
+            args.model,
+        ]
+        print(f"  {model_options.command('build', *flags, '-o', 'plugins')}")
+    sys.stdout.flush()
+    for note in conversion.notes:
+        report(f"note: {note}")
+
+
+def _how_to_feed(end: ModelInput) -> str:
+    shape = end.converted.shape or ()
+    was = "" if end.converted == end.original else f"; the ONNX model has {end.original}"
+    if len(shape) != 4:
+        return f"{end.converted}, passed in this order with fmt UNDEFINED{was}"
+    interleaved = format_shape(shape[axis] for axis in wire.FROM_PLANAR)
+    return f"{end.converted}, passed as {interleaved} with fmt NHWC{was}"

@@ -1,0 +1,72 @@
+"""The flags that ``scan`` and ``convert`` share, and the commands that they suggest."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+
+from rknn_sobel import api
+from rknn_sobel.cli import options
+from rknn_sobel.errors import InputError
+from rknn_sobel.onnx_io import vendor
+from rknn_sobel.onnx_io.loading import InputShapes
+from rknn_sobel.spec import Op, Shape, format_shape
+
+
+def add(parser: argparse.ArgumentParser, op_help: str) -> None:
+    parser.add_argument(
+        "--op",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="REF",
+        help=f"{op_help}: {options.OP_HELP}; repeats",
+    )
+    parser.add_argument(
+        "--input-shape",
+        action="append",
+        default=[],
+        type=_named_shape,
+        metavar="[NAME=]S",
+        help="an input's shape, as 1x3x480x640; repeats, by name or in the inputs' order",
+    )
+    parser.add_argument(
+        "--platform",
+        default="rk3588",
+        type=str.lower,
+        help=f"the chip: {', '.join(vendor.PLATFORMS)} (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--toolkit-python",
+        metavar="PYTHON",
+        help="a Python that has rknn-toolkit2 (default: RKNN_TOOLKIT_PYTHON, or what convert --setup made)",
+    )
+
+
+def _named_shape(text: str) -> tuple[str, Shape]:
+    name, _, sizes = text.rpartition("=")
+    return name, options.shape(sizes)
+
+
+def input_shapes(args: argparse.Namespace) -> InputShapes:
+    named = [bool(name) for name, _ in args.input_shape]
+    if any(named) and not all(named):
+        raise InputError("some --input-shape flags name their input and some do not. Name all, or none.")
+    return dict(args.input_shape) if any(named) else [shape for _, shape in args.input_shape]
+
+
+def named_ops(args: argparse.Namespace) -> dict[Op, str]:
+    """The ops of ``--op``, each with what the user typed."""
+    by_name = {op.name: (op, ref) for ref in args.op for op in [api.load_op(ref)]}
+    return dict(by_name.values())
+
+
+def shape_flags(args: argparse.Namespace) -> list[str]:
+    """``--input-shape`` as it was given, for a suggested command."""
+    shapes = [f"{name}={format_shape(shape)}".removeprefix("=") for name, shape in args.input_shape]
+    return [word for shape in shapes for word in ("--input-shape", shape)]
+
+
+def command(*words: object) -> str:
+    """A line that can be pasted into a shell."""
+    return shlex.join(["rknn-sobel", *map(str, words)])

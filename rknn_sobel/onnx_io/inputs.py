@@ -1,0 +1,94 @@
+"""Keeping channels-last inputs from being scrambled.
+
+The runtime takes every 4-D input for NCHW and reorders the buffer that it is given from NHWC. So a
+``[N,H,W,c]`` input either stops being 4-D, or becomes NCHW with a Transpose behind it. Either way the
+application passes the very bytes that the ONNX model takes.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from rknn_sobel.onnx_io import editing, vendor
+from rknn_sobel.onnx_io.dtypes import Types
+from rknn_sobel.onnx_io.nodes import ModelNode
+from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.spec import TensorSpec, wire
+
+_KEEP_LAYOUT = vendor.names("Add Cast Clip Div Floor Identity Max Min Mul Neg Relu Sigmoid Sub Tanh")
+_MOST_IMAGE_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """An input, as the ONNX model has it and as the RKNN model has it."""
+
+    name: str
+    original: TensorType
+    converted: TensorType
+    made_planar: bool
+
+    def convert(self, array: np.ndarray) -> np.ndarray:
+        """An array for the ONNX model, as the RKNN model declares it."""
+        arranged = array.transpose(wire.TO_PLANAR) if self.made_planar else array
+        is_float = self.converted.dtype is None or self.converted.dtype.kind == "f"
+        dtype = np.float32 if is_float else self.converted.dtype
+        return np.ascontiguousarray(arranged, dtype).reshape(self.converted.shape or ())
+
+
+def mend_layouts(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]) -> set[str]:
+    """Change the graph and ``types`` in place. Gives the inputs that became planar."""
+    by_name = {node.name: node for node in ours}
+    outputs = {value.name for value in graph.output}
+    made_planar = set()
+    for name in [value.name for value in graph.input]:
+        shape, readers = types[name].shape or (), editing.readers(graph)
+        if len(shape) != 4 or name in outputs or not _is_channels_last(name, readers, types, by_name):
+            continue
+        droppable = all(
+            reader.name in by_name and all(map(wire.droppable, _roles(name, by_name[reader.name])))
+            for reader in readers[name]
+        )
+        if shape[0] == 1 and droppable:
+            types[name] = dataclasses.replace(types[name], dims=shape[1:])
+            continue
+        inner = editing.unused_name(f"{name}_nhwc", editing.all_names(graph))
+        editing.rename_reads(graph.node, name, inner)
+        graph.node.insert(0, helper.make_node("Transpose", [name], [inner], inner, perm=wire.FROM_PLANAR))
+        types[inner] = types[name]
+        types[name] = dataclasses.replace(types[name], dims=tuple(shape[axis] for axis in wire.TO_PLANAR))
+        made_planar.add(name)
+    return made_planar
+
+
+def _roles(name: str, node: ModelNode) -> list[TensorSpec]:
+    return [spec for spec, read in zip(node.op.inputs, node.inputs, strict=False) if read == name]
+
+
+def _is_channels_last(
+    name: str, readers: dict[str, list[onnx.NodeProto]], types: Types, ours: dict[str, ModelNode]
+) -> bool:
+    """Whether the tensor reaches a spec's ``[N,H,W,c]`` input, or a Transpose that makes it planar."""
+    shape = types[name].shape or ()
+    waiting, seen = [name], {name}
+    while waiting:
+        tensor = waiting.pop()
+        for reader in readers[tensor]:
+            if node := ours.get(reader.name):
+                planar = node.fit.planar if node.fit else ()
+                if any(wire.can_be_planar(spec) and spec.name not in planar for spec in _roles(tensor, node)):
+                    return True
+            elif reader.op_type == "Transpose":
+                to_planar = editing.attributes_of(reader).get("perm") == wire.TO_PLANAR
+                if to_planar and shape[3] <= _MOST_IMAGE_CHANNELS:
+                    return True
+            elif reader.op_type in _KEEP_LAYOUT and (result := reader.output[0]) not in seen:
+                seen.add(result)
+                waiting += [result] if types.get(result, TensorType()).shape == shape else []
+    return False

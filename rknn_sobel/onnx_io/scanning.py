@@ -1,0 +1,162 @@
+"""Which nodes of a model need a custom op, by our table. ``rknn.converter.survey`` asks the real tools."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.onnx_io import editing, nodes, opset, vendor
+from rknn_sobel.onnx_io.loading import InputShapes, ModelSource
+from rknn_sobel.onnx_io.nodes import Model
+from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.spec import Op
+
+
+class Verdict(enum.Enum):
+    """What becomes of a node that is left as it is."""
+
+    NPU = "npu"
+    CPU = "cpu"
+    FOLDED = "folded"
+    UNKNOWN = "unknown"
+    CUSTOM = "custom"
+    REFUSED = "refused"
+    DATA_DEPENDENT = "data-dependent"
+    FAILS = "fails"
+    CRASHES = "crashes"
+
+    @property
+    def is_trouble(self) -> bool:
+        return self not in (Verdict.NPU, Verdict.CPU, Verdict.FOLDED, Verdict.UNKNOWN)
+
+    @property
+    def words(self) -> str:
+        return {
+            Verdict.NPU: "runs on the NPU",
+            Verdict.CPU: "runs on the CPU",
+            Verdict.FOLDED: "is computed during conversion",
+            Verdict.UNKNOWN: "is not in our table",
+            Verdict.CUSTOM: "is not an ONNX operator",
+            Verdict.REFUSED: "is refused by the converter",
+            Verdict.DATA_DEPENDENT: "is refused by the converter: its shape depends on the data",
+            Verdict.FAILS: "converts, then fails in the runtime",
+            Verdict.CRASHES: "converts, then crashes the runtime",
+        }[self]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One node. ``source`` says who gave the verdict: "table", "converter" or "runtime".
+
+    ``op`` is the spec that can stand for the node. If one of that name cannot, ``obstacle`` says why.
+    ``inputs`` and ``outputs`` pair each tensor's name with its type, and ``constants`` holds the values of
+    the small constant inputs.
+    """
+
+    name: str
+    op_type: str
+    verdict: Verdict
+    source: str
+    op: Op | None
+    obstacle: str
+    inputs: list[tuple[str, TensorType]]
+    outputs: list[tuple[str, TensorType]]
+    attrs: dict[str, Any]
+    constants: dict[str, Any]
+    detail: str = ""
+
+    @property
+    def needs_spec(self) -> bool:
+        """Whether a new spec would mend it. None can give a tensor whose shape depends on the data."""
+        return self.verdict.is_trouble and self.op is None and self.verdict is not Verdict.DATA_DEPENDENT
+
+
+def scan(
+    source: ModelSource | Model, ops: Iterable[Op] = (), input_shapes: InputShapes = ()
+) -> list[Finding]:
+    """A finding for each node, in the model's order. ``ops`` are the specs that may cover them."""
+    model = source if isinstance(source, Model) else nodes.open_model(source, ops, input_shapes)
+    return [_examine(node, model) for node in model.proto.graph.node]
+
+
+def cpu_layer_verdict(op_type: str) -> Verdict:
+    """What the runtime does with a layer that the converter has put on the CPU."""
+    if op_type in vendor.CRASH | vendor.NPU_OR_CRASH:
+        return Verdict.CRASHES
+    if op_type in vendor.LEFT_TO_CUSTOM_OP:
+        return Verdict.FAILS
+    return Verdict.CPU if op_type in vendor.RUN_ON_CPU | vendor.RUN_ON_NPU else Verdict.UNKNOWN
+
+
+def _examine(node: onnx.NodeProto, model: Model) -> Finding:
+    tensors = model.tensors
+    op, obstacle = model.op_for(node), ""
+    verdict, detail = _look_up(node, model), ""
+    if verdict is Verdict.DATA_DEPENDENT:
+        op = None
+    try:
+        if op:
+            nodes.match(node, op, tensors)
+    except InputError as error:
+        op, obstacle = None, str(error).removeprefix(f"node {node.name}: ")
+    try:
+        opset.older_form(node, tensors.opset, tensors)
+    except InputError:
+        verdict, detail = Verdict.REFUSED, f"it has no form in opset {vendor.HIGHEST_OPSET}"
+    return Finding(
+        name=node.name,
+        op_type=node.op_type,
+        verdict=verdict,
+        source="table",
+        op=op,
+        obstacle=obstacle,
+        inputs=[(name, tensors[name]) for name in node.input],
+        outputs=[(name, tensors[name]) for name in node.output],
+        attrs={} if verdict is Verdict.FOLDED else editing.attributes_of(node),
+        constants={name: tensors.values[name] for name in node.input if name in tensors.values},
+        detail=detail,
+    )
+
+
+def _look_up(node: onnx.NodeProto, model: Model) -> Verdict:
+    if not model.is_standard(node):
+        return Verdict.CUSTOM
+    if model.tensors.is_folded(node):
+        return Verdict.FOLDED
+    if node.op_type in vendor.DATA_DEPENDENT:
+        return Verdict.DATA_DEPENDENT
+    if node.op_type in vendor.NPU_OR_CRASH:
+        return (
+            Verdict.CRASHES if vendor.stays_on_cpu(node.op_type, editing.attributes_of(node)) else Verdict.NPU
+        )
+    return Verdict.NPU if node.op_type in vendor.RUN_ON_NPU else cpu_layer_verdict(node.op_type)
+
+
+def isolate(node: onnx.NodeProto, model: Model) -> Model | None:
+    """A model of this node alone, or None if the shape of an input is not known."""
+    weights = {tensor.name: tensor for tensor in model.proto.graph.initializer}
+    tensors, names = model.tensors, list(dict.fromkeys(editing.reads(node)))
+    weights |= {
+        name: onnx.numpy_helper.from_array(tensors.values[name], name)
+        for name in names
+        if name in tensors.values
+    }
+    fed = [name for name in names if name not in weights]
+    if not fed or any(tensors[name].shape is None for name in fed):
+        return None
+    graph = onnx.helper.make_graph(
+        [node],
+        "one_node",
+        [tensors[name].value_info(name) for name in fed],
+        [tensors[name].value_info(name) for name in node.output if name],
+        [weights[name] for name in names if name in weights],
+    )
+    alone = onnx.helper.make_model(
+        graph, opset_imports=model.proto.opset_import, ir_version=model.proto.ir_version
+    )
+    return nodes.open_model(alone)

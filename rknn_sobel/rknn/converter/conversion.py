@@ -1,0 +1,215 @@
+"""``convert``: from a user's ONNX model to an ``.rknn`` file whose custom nodes our plugins serve."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rknn_sobel import onnx_io
+from rknn_sobel.errors import BuildError, InputError
+from rknn_sobel.onnx_io import Finding, Model, ModelNode, TensorType, Verdict, rewrite, vendor
+from rknn_sobel.onnx_io.inputs import ModelInput
+from rknn_sobel.onnx_io.loading import InputShapes, ModelSource
+from rknn_sobel.rknn.converter import precision, samples
+from rknn_sobel.rknn.converter.job import Job, Sample, new_job
+from rknn_sobel.rknn.converter.precision import Comparison, Concern
+from rknn_sobel.rknn.converter.samples import Normalisation
+from rknn_sobel.rknn.converter.survey import layer_verdict, survey
+from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
+from rknn_sobel.spec import Op
+from rknn_sobel.support.files import atomic_path
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What was written. ``sample`` is the input, in the ONNX model's shapes, behind ``comparisons``."""
+
+    path: Path
+    toolkit: str
+    inputs: list[ModelInput]
+    outputs: list[tuple[str, TensorType]]
+    nodes: list[ModelNode]
+    layers: list[Layer]
+    sample: list[np.ndarray]
+    comparisons: list[Comparison]
+    notes: list[str]
+    log: Path
+
+
+def convert(
+    model: ModelSource,
+    output: str | os.PathLike[str],
+    ops: Iterable[Op] = (),
+    *,
+    platform: str = "rk3588",
+    spare_ops: Iterable[Op] = (),
+    input_shapes: InputShapes = (),
+    calibration: Iterable[Sample] | None = None,
+    sample: Sample | None = None,
+    mean: Sequence[float] = (),
+    std: Sequence[float] = (),
+    force: bool = False,
+    toolkit: Toolkit | str | os.PathLike[str] | None = None,
+) -> Conversion:
+    """Convert a model, or raise and leave ``output`` as it was.
+
+    Each of ``ops`` replaces every node of its type; one of ``spare_ops`` only nodes that would not run.
+    ``calibration`` makes the model int8. A sample is one array for each input of the ONNX model.
+    ``force`` writes a model that a check refuses. ``toolkit`` is a running one, or its interpreter.
+    """
+    _check_destination(model, Path(output))
+    ops, normalisation = list(ops), Normalisation(tuple(mean), tuple(std))
+    opened = onnx_io.open_model(model, [*spare_ops, *ops], input_shapes)
+    rewrite.require_fixed_inputs(opened)
+    findings = onnx_io.scan(opened)
+    replaced = _named_nodes(opened, ops)
+    _refuse_hopeless(findings, replaced)
+    check_platform(platform)
+    with contextlib.ExitStack() as stack:
+        if not isinstance(toolkit, Toolkit):
+            toolkit = stack.enter_context(Toolkit(toolkit))
+        if any(f.op and f.name not in replaced and f.verdict not in _NO_NEED_TO_ASK for f in findings):
+            findings = survey(opened, toolkit, platform)
+        replaced |= {finding.name for finding in findings if finding.op and finding.verdict.is_trouble}
+        if replaced and platform not in vendor.PLATFORMS:
+            raise InputError(
+                f"the runtime for {platform} has no custom ops, and node {min(replaced)} needs one. "
+                f"Take the node out of the model, or use {', '.join(vendor.PLATFORMS)}."
+            )
+        prepared = rewrite.prepare(opened, replaced)
+        job = stack.enter_context(new_job(prepared, platform))
+        arrays = _give_inputs(job, calibration, sample, normalisation)
+        limits = precision.integer_limits(prepared)
+        output_names = opened.tensors.outputs
+        normalised = [normalisation.apply(*pair) for pair in zip(prepared.inputs, arrays, strict=True)]
+        job.simulate(arrays, normalised, watch=[*output_names, *limits])
+        layers = job.run(toolkit)
+
+        expected = dict(zip([*output_names, *limits], job.arrays("reference"), strict=False))
+        comparisons = [
+            Comparison(name, simulated.reshape(expected[name].shape), expected[name])
+            for name, simulated in zip(
+                output_names if expected else (), job.arrays("simulated"), strict=False
+            )
+        ]
+        concerns = [
+            *_layer_concerns(layers, prepared.nodes, findings),
+            *precision.integer_concerns(limits, expected),
+            *precision.grid_concerns(prepared.nodes, opened.tensors.constant),
+            *precision.output_concerns(comparisons),
+        ]
+        if not expected:
+            concerns.append(Concern("ONNX Runtime cannot run the model, so nothing was compared.", False))
+        if not force and (refusal := next((concern for concern in concerns if concern.refuses), None)):
+            raise BuildError(f"{refusal.text} --force writes the model anyway. The full log is {job.log}.")
+        with atomic_path(output) as temporary:
+            shutil.copyfile(job.rknn_file, temporary)
+    outputs = [(value.name, prepared.types[value.name]) for value in prepared.proto.graph.output]
+    notes = [*opened.notes, *prepared.notes, *(concern.text for concern in concerns)]
+    return Conversion(
+        Path(output),
+        str(toolkit),
+        prepared.inputs,
+        outputs,
+        prepared.nodes,
+        layers,
+        arrays,
+        comparisons,
+        notes,
+        job.log,
+    )
+
+
+# A spec that could stand for any other node waits for the converter's word on where that node runs.
+_NO_NEED_TO_ASK = (Verdict.CUSTOM, Verdict.FOLDED)
+
+
+def check_platform(platform: str) -> None:
+    if platform not in (*vendor.PLATFORMS, *vendor.PLATFORMS_WITHOUT_CUSTOM_OPS):
+        raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(vendor.PLATFORMS)}.")
+
+
+def _check_destination(model: ModelSource, output: Path) -> None:
+    if output.is_dir() or output.suffix.lower() != ".rknn":
+        raise InputError(f"{output}: is not the name of an .rknn file. Give -o FILE.rknn.")
+    with contextlib.suppress(OSError):
+        if isinstance(model, str | os.PathLike) and output.samefile(model):
+            raise InputError(f"{output}: is the model itself. Give -o another file.")
+
+
+def _named_nodes(model: Model, ops: list[Op]) -> set[str]:
+    """The nodes that the user's own ops stand for. One that does not fit its spec is reported now."""
+    for op in ops:
+        if not any(model.op_for(node) is op for node in model.proto.graph.node):
+            types = ", ".join(sorted({node.op_type for node in model.proto.graph.node}))
+            raise InputError(f"the model has no {op.name} or {op.op_type} node. Its types are: {types}.")
+    nodes = [node for node in model.proto.graph.node if not model.tensors.is_folded(node)]
+    return {
+        onnx_io.match(node, op, model.tensors).name
+        for node in nodes
+        if (op := model.op_for(node)) in ops and op
+    }
+
+
+def _refuse_hopeless(findings: list[Finding], replaced: set[str]) -> None:
+    """What is sure to fail needs no converter to say so."""
+    for finding in findings:
+        if finding.name in replaced or finding.op:
+            continue
+        if finding.verdict is Verdict.DATA_DEPENDENT:
+            raise InputError(
+                f"node {finding.name}: the shape of {finding.op_type}'s output depends on the data, which no "
+                "RKNN model can have. End the model before this node, and do the rest in the application."
+            )
+        if finding.verdict is Verdict.CUSTOM:
+            raise InputError(_uncovered(finding.name, finding.op_type, finding.verdict, finding.obstacle))
+
+
+def _uncovered(name: str, op_type: str, verdict: Verdict, obstacle: str) -> str:
+    cover = f"the spec of that name does not fit: {obstacle}" if obstacle else "no spec covers it."
+    return (
+        f"node {name}: {op_type} {verdict.words}, and {cover} Name a spec with --op, or start one with: "
+        "rknn-sobel new --from MODEL.onnx."
+    )
+
+
+def _give_inputs(
+    job: Job, calibration: Iterable[Sample] | None, sample: Sample | None, normalisation: Normalisation
+) -> list[np.ndarray]:
+    """Hand the job its calibration, and choose the sample on which the simulator is compared."""
+    ends = job.prepared.inputs
+    job.settings["config"] |= normalisation.config(ends)
+    if calibration is not None:
+        checked = (samples.checked(item, ends) for item in calibration)
+        if (first := next(checked, None)) is None:
+            raise InputError("the calibration has no samples. Give it some typical inputs.")
+        job.calibrate(itertools.chain([first], checked), precision.unquantised_nodes(job.prepared))
+        sample = first if sample is None else sample
+    return samples.noise(job.prepared, normalisation) if sample is None else samples.checked(sample, ends)
+
+
+def _layer_concerns(
+    layers: list[Layer], nodes: list[ModelNode], findings: list[Finding]
+) -> Iterable[Concern]:
+    """The layer table has the last word: quantising can move a node from the NPU to the CPU."""
+    ours = {node.op.op_type for node in nodes}
+    obstacles = {finding.op_type: finding.obstacle for finding in findings if finding.obstacle}
+    theirs = [layer for layer in layers if layer.op_type not in ours and not layer.is_end]
+    for layer in theirs:
+        if (verdict := layer_verdict(layer)).is_trouble:
+            yield Concern(
+                _uncovered(layer.name, layer.op_type, verdict, obstacles.get(layer.op_type, "")), True
+            )
+    if unknown := sorted({layer.op_type for layer in theirs if layer_verdict(layer) is Verdict.UNKNOWN}):
+        yield Concern(
+            f"we do not know whether the runtime has a CPU kernel for {', '.join(unknown)}. "
+            "rknn-sobel scan --runtime librknnrt.so tries it.",
+            False,
+        )

@@ -1,0 +1,47 @@
+"""Keeping some tensors of an int8 model in float16, between the converter's two quantisation steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import onnx
+
+_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "exMatMul")
+
+
+def keep_in_float16(model_file: str, config_file: str, nodes: Mapping[str, Sequence[str]]) -> None:
+    """Name the outputs of these nodes in the configuration, and what leads to their exact inputs.
+
+    ``nodes`` says of each input whether it holds "coordinates", "integers" or other "values".
+    """
+    from ruamel.yaml import YAML
+
+    graph = onnx.load(model_file, format="protobuf").graph  # after the converter's fusions and renamings
+    writers = {name: node for node in graph.node for name in node.output if node.op_type != "exDataConvert"}
+    kept: set[str] = set()
+    for node in graph.node:
+        kept.update(node.output if node.name in nodes else ())
+        for name, content in zip(node.input, nodes.get(node.name, ()), strict=False):
+            path = _path_to(name, writers)
+            # What a layer with weights computes was never exact integers, and may as well be int8.
+            is_computed = any(writers[tensor].op_type in _WEIGHTED for tensor in path)
+            if content == "coordinates" or (content == "integers" and not is_computed):
+                kept |= path
+    yaml = YAML()
+    config = yaml.load(Path(config_file))
+    quantised = config["quantize_parameters"]
+    config["custom_quantize_layers"] = {name: "float16" for name in sorted(kept) if name in quantised}
+    yaml.dump(config, Path(config_file))
+
+
+def _path_to(end: str, writers: Mapping[str, onnx.NodeProto]) -> set[str]:
+    """The tensors that lead to this one, back to the model's inputs or the outputs of layers with weights."""
+    path: set[str] = set()
+    waiting = [end]
+    while waiting:
+        name = waiting.pop()
+        if name in writers and name not in path:
+            path.add(name)
+            waiting += [] if writers[name].op_type in _WEIGHTED else writers[name].input
+    return path

@@ -1,0 +1,69 @@
+"""``rs.toolkit_op``: a spec as the object that the converter's ``reg_custom_op`` takes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.onnx_io import editing, layout
+from rknn_sobel.spec import AttrValue, Op, Shape, wire
+
+
+def toolkit_op(op: Op) -> ToolkitOp:
+    """The object for ``rknn.reg_custom_op``. It serves the nodes of type ``cst<Name>``."""
+    if not isinstance(op, Op):
+        raise InputError(f"toolkit_op takes an op, not {op!r}. Get one from rs.op or rs.load_op.")
+    return ToolkitOp(op)
+
+
+class ToolkitOp:
+    """Infers shapes and computes as the op's plugins do: through float32, in any accepted layout.
+
+    The converter checks the names of these methods' parameters.
+    """
+
+    def __init__(self, op: Op) -> None:
+        self.op = op
+        self.op_type = op.op_type
+
+    def shape_infer(
+        self, node: onnx.NodeProto, in_shapes: Sequence[Sequence[int]], in_dtypes: Sequence[np.dtype]
+    ) -> tuple[list[list[int]], list[np.dtype]]:
+        _, _, outputs = self._read(node, [tuple(shape) for shape in in_shapes])
+        return [list(shape) for _, shape in outputs], [dtype for dtype, _ in outputs]
+
+    def compute(self, node: onnx.NodeProto, inputs: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+        arrays = [wire.to_float32(np.asarray(array)) for array in inputs if array is not None]
+        attrs, fit, outputs = self._read(node, [array.shape for array in arrays])
+        results = wire.evaluate(self.op, arrays, attrs, fit)
+        return [
+            np.array(wire.from_float32(result, dtype), order="C").reshape(shape)
+            for result, (dtype, shape) in zip(results, outputs, strict=True)
+        ]
+
+    def _read(
+        self, node: onnx.NodeProto, shapes: list[Shape]
+    ) -> tuple[dict[str, AttrValue], wire.Fit, list[tuple[np.dtype, Shape]]]:
+        """The node's attributes, its layout, and each output's dtype and shape."""
+        given = editing.attributes_of(node)
+        attrs = self.op.coerce_attrs({name: given[name] for name in self.op.attrs if name in given})
+        prefer_planar = given.get(wire.LAYOUT_ATTR) == layout.PLANAR
+        declared = ast.literal_eval(given.get(layout.OUTPUTS_ATTR, "[]"))
+        outputs = [(np.dtype(dtype), tuple(shape)) for dtype, shape in declared]
+        fit = layout.fit_layout(
+            self.op, shapes, [shape for _, shape in outputs] or None, attrs, prefer_planar
+        )
+        outputs = outputs or [
+            (layout.carrier(tensor.dtype), layout.laid_out(tensor, shape, fit))
+            for tensor, shape in zip(self.op.outputs, fit.output_shapes, strict=True)
+        ]
+        # The converter turns every float16 and float64 of a model into float32.
+        return (
+            attrs,
+            fit,
+            [(layout.FLOAT32 if dtype.kind == "f" else dtype, shape) for dtype, shape in outputs],
+        )

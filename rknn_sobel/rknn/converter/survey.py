@@ -1,0 +1,155 @@
+"""Asking the real converter, and a real runtime, what becomes of each node."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from rknn_sobel.errors import InputError, SpecError
+from rknn_sobel.onnx_io import Finding, Model, Verdict, rewrite, scanning
+from rknn_sobel.rknn.converter.job import new_job
+from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
+
+
+def survey(
+    model: Model, toolkit: Toolkit, platform: str = "rk3588", runtime: str | os.PathLike[str] | None = None
+) -> list[Finding]:
+    """``onnx_io.scan``, with the converter's word, and the runtime's, in place of the table's."""
+    rewrite.require_fixed_inputs(model)
+    return _Survey(model, toolkit, platform, runtime).run()
+
+
+def layer_verdict(layer: Layer) -> Verdict:
+    if layer.is_custom:
+        return Verdict.FAILS
+    return Verdict.NPU if layer.target == "NPU" else scanning.cpu_layer_verdict(layer.op_type)
+
+
+class _Survey:
+    def __init__(
+        self, model: Model, toolkit: Toolkit, platform: str, runtime: str | os.PathLike[str] | None
+    ) -> None:
+        self.model, self.toolkit, self.platform, self.runtime = model, toolkit, platform, runtime
+        self.nodes = {node.name: node for node in model.proto.graph.node}
+        self.tried: dict[str, Finding] = {}
+
+    def run(self) -> list[Finding]:
+        findings = scanning.scan(self.model)
+        ours = [f.name for f in findings if f.op and f.verdict in (Verdict.CUSTOM, Verdict.REFUSED)]
+        try:
+            with new_job(rewrite.prepare(self.model, ours), self.platform) as job:
+                layers = job.run(self.toolkit)
+        except SpecError:
+            raise
+        except (ConverterError, InputError) as error:
+            return self._find_the_culprits(findings, ours, error)
+        findings = _read_layers(findings, ours, layers)
+        if self.runtime is None:
+            return findings
+        on_cpu = (Verdict.CPU, Verdict.UNKNOWN, Verdict.FAILS, Verdict.CRASHES)
+        return [self._alone(finding) if finding.verdict in on_cpu else finding for finding in findings]
+
+    def _find_the_culprits(self, findings: list[Finding], ours: list[str], error: Exception) -> list[Finding]:
+        """The converter stops at the first node that it refuses, so each node is converted by itself."""
+        asked = [
+            finding if finding.name in ours or finding.verdict is Verdict.FOLDED else self._alone(finding)
+            for finding in findings
+        ]
+        refusals = (Verdict.CUSTOM, Verdict.REFUSED, Verdict.DATA_DEPENDENT)
+        if not any(finding.verdict in refusals and finding.name not in ours for finding in asked):
+            raise error
+        return asked
+
+    def _alone(self, finding: Finding) -> Finding:
+        """The verdict on a model of this node alone. Nodes that differ only in name share one."""
+        if finding.name not in self.nodes:
+            return finding
+        small = [value.tolist() for value in finding.constants.values() if value.dtype.kind != "f"]
+        key = repr((finding.op_type, finding.attrs, [kind for _, kind in finding.inputs], small))
+        if key not in self.tried:
+            self.tried[key] = self._try(finding, self.nodes[finding.name])
+        answer = self.tried[key]
+        return replace(finding, verdict=answer.verdict, source=answer.source, detail=answer.detail)
+
+    def _try(self, finding: Finding, node: onnx.NodeProto) -> Finding:
+        alone = scanning.isolate(node, self.model)
+        if alone is None:
+            return finding
+        try:
+            prepared = rewrite.prepare(alone, ())
+        except InputError:
+            return finding  # a dtype that only an input cannot have, or an opset that the table has judged
+        with new_job(prepared, self.platform) as job:
+            try:
+                layers = job.run(self.toolkit)
+            except ConverterError as error:
+                return _refused(finding, error)
+            inner = [layer for layer in layers if not layer.is_end]
+            on_cpu = [layer for layer in inner if layer.target != "NPU"]
+            if finding.source == "converter" and not on_cpu:
+                return finding  # its neighbours keep it on the CPU, so running it alone would prove nothing
+            verdict = _worst(inner)
+            if self.runtime is None or not on_cpu:
+                return replace(finding, verdict=verdict, source="converter")
+            ones = [np.ones(end.converted.shape or (1,), np.float32) for end in prepared.inputs]
+            verdict, detail = _run(job.rknn_file, self.runtime, ones)
+        return replace(finding, verdict=verdict, source="runtime", detail=detail)
+
+
+def _run(
+    model: os.PathLike[str], runtime: str | os.PathLike[str], arrays: list[np.ndarray]
+) -> tuple[Verdict, str]:
+    from rknn_sobel.rknn import board
+
+    try:
+        board.run_model(model, runtime, [], arrays)
+    except board.BoardError as error:
+        if error.stage in ("start", "runtime") or (error.stage == "model" and not error.crashed):
+            raise  # this says nothing of the node
+        return Verdict.CRASHES if error.crashed else Verdict.FAILS, f"the full log is {error.log}"
+    return Verdict.CPU, ""
+
+
+def _refused(finding: Finding, error: ConverterError) -> Finding:
+    if "dynamic graph" in error.cause:
+        return replace(finding, verdict=Verdict.DATA_DEPENDENT, source="converter", op=None)
+    if finding.verdict is Verdict.CUSTOM:
+        return replace(finding, source="converter")
+    return replace(finding, verdict=Verdict.REFUSED, source="converter", detail=error.cause)
+
+
+def _worst(layers: Sequence[Layer]) -> Verdict:
+    """A node with no layer of its own was fused into a neighbour on the NPU."""
+    return max(map(layer_verdict, layers), key=list(Verdict).index, default=Verdict.NPU)
+
+
+def _read_layers(findings: list[Finding], ours: list[str], layers: list[Layer]) -> list[Finding]:
+    owned: dict[str, list[Layer]] = {finding.name: [] for finding in findings}
+    strays = []
+    for layer in layers:
+        if layer.is_end:
+            continue
+        # The converter numbers a node that it has rewritten, and lowering prefixes the parts of one.
+        stem = re.sub(r"(#\d+)+$", "", layer.name)
+        named = [name for name in (layer.name, stem, stem.rpartition("/")[0]) if name in owned]
+        live = [finding for finding in findings if finding.verdict is not Verdict.FOLDED]
+        alike = [f.name for f in live if f.op_type == layer.op_type and layer.target != "NPU"]
+        for name in named[:1] or alike:
+            owned[name].append(layer)
+        if not named and not alike and layer_verdict(layer).is_trouble:
+            detail = "the converter made this layer, of nodes that it does not name"
+            verdict = layer_verdict(layer)
+            strays.append(
+                Finding(layer.name, layer.op_type, verdict, "converter", None, "", [], [], {}, {}, detail)
+            )
+    return [
+        finding
+        if finding.name in ours or (finding.verdict is Verdict.FOLDED and not owned[finding.name])
+        else replace(finding, verdict=_worst(owned[finding.name]), source="converter")
+        for finding in findings
+    ] + strays
