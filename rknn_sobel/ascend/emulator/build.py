@@ -31,6 +31,7 @@ _PROJECT_FLAGS = (
     "-Wno-parentheses",  # `a < b < c` is an error only in a newer Clang than CANN's
     "-fno-builtin",
     "-ftrivial-auto-var-init=pattern",
+    "-fstrict-flex-arrays=3",  # or a struct's last array goes unchecked
     "-fno-sanitize=undefined",
     "-fsanitize=signed-integer-overflow,integer-divide-by-zero,shift-exponent,array-bounds",
 )
@@ -90,7 +91,8 @@ class ProjectBuild:
             )
         launcher = work / "launcher.cpp"
         context = {"op": op, "kernel": kernel, "entry": config.entry, "arch": chip.arch, "variant": variant}
-        launcher.write_text(render(__package__, "launcher.cpp.j2", **context))
+        before_entry = (self._host / kernel).read_bytes().rpartition(b"__global__")[0]
+        launcher.write_text(render(__package__, "launcher.cpp.j2", line=before_entry.count(b"\n") + 1, **context))
         self._compile([*_LEAN, launcher], work / "kernel.o", self._host)
         self._link([work / "kernel.o", *sorted(self._host.glob("*.o"))], work / _PROGRAM, self._host)
         (work / "kernel.o").unlink()

@@ -87,7 +87,7 @@ def _scratch_file() -> Iterator[IO[bytes]]:
 
 def _read_reply(reply: IO[bytes], status: int, printed: str) -> Reply:
     last_printed = printed.strip().splitlines()[-1:]
-    lines = []
+    lines: list[list[str]] = []
     for raw in reply:
         line = raw.decode(errors="replace").rstrip("\n").split("\t")
         if line[0] == "fault":
