@@ -1,0 +1,133 @@
+/* Which layout a call's tensors are in, as spec/wire.py decides it, and which variant computes them. */
+#include <string.h>
+
+#include "shim.h"
+
+/* From the furthest miss to the nearest: the nearest is the one to report. */
+typedef enum { NO_VARIANT, INPUT_MISFIT, TOO_SMALL, OUTPUT_MISFIT, UNSERVED, FITS } verdict;
+
+typedef struct {
+    verdict nearest;
+    rs_message detail;
+} search;
+
+static const rs_tensor *declared(const rs_call *call, uint32_t tensor) {
+    return &rs_op.tensors[rs_declared_at(call, tensor)];
+}
+
+static bool is_planar(const rs_call *call, uint32_t layout, uint32_t tensor) {
+    return rs_op.planar[layout * (rs_op.n_inputs + rs_op.n_outputs) + rs_declared_at(call, tensor)];
+}
+
+/* Puts back the leading 1s that a node may drop. A planar tensor drops none. */
+static void arrange(rs_call *call, uint32_t layout) {
+    for (uint32_t i = 0; i < call->n_tensors; i++) {
+        const rs_tensor *spec = declared(call, i);
+        const rs_shape *given = &call->given[i];
+        uint32_t missing = spec->rank > given->rank ? spec->rank - given->rank : 0;
+        if (missing > spec->droppable || is_planar(call, layout, i)) missing = 0;
+        rs_shape *shape = &call->arranged[i];
+        shape->rank = missing + given->rank;
+        for (uint32_t axis = 0; axis < shape->rank; axis++)
+            shape->dims[axis] = axis < missing ? 1 : given->dims[axis - missing];
+    }
+}
+
+/* The runtime shows a scalar as [1]. */
+static bool has_rank(const rs_shape *shape, uint32_t rank) {
+    return shape->rank == rank || (rank == 0 && shape->rank == 1 && shape->dims[0] == 1);
+}
+
+static bool is_as_wanted(const rs_call *call, uint32_t tensor) {
+    const rs_shape *shape = &call->arranged[tensor], *wanted = &call->wanted[tensor];
+    return has_rank(shape, wanted->rank) &&
+           memcmp(shape->dims, wanted->dims, wanted->rank * sizeof *shape->dims) == 0;
+}
+
+static bool is_empty(const rs_shape *shape) {
+    for (uint32_t axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] < 1) return true;
+    return false;
+}
+
+static verdict judge(rs_call *call, const rs_variant *variant, const char **broken_check) {
+    for (uint32_t i = 0; i < call->n_inputs; i++) {
+        const rs_tensor *spec = declared(call, i);
+        if (has_rank(&call->arranged[i], variant->input_ranks[i])) continue;
+        return spec->any_rank && call->arranged[i].rank >= spec->rank ? NO_VARIANT : INPUT_MISFIT;
+    }
+    if (!variant->measure(call->arranged, call->sizes, call->wanted)) return INPUT_MISFIT;
+    for (uint32_t i = 0; i < call->n_inputs; i++)
+        if (!is_as_wanted(call, i)) return INPUT_MISFIT;
+    for (uint32_t i = call->n_inputs; i < call->n_tensors; i++)
+        if (declared(call, i)->declared && is_empty(&call->wanted[i])) return TOO_SMALL;
+    /* The signature comes before the graph's checks: it alone says whether this is the node's layout. */
+    for (uint32_t i = call->n_inputs; i < call->n_tensors; i++)
+        if (declared(call, i)->declared && !is_as_wanted(call, i)) return OUTPUT_MISFIT;
+    if ((*broken_check = variant->check(call->sizes))) return UNSERVED;
+    for (uint32_t i = call->n_inputs; i < call->n_tensors; i++)
+        if (!is_as_wanted(call, i)) return OUTPUT_MISFIT;
+    return FITS;
+}
+
+static void try_layout(rs_call *call, uint32_t layout, const rs_settings *settings, search *found) {
+    arrange(call, layout);
+    for (uint32_t i = 0; i < rs_op.n_variants && found->nearest != FITS; i++) {
+        const rs_variant *variant = &rs_op.variants[i];
+        if (variant->layout != layout || variant->n_inputs != call->n_inputs) continue;
+        if (!rs_variant_serves(variant, settings)) continue;
+        const char *broken_check = NULL;
+        const verdict result = judge(call, variant, &broken_check);
+        if (result <= found->nearest) continue;
+        found->nearest = result;
+        found->detail.text[0] = '\0';
+        if (result == FITS) call->variant = variant;
+        if (result == UNSERVED) rs_say(&found->detail, "%s", broken_check);
+        if (result == OUTPUT_MISFIT)
+            rs_say_shapes(&found->detail, call->wanted + call->n_inputs, rs_op.n_outputs);
+    }
+}
+
+static void say_signatures(rs_message *why, const rs_call *call, uint32_t first, uint32_t end) {
+    for (uint32_t i = first; i < end; i++) {
+        bool may_be_planar = false;
+        for (uint32_t layout = 0; layout < rs_op.n_layouts; layout++) may_be_planar |= is_planar(call, layout, i);
+        rs_say(why, "%s%s: %s%s", i > first ? ", " : "", declared(call, i)->name, declared(call, i)->signature,
+               may_be_planar ? " (or planar)" : "");
+    }
+}
+
+static bool explain(const rs_call *call, const search *found, rs_message *why) {
+    rs_say(why, "the node's input is ");
+    rs_say_shapes(why, call->given, call->n_inputs);
+    switch (found->nearest) {
+        case INPUT_MISFIT:
+            rs_say(why, ", but must be ");
+            say_signatures(why, call, 0, call->n_inputs);
+            return rs_say(why, ". Mend the model.");
+        case TOO_SMALL:
+            rs_say(why, ", which is too small for the output ");
+            say_signatures(why, call, call->n_inputs, call->n_tensors);
+            return rs_say(why, ". Use a larger input.");
+        case OUTPUT_MISFIT:
+            rs_say(why, ", which gives %s, but its output is ", found->detail.text);
+            rs_say_shapes(why, call->given + call->n_inputs, rs_op.n_outputs);
+            return rs_say(why, ". Mend the model.");
+        case UNSERVED:
+            rs_say(why, ", but this plugin needs %s", found->detail.text);
+            break;
+        default:
+            rs_say(why, ", but this plugin was built for other ranks, or another number of inputs");
+    }
+    return rs_say(why, ". Rebuild it for the model: %s --model MODEL.onnx", rs_op.build_command);
+}
+
+bool rs_fit(rs_call *call, const rs_settings *settings, rs_message *why) {
+    search found = {.nearest = NO_VARIANT};
+    /* A layout that fits the signature is the node's, even if no variant serves its sizes. */
+    for (uint32_t i = 0; i < rs_op.n_layouts && found.nearest < UNSERVED; i++)
+        try_layout(call, settings->prefer_planar ? rs_op.n_layouts - 1 - i : i, settings, &found);
+    if (found.nearest != FITS) return explain(call, &found, why);
+    const char *problem = call->variant->prepare(call->sizes, settings->attrs, call->params);
+    return !problem || rs_say(why, "%s", problem);
+}
