@@ -1,0 +1,173 @@
+"""What ``run`` puts arrays through: one op on a backend, or a whole model in Rockchip's runtime."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.spec import Attrs, Dim, Op, Shape, TensorSpec, wire
+from rknn_sobel.verify import compare, inputs, runners
+
+if TYPE_CHECKING:
+    from rknn_sobel.rknn.board import ModelTensor
+
+_SCENE_SIZE = (480, 640)
+_EXACT_IN_FLOAT32 = 2**24
+
+
+class Engine(contextlib.ExitStack):
+    """``warnings`` grows as it runs, and holds each warning once."""
+
+    inputs: Sequence[TensorSpec]
+    outputs: Sequence[TensorSpec]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: dict[str, str] = {}
+        self.description = ""
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        raise NotImplementedError
+
+    def example_shapes(self) -> list[Shape]:
+        """The shapes for a run with no input files."""
+        raise NotImplementedError
+
+
+class OpEngine(Engine):
+    def __init__(self, runner: runners.Runner) -> None:
+        super().__init__()
+        self.op, self.attrs, self._runner = runner.op, runner.attrs, self.enter_context(runner)
+        self.inputs, self.outputs = self.op.inputs, self.op.outputs
+
+    def example_shapes(self) -> list[Shape]:
+        return self.op.example or inputs.shapes_near(self.op, self.attrs, *_SCENE_SIZE)
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        fit = wire.fit(self.op, [array.shape for array in arrays], None, self.attrs)
+        arranged = _in_spec_layout(self.op.inputs, arrays, fit.input_shapes, fit.planar)
+        results = self._runner(arranged)
+        self.description = f"{self.op.name} ran as its {self._runner.title}, in {self._runner.place}."
+        if not self._runner.is_plugin:
+            return results
+        self._warn_of_float32(arranged, results)
+        return [wire.from_float32(result, t.dtype) for t, result in zip(self.outputs, results, strict=True)]
+
+    def _warn_of_float32(self, arrays: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
+        for tensor, array in zip(self.inputs, arrays, strict=False):
+            self._warn_if_rounded("input", tensor, array)
+        at_risk = [
+            tensor.dtype == np.float64 or bool((np.abs(result) >= _EXACT_IN_FLOAT32).any())
+            for tensor, result in zip(self.outputs, results, strict=True)
+            if not np.can_cast(tensor.dtype, np.float32) and tensor.name not in self.warnings
+        ]
+        if any(at_risk):  # the plugin's results are rounded already; only the spec knows what they were
+            exact = self.op.evaluate(compare.as_plugin_sees(self.op, arrays), self.attrs)
+            for tensor, array in zip(self.outputs, exact, strict=True):
+                self._warn_if_rounded("output", tensor, array)
+
+    def _warn_if_rounded(self, side: str, tensor: TensorSpec, array: np.ndarray) -> None:
+        if np.can_cast(tensor.dtype, np.float32):
+            return
+        carried = wire.from_float32(wire.to_float32(array), tensor.dtype)
+        if count := np.count_nonzero((carried != array) & (array == array)):
+            self.warnings.setdefault(
+                tensor.name,
+                f"the runtime's tensors are float32, which rounds {count:,} of the {array.size:,} "
+                f"{tensor.dtype} "
+                f"values of {side} {tensor.name}. For exact values, call op.compile() from Python.",
+            )
+
+
+class ModelEngine(Engine):
+    """``ops`` are the specs of the model's custom nodes, each with its attributes."""
+
+    def __init__(self, model: Path, runtime: Path, ops: Sequence[tuple[Op, Attrs]], backend: str) -> None:
+        from rknn_sobel.rknn import board
+        from rknn_sobel.rknn.plugin import build_plugin
+
+        super().__init__()
+        arch = board.runtime_arch(runtime)
+        plugins = [build_plugin(op, backend, arch, attrs) for op, attrs in ops]
+        self._board = self.enter_context(board.Board(model, runtime, plugins))
+        self.inputs = [_float_tensor(tensor) for tensor in self._board.inputs]
+        self.outputs = [_float_tensor(tensor) for tensor in self._board.outputs]
+        names = " and ".join(op.name for op, _ in ops)
+        served = f" with the {backend} plugin{'s' * (len(ops) > 1)} of {names}" if ops else ""
+        self.description = f"{model.name} ran{served}, in {self._board.description}."
+
+        # Where the model's two ends are the op's, files have the spec's dtypes and shapes.
+        self._fit: wire.Fit | None = None
+        for op, attrs in ops if len(ops) == 1 else ():
+            with contextlib.suppress(InputError):
+                self._fit = wire.fit(op, self.example_shapes(), [t.shape for t in self._board.outputs], attrs)
+                pairs = zip(self.inputs, op.inputs, strict=False)
+                self.inputs = [dataclasses.replace(own, dtype=tensor.dtype) for own, tensor in pairs]
+                self.outputs = op.outputs
+
+    def example_shapes(self) -> list[Shape]:
+        return [tensor.shape for tensor in self._board.inputs]
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        results = self._board.run(*arrays)
+        self.warnings.update((warning, warning) for warning in self._board.warnings)
+        if self._fit is None:
+            return results
+        results = _in_spec_layout(self.outputs, results, self._fit.output_shapes, self._fit.planar)
+        narrowed = [
+            wire.from_float32(result, t.dtype) for t, result in zip(self.outputs, results, strict=True)
+        ]
+        # A layer after the op may give values that its dtype cannot hold.
+        pairs = zip(narrowed, results, strict=True)
+        return [narrow if np.array_equal(narrow, wide, equal_nan=True) else wide for narrow, wide in pairs]
+
+
+class OneNodeEngine(Engine):
+    """An op in Rockchip's runtime with no model given: each new shape is converted to a model of one node."""
+
+    def __init__(self, op: Op, attrs: Attrs, runtime: Path, backend: str) -> None:
+        super().__init__()
+        self.op, self.attrs, self._runtime, self._backend = op, attrs, runtime, backend
+        self.inputs, self.outputs = op.inputs, op.outputs
+        self._shapes: list[Shape] | None = None
+
+    def example_shapes(self) -> list[Shape]:
+        return self.op.example or inputs.shapes_near(self.op, self.attrs, *_SCENE_SIZE)
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        from rknn_sobel.rknn import board
+
+        fit = wire.fit(self.op, [array.shape for array in arrays], None, self.attrs)
+        if fit.input_shapes != self._shapes:
+            self._shapes = None
+            self.close()
+            model = board.one_node_rknn(self.op, fit.input_shapes, self.attrs)
+            ops = [(self.op, self.attrs)]
+            self._model = self.enter_context(ModelEngine(model, self._runtime, ops, self._backend))
+            self._shapes = fit.input_shapes
+        results = self._model(_in_spec_layout(self.inputs, arrays, fit.input_shapes, fit.planar))
+        self.description, self.warnings = self._model.description, self._model.warnings
+        return results
+
+
+def _in_spec_layout(
+    tensors: Sequence[TensorSpec],
+    arrays: Sequence[np.ndarray],
+    shapes: Sequence[Shape],
+    planar: frozenset[str],
+) -> list[np.ndarray]:
+    return [
+        array.transpose(wire.FROM_PLANAR) if tensor.name in planar else array.reshape(shape)
+        for tensor, array, shape in zip(tensors, arrays, shapes, strict=False)
+    ]
+
+
+def _float_tensor(tensor: ModelTensor) -> TensorSpec:
+    dims = tuple(map(Dim.of, tensor.shape))
+    return TensorSpec(tensor.name, np.dtype(np.float32), dims, f"[{','.join(map(str, dims))}]")
