@@ -12,7 +12,7 @@ import numpy as np
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.spec import Attrs, Dim, Op, Shape
-from rknn_sobel.spec.signature import evaluate_shape
+from rknn_sobel.spec.signature import bind_sizes, evaluate_shape
 from rknn_sobel.verify.scene import scene
 
 KINDS = ("noise", "low contrast", "extremes", "scene", "small values")
@@ -78,6 +78,17 @@ def shapes_near(op: Op, attrs: Attrs | None, height: int, width: int) -> list[Sh
         if shapes is not None and search.works(shapes):
             return shapes
     return search.example
+
+
+def smaller_shapes(op: Op, attrs: Attrs | None, shapes: Sequence[Shape]) -> Iterator[list[Shape]]:
+    """Shapes that the signature allows, with one size reduced: by much at first, then by little."""
+    search = _Search(op, attrs)
+    sizes, _ = bind_sizes(search.dims, shapes, {name: search.sizes[name] for name in op.shape_attrs})
+    for name in sorted(search.roles, key=lambda name: -sizes[name]):
+        size = sizes[name]
+        for smaller in sorted({1, 2, 3, size // 2, size - size // 4, size - 8, size - 2, size - 1}):
+            if 0 < smaller < size and (found := search.shapes(sizes | {name: smaller})):
+                yield found
 
 
 class _Search:

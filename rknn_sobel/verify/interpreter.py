@@ -1,0 +1,154 @@
+"""Evaluates a graph with NumPy, and follows the values that a backend is free to compute differently.
+
+There are two such freedoms: a float cast to an integer that cannot hold it may give anything, and an OpenCL
+device may flush denormals to zero. Each sets a flag, which every value computed from it inherits.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rknn_sobel.graph import Buffer, Expr, Graph, Origin, Stage, walk
+from rknn_sobel.spec import Attrs, Dim, wire
+
+UNFIT_CAST, DENORMAL = 1, 2
+
+Flagged = tuple[np.ndarray, np.ndarray]  # values, and a uint8 of flags that broadcasts to them
+_CLEAN = np.zeros((), np.uint8)
+
+
+def _reflect(index: Any, size: int) -> Any:
+    period = max(2 * size - 2, 1)
+    return np.minimum(index % period, period - index % period)
+
+
+_NUMPY_NAMES = {
+    "sub": "subtract", "mul": "multiply", "neg": "negative", "div": "divide", "floordiv": "floor_divide",
+    "min": "minimum", "max": "maximum", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
+    "not": "invert", "shl": "left_shift", "shr": "right_shift", "lt": "less", "le": "less_equal",
+    "eq": "equal", "ne": "not_equal", "atan": "arctan", "atan2": "arctan2", "pow": "power",
+}  # fmt: skip
+_INDEX_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "clamp": lambda index, size: np.clip(index, 0, size - 1),
+    "reflect": _reflect,
+}
+
+
+def _apply(name: str, *operands: Any) -> Any:
+    return (_INDEX_FUNCTIONS.get(name) or getattr(np, _NUMPY_NAMES.get(name, name)))(*operands)
+
+
+@dataclass(frozen=True)
+class UnfitCast:
+    origin: Origin
+    dtype: np.dtype
+    example: float
+
+
+@dataclass
+class Evaluation:
+    """``flags`` has an array for each output. ``casts`` are those that met a value that does not fit."""
+
+    outputs: list[np.ndarray] = field(default_factory=list)
+    flags: list[np.ndarray] = field(default_factory=list)
+    casts: list[UnfitCast] = field(default_factory=list)
+
+
+def may_cast_unfit(graph: Graph) -> bool:
+    """Whether the graph has a cast from float to integer whose operand is not proved to fit."""
+    for expr in filter(_is_float_to_integer, graph.exprs):
+        known, limits = expr.args[0].range, np.iinfo(expr.dtype)
+        if known.nan or known.low <= limits.min - 1 or known.high >= limits.max + 1:
+            return True
+    return False
+
+
+def _is_float_to_integer(expr: Expr) -> bool:
+    return expr.op == "cast" and expr.args[0].dtype.kind == "f" and expr.dtype.kind in "iu"
+
+
+def evaluate(graph: Graph, arrays: Sequence[np.ndarray], attrs: Attrs) -> Evaluation:
+    interpreter = _Interpreter(graph, arrays, attrs)
+    with np.errstate(all="ignore"):
+        for stage in (*graph.stages, *graph.outputs):
+            interpreter.buffers[stage] = interpreter.stage(stage)
+    results = [interpreter.buffers[stage] for stage in graph.outputs]
+    return Evaluation([values for values, _ in results], [flags for _, flags in results], interpreter.casts)
+
+
+class _Interpreter:
+    def __init__(self, graph: Graph, arrays: Sequence[np.ndarray], attrs: Attrs) -> None:
+        binding = graph.bind([array.shape for array in arrays], attrs)
+        self.sizes, self.params = binding.sizes, dict(zip(graph.params, binding.params, strict=True))
+        given = [*zip(graph.inputs, arrays, strict=True), *((table, table.values) for table in graph.tables)]
+        self.buffers: dict[Buffer, Flagged] = {
+            buffer: (array, np.broadcast_to(_CLEAN, array.shape)) for buffer, array in given
+        }
+        self.casts: list[UnfitCast] = []
+        self.names: dict[str, Any] = {}
+
+    def stage(self, stage: Stage) -> Flagged:
+        extents = dict(zip(stage.axes, stage.shape, strict=True)) | stage.reduced
+        shape = tuple(extent.evaluate(self.sizes) for extent in extents.values())
+        self.names = self.sizes | dict(zip(extents, np.indices(shape, sparse=True), strict=True))
+        known: dict[Expr, Flagged] = {}
+        for expr in walk([stage.body]):
+            values, flags = self._expr(expr, known)
+            known[expr] = _with_denormals_flagged(np.asarray(values), flags)
+        values, flags = (np.broadcast_to(part, shape) for part in known[stage.body])
+        if stage.kind == "cumsum":
+            values = np.cumsum(values, stage.scan_axis, stage.dtype)
+            flags = np.bitwise_or.accumulate(flags, stage.scan_axis)
+        elif stage.kind != "map":
+            axes = tuple(range(len(stage.axes), len(shape)))
+            values = np.asarray(getattr(np, stage.kind)(values, axes)).astype(stage.dtype)
+            flags = np.bitwise_or.reduce(flags, axes)
+        return values, flags
+
+    def _index(self, dim: Dim) -> Any:
+        return dim.fold(int, self.names.__getitem__, _apply)
+
+    def _expr(self, expr: Expr, known: dict[Expr, Flagged]) -> tuple[Any, np.ndarray]:
+        operands = [known[arg][0] for arg in expr.args]
+        flags = functools.reduce(np.bitwise_or, (known[arg][1] for arg in expr.args), _CLEAN)
+        match expr.op:
+            case "const":
+                return expr.value, flags
+            case "param":
+                return self.params[expr], flags
+            case "index":
+                return np.asarray(self._index(expr.value), np.int32), flags
+            case "holds":
+                return self._index(expr.value) >= 0, flags
+            case "load":
+                where = tuple(self._index(i) if isinstance(i, Dim) else known[i][0] for i in expr.index)
+                values, stored = self.buffers[expr.value]
+                return values[where], flags | stored[where]
+            case "where":  # the arm that is not chosen does no harm
+                condition, chosen, other = (known[arg][1] for arg in expr.args)
+                return np.where(*operands), condition | np.where(operands[0], chosen, other)
+            case "saturate":
+                return wire.from_float32(operands[0], expr.dtype), flags
+            case "cast":
+                unfit = self._unfit(expr, operands[0]) if _is_float_to_integer(expr) else _CLEAN
+                return operands[0].astype(expr.dtype), flags | unfit
+        return _apply(expr.op, *operands), flags
+
+    def _unfit(self, expr: Expr, operand: np.ndarray) -> np.ndarray:
+        whole, limits = np.trunc(operand.astype(np.float64)), np.iinfo(expr.dtype)
+        unfit = ~((whole >= limits.min) & (whole < float(limits.max + 1)))
+        if unfit.any():
+            self.casts.append(UnfitCast(expr.origin, expr.dtype, float(operand[unfit][0])))
+        return unfit * np.uint8(UNFIT_CAST)
+
+
+def _with_denormals_flagged(values: np.ndarray, flags: np.ndarray) -> Flagged:
+    if values.dtype != np.float32:
+        return values, flags
+    denormal = (values != 0) & (np.abs(values) < np.finfo(np.float32).tiny)
+    return values, flags | denormal * np.uint8(DENORMAL)

@@ -1,0 +1,143 @@
+"""Running an op the way it ships: as a plugin registered in a runtime, or as an Ascend C project."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rknn_sobel.errors import InputError, RunError
+from rknn_sobel.spec import Attrs, Op, Shape
+from rknn_sobel.verify.capture import captured_stderr
+
+if TYPE_CHECKING:
+    from rknn_sobel.rknn.session import Session
+
+
+class Runner(contextlib.ExitStack):
+    """Takes arrays in the spec's dtypes and layout. Use it as a context manager.
+
+    Where ``is_plugin``, the results are float32, as the runtime hands them out.
+    """
+
+    is_plugin = False
+
+    def __init__(self, op: Op, attrs: Attrs) -> None:
+        super().__init__()
+        self.op, self.attrs = op, attrs
+        self.title = ""  # what runs
+        self.place = ""  # what it runs on
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        raise NotImplementedError
+
+
+class PluginRunner(Runner):
+    """A plugin in the stand-in runtime. A model has fixed shapes, so new shapes get a new session."""
+
+    is_plugin = True
+
+    def __init__(self, op: Op, attrs: Attrs, backend: str, device: str | None = None) -> None:
+        super().__init__(op, attrs)
+        self.backend, self.device = backend, device
+        self.title, self.place = f"{backend} plugin", "the stand-in runtime"
+        self._session: Session | None = None
+        self._shapes: list[Shape] = []
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        shapes = [array.shape for array in arrays]
+        plugin = self.build(shapes) if self._session is None or shapes != self._shapes else None
+        try:
+            with captured_stderr() as said:
+                if plugin is not None:
+                    self._open(plugin, shapes)
+                assert self._session is not None
+                results = self._session.run(*arrays)
+        except RunError as error:
+            self.op.evaluate(arrays, self.attrs)  # if the spec is at fault, this names its line
+            last_words = said.getvalue().strip().splitlines()[-1:]
+            raise RunError(f"the {self.title} failed: {last_words[0] if last_words else error}") from error
+        if self.backend == "numpy":
+            sys.stderr.write(said.getvalue())  # the spec's own prints
+        return [result.reshape(shape) for result, shape in zip(results, self._output_shapes, strict=True)]
+
+    def build(self, shapes: list[Shape]) -> Path:
+        from rknn_sobel.rknn.plugin import build_plugin
+
+        return build_plugin(self.op, self.backend, attrs=self.attrs, shapes=shapes, portable=False)
+
+    def _open(self, plugin: Path, shapes: list[Shape]) -> None:
+        from rknn_sobel.rknn.register import register
+        from rknn_sobel.rknn.session import Session
+        from rknn_sobel.rknn.standin import one_node_model
+
+        self._session = None
+        self.close()
+        self._output_shapes = self.op.output_shapes(shapes, self.attrs)
+        model = one_node_model(self.op, shapes, self.attrs, self._output_shapes)
+        session = self.enter_context(Session(model, device=self.device))
+        register(session, plugin)
+        self._session, self._shapes = session, shapes
+        self.place = session.description
+        if self.backend == "opencl":
+            self.place += f", on the OpenCL device {session.device_name}"
+
+
+class AscendRunner(Runner):
+    """The generated project, or the one in ``folder``, in the emulator."""
+
+    def __init__(self, op: Op, attrs: Attrs, soc: str | None = None, folder: Path | None = None) -> None:
+        from rknn_sobel.ascend import chips
+
+        super().__init__(op, attrs)
+        self.soc, self.folder = soc and chips.chip_named(soc).soc, folder
+        self.title = "Ascend C project" if folder is None else f"Ascend C project {folder}"
+        self.place = f"our Ascend C emulator ({self.soc or chips.DEFAULT_SOC})"
+        self._run: Any = None
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        if self.folder is not None:
+            return self._run_folder(self.folder, arrays)
+        from rknn_sobel.api import compile_op
+
+        self._run = self._run or compile_op(self.op, "ascend", self.attrs, soc=self.soc)
+        return list(self.op.split_results(self._run(*arrays)))
+
+    def _run_folder(self, folder: Path, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        from rknn_sobel.ascend.emulator import EmulatedProject
+
+        project = self._run = self._run or EmulatedProject(folder, self.soc or _own_soc(folder))
+        self.place = project.description
+        if project.op_type != self.op.name:
+            raise InputError(
+                f"{folder}: is a project for {project.op_type}, not for {self.op.name}. "
+                "Name its spec with --op."
+            )
+        known = {name: value for name, value in self.attrs.items() if name in project.attrs}
+        return list(project.run(arrays, known).outputs)
+
+
+def _own_soc(folder: Path) -> str:
+    """The first chip that the project's OpDef is made for."""
+    from rknn_sobel.ascend import chips
+    from rknn_sobel.ascend.emulator.build import ProjectBuild
+
+    made_for = ProjectBuild(folder.absolute(), patience=10).description.configs
+    return next((soc for soc in made_for if soc in chips.CHIPS), chips.DEFAULT_SOC)
+
+
+def runner_for(
+    op: Op,
+    attrs: Attrs,
+    backend: str,
+    device: str | None = None,
+    soc: str | None = None,
+    project: Path | None = None,
+) -> Runner:
+    if backend == "ascend":
+        return AscendRunner(op, attrs, soc, project)
+    return PluginRunner(op, attrs, backend, device)

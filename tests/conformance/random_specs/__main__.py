@@ -1,0 +1,143 @@
+"""The long run. Spec number n is written from seed n, so a run can resume, and a spec run alone."""
+
+import argparse
+import collections
+import dataclasses
+import hashlib
+import json
+import multiprocessing
+import re
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
+
+from tqdm import tqdm
+
+from tests.conformance.random_specs import trial
+
+_PACKS_A_WORKER = 40  # loaded code is never unloaded
+
+
+class Worker:
+    """A child process, so that a backend that crashes costs only the spec that made it."""
+
+    def __init__(self):
+        self._pool, self._packs = None, 0
+
+    def run(self, seeds, backend):
+        if self._pool is None or self._packs >= _PACKS_A_WORKER:
+            self.close()
+            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._packs += 1
+        try:
+            return self._pool.submit(trial.run_seeds, seeds, backend).result()
+        except BrokenProcessPool:
+            self.close()
+        alone = (
+            [self.run([seed], backend)[0] for seed in seeds] if len(seeds) > 1 else [trial.Outcome("right")]
+        )
+        if all(outcome.verdict != "wrong" for outcome in alone):
+            alone[0] = trial.Outcome("wrong", f"the process crashed or hung on {seeds}", len(seeds))
+        return alone
+
+    def close(self):
+        if self._pool is not None:
+            self._pool.shutdown()
+        self._pool, self._packs = None, 0
+
+
+def read_log(path, digests):
+    """The last outcome of each spec on each backend. Lines from another writer's specs do not count."""
+    outcomes = {}
+    for line in path.read_text().splitlines() if path.exists() else ():
+        if line.endswith("}") and digests.get((entry := json.loads(line))["seed"]) == entry["spec"]:
+            outcomes[entry["seed"], entry["backend"]] = trial.Outcome(
+                entry["verdict"], entry["reason"], entry["pack"]
+            )
+    return outcomes
+
+
+def packs(seeds, specs, size):
+    """An op has one tolerance, so only specs that agree in it can share a build."""
+    waiting = collections.defaultdict(list)
+    for seed in seeds:
+        waiting[specs[seed].tolerance].append(seed)
+        if len(waiting[specs[seed].tolerance]) == size:
+            yield waiting.pop(specs[seed].tolerance)
+    yield from waiting.values()
+
+
+def summary(outcomes, seeds, backends):
+    everywhere = sum(all((seed, backend) in outcomes for backend in backends) for seed in seeds)
+    lines = [f"{everywhere} of {len(seeds)} specs have run on {', '.join(backends)}."]
+    for backend in backends:
+        own = {seed: outcomes[seed, backend] for seed in seeds if (seed, backend) in outcomes}
+        counts = collections.Counter(outcome.verdict for outcome in own.values())
+        shared = sum(outcome.verdict == "right" and outcome.pack > 1 for outcome in own.values())
+        lines.append(
+            f"{backend}: {len(own)} run, {counts['right']} right ({shared} of them in a shared build), "
+            f"{counts['refused']} refused, {counts['wrong']} wrong"
+        )
+        refusals = collections.Counter(_gist(o.reason) for o in own.values() if o.verdict == "refused")
+        lines += [f"  refused {count}: {reason}" for reason, count in refusals.most_common()]
+        lines += [f"  wrong, spec {seed}: {o.reason}" for seed, o in own.items() if o.verdict == "wrong"]
+    return "\n".join(lines)
+
+
+def _gist(refusal):
+    return re.sub(r"^\S+:\d+: | cannot be compiled for.*", "", refusal)
+
+
+def parse_arguments(argv):
+    parser = argparse.ArgumentParser(prog=f"python -m {__package__}", description=__doc__)
+    parser.add_argument("--count", type=int, default=2000, help="how many specs (default: %(default)s)")
+    parser.add_argument("--first", type=int, default=0, help="the first spec's number")
+    parser.add_argument("--backend", nargs="+", choices=trial.BACKENDS, default=trial.BACKENDS)
+    parser.add_argument("--pack", type=int, default=8, help="specs in one build (default: %(default)s)")
+    parser.add_argument("--log", type=Path, default=Path("random-specs.jsonl"), help="kept, to resume from")
+    parser.add_argument("--summary", action="store_true", help="only print the log's counts")
+    parser.add_argument("--show", type=int, metavar="N", help="print spec N, and run it alone")
+    return parser.parse_args(argv)
+
+
+def main(argv=None):
+    args = parse_arguments(argv)
+    if args.show is not None:
+        print(spec := trial.spec_for(args.show))
+        outcomes = {(args.show, backend): trial.run([spec], backend)[0] for backend in args.backend}
+        seeds = [args.show]
+    else:
+        seeds = range(args.first, args.first + args.count)
+        specs = {seed: trial.spec_for(seed) for seed in seeds}
+        digests = {seed: hashlib.sha256(repr(spec).encode()).hexdigest()[:12] for seed, spec in specs.items()}
+        outcomes = read_log(args.log, digests)
+        for backend in () if args.summary else args.backend:
+            # What was wrong runs again, since it may have been mended.
+            done = {seed for (seed, name), o in outcomes.items() if name == backend and o.verdict != "wrong"}
+            todo = [seed for seed in seeds if seed not in done]
+            for seed, outcome in _run_all(packs(todo, specs, args.pack), backend, len(todo)):
+                outcomes[seed, backend] = outcome
+                entry = {
+                    "seed": seed,
+                    "spec": digests[seed],
+                    "backend": backend,
+                    **dataclasses.asdict(outcome),
+                }
+                with args.log.open("a") as log:
+                    log.write(json.dumps(entry) + "\n")
+    print(summary(outcomes, seeds, args.backend))
+    return int(any(o.verdict == "wrong" for (_, backend), o in outcomes.items() if backend in args.backend))
+
+
+def _run_all(all_packs, backend, total):
+    worker = Worker()
+    with tqdm(total=total, desc=backend, unit="spec", disable=None) as bar:
+        for seeds in all_packs:
+            yield from zip(seeds, worker.run(seeds, backend), strict=True)
+            bar.update(len(seeds))
+    worker.close()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

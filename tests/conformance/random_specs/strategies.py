@@ -1,0 +1,9 @@
+"""The writer as Hypothesis strategies. Hypothesis makes each of its choices, and so can shrink a spec."""
+
+from hypothesis import strategies as st
+
+from tests.conformance.random_specs.writer import write_spec
+
+
+def specs():
+    return st.randoms(use_true_random=False).map(write_spec)

@@ -1,0 +1,94 @@
+"""Runs random specs on a backend. Several share one build, since building costs far more than running."""
+
+import random
+import signal
+import traceback
+from dataclasses import dataclass
+
+from rknn_sobel import api
+from rknn_sobel.compiled import CompiledOp
+from rknn_sobel.errors import UnsupportedError
+from rknn_sobel.verify import interpreter
+from rknn_sobel.verify.judge import Judge
+from tests.conformance.random_specs.spec import pack
+from tests.conformance.random_specs.writer import write_spec
+
+# "graph" is the traced graph, evaluated with NumPy. It tells the tracer's faults from a backend's.
+BACKENDS = ("graph", "cpu", "opencl", "ascend")
+_CPU_SECONDS_A_PACK = 300  # CPU time, so that a busy machine does not look like a hang
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: str  # "right", "refused" or "wrong"; a crash or a failed build is wrong
+    reason: str = ""
+    pack: int = 1  # how many specs shared the build
+
+
+def spec_for(seed):
+    return write_spec(random.Random(seed))
+
+
+def run_seeds(seeds, backend):
+    """For a process of its own, which a hang ends."""
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_A_PACK)
+    return run([spec_for(seed) for seed in seeds], backend)
+
+
+def run(specs, backend):
+    """An outcome for each spec. One that is not right in a pack runs again alone, and is judged by that."""
+    outcomes = _run_together(specs, backend)
+    if len(specs) == 1:
+        return outcomes
+    if all(outcome.verdict != "right" for outcome in outcomes):
+        middle = len(specs) // 2
+        again = run(specs[:middle], backend) + run(specs[middle:], backend)
+    else:
+        again = [
+            o if o.verdict == "right" else run([spec], backend)[0]
+            for spec, o in zip(specs, outcomes, strict=True)
+        ]
+    first_wrong = next((at for at, outcome in enumerate(outcomes) if outcome.verdict == "wrong"), None)
+    if first_wrong is not None and all(outcome.verdict != "wrong" for outcome in again):
+        # The pack is a valid spec too, so this is a fault although no part shows it.
+        again[first_wrong] = Outcome("wrong", f"only in its pack: {outcomes[first_wrong].reason}", len(specs))
+    return again
+
+
+def _run_together(specs, backend):
+    op, attrs = pack(specs)
+    judges = [Judge(spec.op, spec.attrs) for spec in specs]
+    reasons = [""] * len(specs)
+    try:
+        compiled = _compile(op, attrs, backend)
+        for row in zip(*(spec.cases for spec in specs), strict=True):
+            cases = [
+                judge.case(spec.arrays(c), c.kind) for judge, spec, c in zip(judges, specs, row, strict=True)
+            ]
+            results = iter(op.split_results(compiled(*(array for case in cases for array in case.arrays))))
+            for at, case in enumerate(cases):
+                verdict = case.verdict([next(results) for _ in case.expected], may_flush=backend == "opencl")
+                if verdict.differences and not reasons[at]:
+                    reasons[at] = f"{case}: {verdict.differences[0]}"
+    except UnsupportedError as error:
+        return [Outcome("refused", str(error), len(specs))] * len(specs)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        reasons = [f"{type(error).__name__} in {place.name}: {error}"] * len(specs)
+    return [Outcome("wrong" if reason else "right", reason, len(specs)) for reason in reasons]
+
+
+def _compile(op, attrs, backend):
+    if backend != "graph":
+        return api.compile_op(op, backend, attrs)
+    return CompiledOp(op, op.coerce_attrs(attrs), backend, _interpreted)
+
+
+def _interpreted(graph):
+    def kernel(inputs, outputs, binding):
+        for target, result in zip(
+            outputs, interpreter.evaluate(graph, inputs, binding.attrs).outputs, strict=True
+        ):
+            target[...] = result
+
+    return kernel

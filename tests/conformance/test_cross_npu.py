@@ -1,0 +1,21 @@
+"""The cross-NPU suite: what ``rknn-sobel check`` does, with every backend required."""
+
+import pytest
+
+import rknn_sobel as rs
+from rknn_sobel import api
+from rknn_sobel.spec import loading
+from tests.conformance import specs
+
+OPS = [rs.load_op("SobelCustom"), rs.load_op("Sobel8"), *loading.ops_in(specs)]
+
+
+@pytest.mark.parametrize("backend", api.BACKENDS)
+@pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
+def test_the_backend_gives_what_the_spec_gives(op, backend, tmp_path):
+    report = rs.check(op, [backend], folder=tmp_path)
+    assert report.cases >= 50 and report.notes == []
+    assert [(row.backend, row.cases) for row in report.results] == [
+        ("spec", report.cases),
+        (backend, report.cases),
+    ]

@@ -1,0 +1,122 @@
+"""A seeded sample of the random specs, and proof that the harness around them can fail."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, Phase, given, seed, settings
+
+from rknn_sobel.verify import interpreter
+from tests.conformance.random_specs import __main__ as long_run
+from tests.conformance.random_specs import strategies, trial
+
+SEEDED = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+
+VOCABULARY = [
+    *(
+        f" {operator} "
+        for operator in [
+            "+",
+            "-",
+            "*",
+            "/",
+            "//",
+            "%",
+            ">>",
+            "<<",
+            "&",
+            "|",
+            "^",
+            "<",
+            "<=",
+            ">",
+            ">=",
+            "==",
+            "!=",
+        ]
+    ),
+    *(
+        f"np.{name}("
+        for name in [
+            "abs",
+            "minimum",
+            "maximum",
+            "clip",
+            "where",
+            "floor",
+            "ceil",
+            "rint",
+            "sqrt",
+            "exp",
+            "log",
+            "tanh",
+        ]
+    ),
+    *(
+        f"np.{name}("
+        for name in ["pad", "transpose", "moveaxis", "stack", "concatenate", "sum", "min", "max", "array"]
+    ),
+    *(f"astype(np.{name}" for name in ["uint8", "int8", "int16", "int32", "float16", "float32", "bool"]),
+    *("~", "...", "None]", "::-1", "::2", ".shape[", "'edge'", "'reflect'", "constant_values", "for k"),
+    *("def make", "'x2'", "'y1'", "level=", "gain=", "mode='plain'", "taps=", "margin="),
+]
+
+
+@seed(1)
+@settings(SEEDED, max_examples=60)
+@given(strategies.specs())
+def test_the_traced_graph_equals_numpy(spec):
+    assert trial.run([spec], "graph") == [trial.Outcome("right")]
+
+
+@pytest.fixture(scope="module")
+def sample():
+    """Drawn first and built later, so that several can share a build."""
+    drawn = {}
+
+    @seed(2)
+    @settings(SEEDED, max_examples=64, phases=[Phase.generate])
+    @given(strategies.specs())
+    def draw(spec):
+        drawn[spec.source] = spec
+
+    draw()
+    return list(drawn.values())[::-4]  # neighbours are often variants of each other
+
+
+@pytest.mark.parametrize("backend", ["cpu", "opencl", "ascend"])
+def test_the_backend_equals_numpy(sample, backend):
+    right = 0
+    for numbers in long_run.packs(range(len(sample)), sample, 8):
+        specs = [sample[number] for number in numbers]
+        for spec, outcome in zip(specs, trial.run(specs, backend), strict=True):
+            assert outcome.verdict != "wrong", f"{outcome.reason}\n{spec}"
+            assert outcome.verdict == "right" or backend == "ascend", outcome.reason
+            right += outcome.verdict == "right"
+    assert right >= 10
+
+
+def test_the_writer_uses_all_of_tier_1():
+    text = "".join(trial.spec_for(number).source for number in range(600))
+    assert [word for word in VOCABULARY if word not in text] == []
+
+
+def test_a_fault_is_traced_to_its_spec_within_a_pack(monkeypatch):
+    specs = [spec for spec in map(trial.spec_for, range(40)) if not spec.tolerance]
+    guilty = next(
+        spec
+        for spec in specs
+        if spec.body[-1].startswith(f"{spec.outputs[0].name} = np.pad(") and "reflect" in spec.body[-1]
+    )
+    innocent = [spec for spec in specs if "reflect" not in spec.source][:3]
+    monkeypatch.setitem(interpreter._INDEX_FUNCTIONS, "reflect", lambda at, size: np.clip(at, 0, size - 1))
+    outcomes = trial.run([*innocent, guilty], "graph")
+    assert [(o.verdict, o.pack) for o in outcomes] == [("right", 4)] * 3 + [("wrong", 1)]
+
+
+def test_the_long_run_resumes_and_counts(tmp_path, capsys):
+    log = tmp_path / "log.jsonl"
+    for count in (3, 5):
+        assert long_run.main(["--count", str(count), "--backend", "graph", "--log", str(log)]) == 0
+    assert len(log.read_text().splitlines()) == 5
+    assert re.search(r"graph: 5 run, 5 right .*0 refused, 0 wrong", capsys.readouterr().out)
