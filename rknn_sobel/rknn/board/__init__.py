@@ -2,8 +2,10 @@
 
 from rknn_sobel.rknn.board.binaries import RuntimeInfo, inspect_runtime, runtime_arch
 from rknn_sobel.rknn.board.failures import BoardError
+from rknn_sobel.rknn.board.guest_python import run_python
 from rknn_sobel.rknn.board.machine import Machine, choose_machine, has_npu, host_program
 from rknn_sobel.rknn.board.model_file import ModelInfo, inspect_model
+from rknn_sobel.rknn.board.one_node import one_node_rknn
 from rknn_sobel.rknn.board.runner import Board, BoardResult, run_host, run_model
 from rknn_sobel.rknn.board.tensors import ModelTensor
 
@@ -20,7 +22,9 @@ __all__ = [
     "host_program",
     "inspect_model",
     "inspect_runtime",
+    "one_node_rknn",
     "run_host",
     "run_model",
+    "run_python",
     "runtime_arch",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +12,19 @@ from pathlib import Path
 from rknn_sobel.errors import InputError, ToolMissingError
 from rknn_sobel.rknn.board.binaries import RuntimeInfo, StrPath
 from rknn_sobel.support import toolchain
-from rknn_sobel.support.cache import cached
+from rknn_sobel.support.cache import cache_dir, cached
 from rknn_sobel.support.files import digest_of, resource
 
 SYSROOT_VARIABLE = "RKNN_SOBEL_SYSROOT"
-MAKE_A_SYSROOT = "Make one with scripts/make-arm64-root.sh"
+MAKE_A_SYSROOT = "Make one with: scripts/make-arm64-root.sh FOLDER"
+NEEDS_A_SYSROOT = (
+    f"Use the aarch64 runtime, and set {SYSROOT_VARIABLE} to a root made by scripts/make-arm64-root.sh"
+)
+
+_DEVICE_TREE = Path("/proc/device-tree/compatible")
+_PYTHON = "usr/bin/python3"
+_ICD_LOADER = "usr/lib/aarch64-linux-gnu/libOpenCL.so.1"
+_SHARED = ("-shared", "-fPIC", "-fvisibility=hidden")
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,8 @@ class Machine:
     mock_npu: bool = False
     qemu: Path | None = None
     root: Path | None = None
+    overlay: Path | None = None
+    """What the guest sees as its root, where that is more than ``root``."""
 
     def __str__(self) -> str:
         place = f"under {self.qemu.name}" if self.qemu else "on this machine"
@@ -48,18 +59,36 @@ class Machine:
     def launch(
         self, command: Sequence[StrPath], folder: Path, environment: Mapping[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        """The command line and environment that run ``command``. It must start in ``folder``."""
-        # Relative names: the loader splits its variables at spaces and colons, and qemu at commas.
-        guest = {}
+        """The command line and environment that run ``command``. ``folder`` is its scratch space."""
+        if re.search(r"[\s:;,]", str(folder)):  # the loader and qemu split their settings at these
+            raise InputError(f"{folder}: has a space or one of ':;,' in it. Set TMPDIR to a folder without.")
+        guest, shared = {}, dict(environment)
         if self.mock_npu:
-            (folder / "npu_mock.so").unlink(missing_ok=True)
-            (folder / "npu_mock.so").symlink_to(mock_library(self.arch))
-            guest["LD_PRELOAD"] = "./npu_mock.so"
+            guest["LD_PRELOAD"] = _link(folder / "npu_mock.so", mock_library(self.arch))
         words = [os.fspath(word) for word in command]
-        if not self.qemu:
-            return words, {**environment, **guest}
+        if not (self.qemu and self.root):
+            return words, shared | guest
+        if self.python:
+            shared["RKNN_SOBEL_PYTHON"] = str(self.python)
+        if self.has_opencl:
+            guest["LD_LIBRARY_PATH"] = _link(folder / "opencl", opencl_shim(self.root).parent)
+            # PoCL looks for its data beside itself with access(), which qemu does not redirect to the root.
+            shared["OCL_ICD_VENDORS"] = str((self.root / _ICD_LOADER).with_name("libpocl.so.2"))
+            shared["COMPILER_PATH"] = _link(folder / "tools", self.root / "tools")  # where clang finds ld
+            shared.setdefault("PATH", os.pathsep.join([str(self.qemu.parent), os.defpath]))
+            shared.setdefault("POCL_CACHE_DIR", str(cache_dir() / "pocl-arm64"))
         settings = [word for name, value in guest.items() for word in ("-E", f"{name}={value}")]
-        return [str(self.qemu), "-L", str(self.root), *settings, *words], dict(environment)
+        return [str(self.qemu), "-L", str(self.overlay or self.root), *settings, *words], shared
+
+    @property
+    def python(self) -> Path | None:
+        """The guest's Python, which the numpy plugin starts."""
+        return self.root / _PYTHON if self.root and (self.root / _PYTHON).exists() else None
+
+    @property
+    def has_opencl(self) -> bool:
+        """Whether the guest's root has PoCL, to stand in for the GPU."""
+        return self.root is not None and (self.root / _ICD_LOADER).exists() and (self.root / "tools").is_dir()
 
     def inherited_environment(self) -> dict[str, str]:
         """This process's variables, less those that would point a guest at this machine's own libraries."""
@@ -67,9 +96,23 @@ class Machine:
         return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
 
 
+def _link(link: Path, target: Path) -> str:
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
+    return str(link)
+
+
 def has_npu() -> bool:
     """Whether Rockchip's kernel driver has a device here."""
     return Path("/dev/rknpu").exists() or any(Path("/sys/bus/platform/drivers/RKNPU").glob("*.npu"))
+
+
+def board_chip() -> str | None:
+    """The chip of the board that this runs on, as the converter names it: an RK3588S is ``rk3588``."""
+    if not (has_npu() and _DEVICE_TREE.exists()):
+        return None
+    names = re.findall(rb"rockchip,(rk\d{4}|rv\d{4}b?)", _DEVICE_TREE.read_bytes())
+    return names[-1].decode() if names else None
 
 
 def choose_machine(runtime: RuntimeInfo, sysroot: StrPath | None = None) -> Machine:
@@ -119,7 +162,11 @@ def host_program(arch: str = "host") -> Path:
 
 
 def mock_library(arch: str) -> Path:
-    return _build("npu_mock.c", "npu_mock.so", arch, ["-shared", "-fPIC", "-fvisibility=hidden"])
+    return _build("npu_mock.c", "npu_mock.so", arch, _SHARED)
+
+
+def opencl_shim(root: Path) -> Path:
+    return _build("opencl_shim.c", "libOpenCL.so", "aarch64", [*_SHARED, str(root / _ICD_LOADER)])
 
 
 def _build(source_name: str, product: str, arch: str, extra_flags: Sequence[str]) -> Path:

@@ -85,13 +85,13 @@ class Board:
             names = ", ".join(tensor.name for tensor in self.inputs)
             raise InputError(f"the model has {len(self.inputs)} input(s) ({names}), but got {len(arrays)}.")
         for index, (tensor, array) in enumerate(zip(self.inputs, arrays, strict=True)):
-            tensor.to_runtime(np.asarray(array)).tofile(self._folder / f"input{index}.bin")
+            self._feed(index, tensor, np.asarray(array))
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):  # reading on finds out why
             self._process.stdin.write(b"\n")
         npu_jobs = int(self._read_until("done"))
-        if npu_jobs and NPU_WARNING not in self.warnings:
-            self.warnings.append(NPU_WARNING)
+        if npu_jobs:
+            self._warn(NPU_WARNING)
         return [
             tensor.from_runtime(np.fromfile(self._folder / f"output{index}.bin", np.float32))
             for index, tensor in enumerate(self.outputs)
@@ -115,6 +115,22 @@ class Board:
             self.close()
         else:
             self._cleanup.close()
+
+    def _feed(self, index: int, tensor: ModelTensor, array: np.ndarray) -> None:
+        values = tensor.to_runtime(array)
+        try:
+            values.tofile(self._folder / f"input{index}.bin")
+        except OSError as error:
+            raise RunError(f"{self._folder} cannot be written ({error}). Set TMPDIR to a folder that can.") from error
+        if tensor.damages(array):
+            self._warn(
+                f"the model's input '{tensor.name}' is float16, which cannot hold all of the data: integers "
+                "are exact up to 2048, and nothing exceeds 65504. Scale it, or declare it int64."
+            )
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
 
     def _start(
         self, model: StrPath | bytes, plugins: Sequence[Path], variables: Mapping[str, str]

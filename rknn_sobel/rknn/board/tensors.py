@@ -12,6 +12,7 @@ from rknn_sobel.spec import wire
 from rknn_sobel.spec.signature import Shape, format_shape
 
 _FORMAT_NHWC = 1
+_TYPE_FLOAT16 = 1
 
 
 @dataclass(frozen=True)
@@ -21,15 +22,17 @@ class ModelTensor:
     """As in the ONNX model."""
     channels_last: bool
     """Whether the runtime wants dimension 1 moved to the end, as it does of every 4-D input."""
+    is_float16: bool = False
 
     @classmethod
     def parse(cls, fact: str) -> ModelTensor:
         """From the host program's ``FORMAT TYPE DIMS NAME``."""
-        layout, _, dims, name = fact.split(" ", 3)
+        layout, kind, dims, name = fact.split(" ", 3)
         shape = tuple(int(size) for size in dims.split("x"))
-        if int(layout) == _FORMAT_NHWC and len(shape) == 4:
-            return cls(name, tuple(shape[axis] for axis in wire.TO_PLANAR), True)
-        return cls(name, shape, False)
+        channels_last = int(layout) == _FORMAT_NHWC and len(shape) == 4
+        if channels_last:
+            shape = tuple(shape[axis] for axis in wire.TO_PLANAR)
+        return cls(name, shape, channels_last, int(kind) == _TYPE_FLOAT16)
 
     def fit(self, array: np.ndarray) -> np.ndarray:
         """The array in this tensor's shape.
@@ -50,6 +53,15 @@ class ModelTensor:
             f"the model's input '{self.name}' is {format_shape(self.shape)}, but the data is "
             f"{format_shape(array.shape)}. Resize the data, or convert the model with another --input-shape."
         )
+
+    def damages(self, array: np.ndarray) -> bool:
+        """Whether float16 changes an integer or overflows. That it rounds fractions is to be expected."""
+        if not self.is_float16 or np.can_cast(array.dtype, np.float16):
+            return False
+        with np.errstate(over="ignore"):
+            rounded = array.astype(np.float16)
+        changed = np.isinf(rounded) != np.isinf(array) if array.dtype.kind == "f" else rounded != array
+        return bool(changed.any())
 
     def to_runtime(self, array: np.ndarray) -> np.ndarray:
         fitted = wire.to_float32(self.fit(array))
