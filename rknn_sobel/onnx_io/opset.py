@@ -10,10 +10,10 @@ import itertools
 from collections.abc import Container
 
 import onnx
-from onnx import helper, inliner
+from onnx import helper
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing, vendor
+from rknn_sobel.onnx_io import definitions, editing, vendor
 from rknn_sobel.onnx_io.tensors import Tensors
 
 # Attribute values that opset 20 renamed.
@@ -55,7 +55,7 @@ def older_form(node: onnx.NodeProto, opset: int, tensors: Tensors) -> list[onnx.
             lowered = editing.copy_of(node)
             editing.keep_only(lowered.attribute, lambda attribute: attribute.name in older.attributes)
             return [lowered]
-    if (body := _definition(node, schema, tensors)) is None:
+    if (body := definitions.expand(node, schema, tensors)) is None:
         raise InputError(
             f"node {node.name}: {node.op_type} of opset {opset} has no form in opset {vendor.HIGHEST_OPSET}, "
             f"the converter's highest. Export the model at opset {vendor.HIGHEST_OPSET}, or give it a spec."
@@ -69,46 +69,3 @@ def _lower_graph(graph: onnx.GraphProto, opset: int, tensors: Tensors, skip: Con
     for node in graph.node:
         for inner in editing.subgraphs(node):
             _lower_graph(inner, opset, tensors)
-
-
-def _definition(
-    node: onnx.NodeProto, schema: onnx.defs.OpSchema, tensors: Tensors
-) -> list[onnx.NodeProto] | None:
-    """The simpler operators by which ONNX defines this one, as it does Gelu."""
-    function = onnx.FunctionProto()
-    if schema.has_context_dependent_function:  # type: ignore[attr-defined]
-        types = [tensors[name].value_info(name).type.SerializeToString() for name in node.input]
-        build = schema.get_context_dependent_function  # type: ignore[attr-defined]
-        function.ParseFromString(build(node.SerializeToString(), types))
-    elif schema.has_function:  # type: ignore[attr-defined]
-        function.CopyFrom(schema.function_body)  # type: ignore[attr-defined]
-    if not function.node:
-        return None
-    call = editing.copy_of(node)
-    call.domain = function.domain = "definition"
-    given = editing.attributes_of(node)
-    call.attribute.extend(
-        helper.make_attribute(name, value)
-        for name, value in editing.defaults_of(schema).items()
-        if name not in given
-    )
-    untyped = helper.make_empty_tensor_value_info
-    graph = helper.make_graph([call], "call", list(map(untyped, node.input)), list(map(untyped, node.output)))
-    opsets = [*function.opset_import, helper.make_opsetid(call.domain, 1)]
-    inlined = inliner.inline_local_functions(
-        helper.make_model(graph, functions=[function], opset_imports=opsets)
-    )
-    _prefix_names(inlined.graph, f"{node.name}/", {"", *node.input, *node.output})
-    return list(inlined.graph.node)
-
-
-def _prefix_names(graph: onnx.GraphProto, prefix: str, outer: set[str]) -> None:
-    """Keep the inner tensors of two expanded nodes apart."""
-    for position, node in enumerate(graph.node):
-        node.name = f"{prefix}{node.op_type}_{position}"
-        for names in (node.input, node.output):
-            names[:] = [name if name in outer else prefix + name for name in names]
-        for inner in editing.subgraphs(node):
-            _prefix_names(inner, prefix, outer)
-            for value in [*inner.input, *inner.output]:
-                value.name = prefix + value.name

@@ -89,7 +89,12 @@ class _Survey:
                 layers = job.run(self.toolkit)
             except ConverterError as error:
                 return _refused(finding, error)
-            inner = [layer for layer in layers if not layer.is_end]
+            # The converter wraps a lone node in Reshapes, which say nothing of where the node itself runs.
+            inner = [
+                layer
+                for layer in layers
+                if not layer.is_end and (layer.op_type != "Reshape" or finding.op_type == "Reshape")
+            ]
             on_cpu = [layer for layer in inner if layer.target != "NPU"]
             if finding.source == "converter" and not on_cpu:
                 return finding  # its neighbours keep it on the CPU, so running it alone would prove nothing

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -28,11 +29,11 @@ def keep_in_float16(model_file: str, config_file: str, nodes: Mapping[str, Seque
             is_computed = any(writers[tensor].op_type in _WEIGHTED for tensor in path)
             if content == "coordinates" or (content == "integers" and not is_computed):
                 kept |= path
-    yaml = YAML()
-    config = yaml.load(Path(config_file))
-    quantised = config["quantize_parameters"]
-    config["custom_quantize_layers"] = {name: "float16" for name in sorted(kept) if name in quantised}
-    yaml.dump(config, Path(config_file))
+    # The scales stay as they are written: the converter refuses one whose last digit a round trip changed.
+    scales = "".join(Path(config_file).read_text().partition("quantize_parameters:")[1:])
+    quantised = YAML(typ="safe").load(scales)["quantize_parameters"]
+    layers = {name: "float16" for name in sorted(kept) if name in quantised}
+    Path(config_file).write_text(f"custom_quantize_layers: {json.dumps(layers)}\n{scales}")
 
 
 def _path_to(end: str, writers: Mapping[str, onnx.NodeProto]) -> set[str]:

@@ -1,0 +1,87 @@
+"""Replacing a node by the simpler operators through which ONNX defines it, as it does Gelu and AffineGrid."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnx
+from onnx import helper, inliner, numpy_helper
+
+from rknn_sobel.onnx_io import editing
+from rknn_sobel.onnx_io.tensors import Tensors
+
+_DOMAIN = "definition"
+
+
+def expand(node: onnx.NodeProto, schema: onnx.defs.OpSchema, tensors: Tensors) -> list[onnx.NodeProto] | None:
+    """The nodes of the definition, made specific to these inputs, or None if ONNX has no definition."""
+    function = _function(node, schema, tensors)
+    if not function.node:
+        return None
+    call = editing.copy_of(node)
+    call.domain = function.domain = _DOMAIN
+    omitted = editing.defaults_of(schema).keys() - editing.attributes_of(node).keys()
+    call.attribute.extend(schema.attributes[name].default_value for name in sorted(omitted))
+    names = list(dict.fromkeys(editing.reads(node)))
+    graph = helper.make_graph(
+        [call],
+        node.name,
+        [tensors[name].value_info(name) for name in names if name not in tensors.values],
+        [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+        [numpy_helper.from_array(tensors.values[name], name) for name in names if name in tensors.values],
+    )
+    opsets = [*function.opset_import, helper.make_opsetid(_DOMAIN, 1)]
+    model = inliner.inline_local_functions(helper.make_model(graph, functions=[function], opset_imports=opsets))
+    while _simplify_first(model):
+        pass
+    editing.prune(model.graph)
+    _prefix_names(model.graph, f"{node.name}/", {"", *node.input, *node.output})
+    return list(model.graph.node)
+
+
+def _function(node: onnx.NodeProto, schema: Any, tensors: Tensors) -> onnx.FunctionProto:
+    function = onnx.FunctionProto()
+    if schema.has_context_dependent_function:
+        types = [tensors[name].value_info(name).type.SerializeToString() for name in node.input]
+        function.ParseFromString(schema.get_context_dependent_function(node.SerializeToString(), types))
+    elif schema.has_function:
+        function.CopyFrom(schema.function_body)
+    return function
+
+
+def _simplify_first(model: onnx.ModelProto) -> bool:
+    """Definitions serve every dtype and rank by CastLike and If, which the converter mishandles."""
+    tensors, nodes = Tensors(model), list(model.graph.node)
+    for position, node in enumerate(nodes):
+        if node.op_type == "CastLike" and (dtype := tensors[node.input[1]].dtype) is not None:
+            to = helper.np_dtype_to_tensor_dtype(dtype)
+            simpler = [helper.make_node("Cast", node.input[:1], node.output, to=to)]
+        elif node.op_type == "If" and node.input[0] in tensors.values:
+            taken = "then_branch" if tensors.values[node.input[0]].all() else "else_branch"
+            branch = helper.get_node_attr_value(node, taken)
+            results = zip(branch.output, node.output, strict=True)
+            simpler = [*branch.node, *(helper.make_node("Identity", [a.name], [b]) for a, b in results)]
+        elif node.op_type == "Constant" and node.attribute[0].name != "value":
+            simpler = [_constant(node.output[0], tensors)]
+        else:
+            continue
+        editing.set_nodes(model.graph, [*nodes[:position], *simpler, *nodes[position + 1 :]])
+        return True
+    return False
+
+
+def _constant(name: str, tensors: Tensors) -> onnx.NodeProto:
+    """The converter reads a Constant only in the form of a tensor."""
+    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(tensors.values[name]))
+
+
+def _prefix_names(graph: onnx.GraphProto, prefix: str, outer: set[str]) -> None:
+    """Keep the inner tensors of two expanded nodes apart."""
+    for position, node in enumerate(graph.node):
+        node.name = f"{prefix}{node.op_type}_{position}"
+        for names in (node.input, node.output):
+            names[:] = [name if name in outer else prefix + name for name in names]
+        for inner in editing.subgraphs(node):
+            _prefix_names(inner, prefix, outer)
+            for value in [*inner.input, *inner.output]:
+                value.name = prefix + value.name
