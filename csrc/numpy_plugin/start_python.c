@@ -61,9 +61,12 @@ static bool bind(void *library, char why[WHY_SIZE]) {
 }
 
 /* Isolation also hides PYTHONPATH and `pip install --user`, which is where a board often has NumPy.
- * And since this Python is never finalised, nothing would flush what a spec prints. */
+ * And since this Python is never finalised, nothing would flush what a spec prints.
+ * The first import of `signal` takes over Ctrl-C even when isolated, so do it now, and undo that. */
 static const char AFTER_START[] =
-    "import os, site, sys\n"
+    "import os, signal, site, sys\n"
+    "if signal.getsignal(signal.SIGINT) is signal.default_int_handler:\n"
+    "    signal.signal(signal.SIGINT, signal.SIG_DFL)\n"
     "if sys.prefix == sys.base_prefix:\n"
     "    sys.path.insert(0, site.getusersitepackages())\n"
     "sys.path[:0] = filter(None, os.environ.get('PYTHONPATH', '').split(':'))\n"
@@ -117,10 +120,10 @@ static void unlock_process(int fd) {
 
 static bool start(char why[WHY_SIZE]) {
     int (*const is_running)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "Py_IsInitialized");
+    Installation python = {.executable = "python3"};
     if (is_running && is_running()) {
         if (!bind(RTLD_DEFAULT, why)) return false;
     } else {
-        Installation python;
         if (!python_find(&python, why) || !bind(python.library, why)) return false;
         /* NumPy would bind to the libpython that came first, and crash. */
         if (is_running && is_running != Py_IsInitialized) {
@@ -131,7 +134,8 @@ static bool start(char why[WHY_SIZE]) {
         }
         if (!Py_IsInitialized() && !initialize(&python, why)) return false;
     }
-    snprintf(why, WHY_SIZE, "Python cannot import cffi. Run: python3 -m pip install cffi numpy");
+    snprintf(why, WHY_SIZE, "Python cannot import cffi. Run: %s -m pip install cffi numpy",
+             python.executable);
     return numpy_plugin_start_module();
 }
 

@@ -229,7 +229,7 @@ static const char *without_prefix(const char *op_type) {
     return strncmp(op_type, "cst", 3) == 0 ? op_type + 3 : op_type;
 }
 
-static const rknn_custom_op *op_for(const Model *model, const Node *node, const rknn_custom_op *ops,
+static const rknn_custom_op *op_for(const Model *model, const Shared *node, const rknn_custom_op *ops,
                                     uint32_t n_ops) {
     for (uint32_t i = 0; i < n_ops; i++) {
         if (strcmp(ops[i].op_type, node->op_type) == 0) return &ops[i];
@@ -251,11 +251,9 @@ int rknn_register_custom_ops(rknn_context context, rknn_custom_op *ops, uint32_t
         if (ops[i].target != RKNN_TARGET_TYPE_CPU && ops[i].target != RKNN_TARGET_TYPE_GPU)
             return fail(RKNN_ERR_PARAM_INVALID, "the target of %s is neither CPU nor GPU", ops[i].op_type);
     }
-    /* Habits: all ops go in one call, so this one replaces the last, with `init` again and no `destroy`.
-     * An op that the model lacks is accepted. */
-    for (uint32_t i = 0; i < model->n_nodes; i++) node_unregister(&model->nodes[i]);
+    /* Habit: an op that the model lacks is accepted. */
     for (uint32_t i = 0; i < model->n_nodes; i++) {
-        const rknn_custom_op *op = op_for(model, &model->nodes[i], ops, n_ops);
+        const rknn_custom_op *op = op_for(model, model->nodes[i].shared, ops, n_ops);
         const int status = op ? node_register(model, &model->nodes[i], op) : RKNN_SUCC;
         if (status != RKNN_SUCC) return status;
     }
@@ -266,7 +264,7 @@ void rknn_custom_op_get_op_attr(rknn_custom_op_context *op_ctx, const char *name
     if (!attr) return;
     *attr = (rknn_custom_op_attr){.dtype = RKNN_TENSOR_TYPE_MAX};
     if (!op_ctx || !op_ctx->internal_ctx || !name) return;
-    Node *node = (Node *)op_ctx->internal_ctx;
+    const Shared *node = (const Shared *)op_ctx->internal_ctx;
     for (uint32_t i = 0; i < node->n_attrs; i++) {
         if (strcmp(node->attrs[i].name, name) != 0) continue;
         *attr = node->attrs[i];

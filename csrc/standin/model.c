@@ -67,6 +67,8 @@ static void read_tensor(Reader *reader, Tensor *tensor, uint32_t offset) {
         if (!require(reader, size > 0 && size <= UINT32_MAX - offset, "a tensor is empty or over 4 GiB"))
             return;
     }
+    /* Habit: a scalar has one dimension. */
+    if (tensor->n_dims == 0) tensor->n_dims = tensor->dims[0] = 1;
     tensor->n_elems = (uint32_t)(size / sizeof(float));
 
     const uint32_t constant_size = read_number(reader);
@@ -109,16 +111,25 @@ static void read_attr(Reader *reader, rknn_custom_op_attr *attr) {
     if (size == 0) return;
     /* Habit: text has no NUL. An allocation of the exact size lets a sanitizer see a read past it. */
     attr->data = malloc(size);
-    if (require_memory(reader, attr->data != NULL)) memcpy(attr->data, bytes, size);
+    if (!require_memory(reader, attr->data != NULL)) return;
+    memcpy(attr->data, bytes, size);
+    /* Habit: integers arrive as int64, but only those that fit int32 get that far. */
+    const int64_t *integers = attr->data;
+    for (uint32_t i = 0; dtype == RKNN_TENSOR_INT64 && i < attr->n_elems; i++)
+        require(reader, integers[i] >= INT32_MIN && integers[i] <= INT32_MAX,
+                "an integer attribute is outside int32, which aborts Rockchip's runtime");
 }
 
 static void read_node(Reader *reader, Model *model, Node *node) {
-    read_name(reader, node->op_type);
-    read_name(reader, node->name);
+    Shared *shared = node->shared = calloc(1, sizeof *shared);
+    if (shared) shared->users = 1;
+    if (!require_memory(reader, shared != NULL)) return;
+    read_name(reader, shared->op_type);
+    read_name(reader, shared->name);
     read_tensor_list(reader, model, &node->inputs, USES);
     read_tensor_list(reader, model, &node->outputs, DEFINES);
-    node->attrs = read_array(reader, sizeof *node->attrs, &node->n_attrs);
-    for (uint32_t i = 0; i < node->n_attrs; i++) read_attr(reader, &node->attrs[i]);
+    shared->attrs = read_array(reader, sizeof *shared->attrs, &shared->n_attrs);
+    for (uint32_t i = 0; i < shared->n_attrs; i++) read_attr(reader, &shared->attrs[i]);
     if (!require(reader, node->outputs.count > 0, "a node has no output")) return;
     node->arguments = calloc(node->inputs.count + node->outputs.count, sizeof *node->arguments);
     require_memory(reader, node->arguments != NULL);
@@ -164,12 +175,18 @@ int model_load(const void *file, size_t size, Model **result) {
     return RKNN_SUCC;
 }
 
+void shared_release(Shared *shared) {
+    if (!shared || --shared->users > 0) return;
+    for (uint32_t i = 0; i < shared->n_attrs; i++) free(shared->attrs[i].data);
+    free(shared->attrs);
+    free(shared);
+}
+
 void model_free(Model *model) {
     for (uint32_t i = 0; i < model->n_nodes; i++) {
         Node *node = &model->nodes[i];
         node_unregister(node);
-        for (uint32_t k = 0; k < node->n_attrs; k++) free(node->attrs[k].data);
-        free(node->attrs);
+        shared_release(node->shared);
         free(node->inputs.items);
         free(node->outputs.items);
         free(node->arguments);

@@ -1,6 +1,7 @@
 /* Calling a node's callbacks the way librknnrt does. */
 #include "standin.h"
 
+#include <math.h>
 #include <string.h>
 
 /* What the real runtime leaves uninitialised. As a pointer it faults; as an fd it is not open. */
@@ -18,15 +19,16 @@ static rknn_custom_op_context *begin_call(const Model *model, Node *node, rknn_t
     rknn_custom_op_context *context = &node->slots[node->next_slot++ % CONTEXT_SLOTS];
     memset(context, GARBAGE, sizeof *context);
     context->target = target;
-    context->internal_ctx = (uintptr_t)node;
-    context->priv_data = node->priv_data;
+    context->internal_ctx = (uintptr_t)node->shared;
+    context->priv_data = node->shared->priv_data;
     if (target == RKNN_TARGET_TYPE_GPU)
         context->gpu_ctx = (rknn_gpu_op_context){model->gpu.context, model->gpu.queue, node->cl_kernel};
     return context;
 }
 
-static void end_call(Node *node, rknn_custom_op_context *context) {
-    node->priv_data = context->priv_data;
+/* A call that leaves priv_data alone must not undo what a duplicate's `init` did meanwhile. */
+static void end_call(Node *node, rknn_custom_op_context *context, const void *priv_data_before) {
+    if (context->priv_data != priv_data_before) node->shared->priv_data = context->priv_data;
     memset(context, GARBAGE, sizeof *context);
 }
 
@@ -45,9 +47,10 @@ static int call(const Model *model, Node *node, rknn_custom_op_callback callback
         if (target == RKNN_TARGET_TYPE_GPU) mem->fd = tensor->memory.fd;
     }
     rknn_custom_op_context *context = begin_call(model, node, target);
+    const void *priv_data = context->priv_data;
     const int status =
         callback(context, node->arguments, n_inputs, node->arguments + n_inputs, node->outputs.count);
-    end_call(node, context);
+    end_call(node, context, priv_data);
     /* No kernel may still be running when its tensors are reused or unmapped. */
     if (target == RKNN_TARGET_TYPE_GPU) gpu_finish(&model->gpu);
     return status;
@@ -75,37 +78,50 @@ void node_unregister(Node *node) {
     node->has_run = false;
 }
 
+/* Habits: `prepare` is never called. A failed `init` fails the registration only for a GPU op. */
+static int initialize(Model *model, Node *node) {
+    node->init_status = node->op.init ? call(model, node, node->op.init, node->op.target) : 0;
+    if (node->op.target == RKNN_TARGET_TYPE_CPU || node->init_status == 0 ||
+        node->init_status == RKNN_WARNING_SKIP_CUSTOM_OP_COMPUTE)
+        return RKNN_SUCC;
+    return fail(RKNN_ERR_FAIL, "the GPU init of %s:%s returned %d", node->shared->op_type, node->shared->name,
+                node->init_status);
+}
+
+/* Habit: registering again runs `init` again, on the old priv_data, with no `destroy` in between. */
 int node_register(Model *model, Node *node, const rknn_custom_op *op) {
+    node_unregister(node);
     if (op->target == RKNN_TARGET_TYPE_GPU) {
         int status = give_tensors_fds(model, node);
         if (status == RKNN_SUCC) status = gpu_build_kernel(&model->gpu, op, &node->cl_kernel);
         if (status != RKNN_SUCC) return status;
     }
     node->op = *op;
-    /* Habit: `prepare` is never called, and a failed `init` does not fail the registration. */
-    if (op->init) node->init_status = call(model, node, op->init, op->target);
-    return RKNN_SUCC;
+    return initialize(model, node);
 }
 
-/* Habit: a duplicate gets no `init`. It shares priv_data, so `destroy` runs twice on one pointer. */
+/* Habit: a duplicate shares the node. `init` runs on it again, and later `destroy` twice on one pointer. */
 int node_share(Model *model, Node *node, const Node *original) {
+    shared_release(node->shared);
+    node->shared = original->shared;
+    node->shared->users++;
     node->op = original->op;
-    node->init_status = original->init_status;
-    node->priv_data = original->priv_data;
-    if (!original->cl_kernel) return RKNN_SUCC;
-    node->cl_kernel = original->cl_kernel;
-    gpu_retain_kernel(node->cl_kernel);
-    return give_tensors_fds(model, node);
+    if (original->cl_kernel) {
+        node->cl_kernel = original->cl_kernel;
+        gpu_retain_kernel(node->cl_kernel);
+        const int status = give_tensors_fds(model, node);
+        if (status != RKNN_SUCC) return status;
+    }
+    return node->op.compute ? initialize(model, node) : RKNN_SUCC;
 }
 
 /* The stand-in has one op of its own, so that an `init` that returns -14 has something to defer to. */
 static bool run_own_op(Node *node) {
-    if (strcmp(node->op_type, "Relu") != 0 || node->inputs.count != 1 || node->outputs.count != 1)
+    if (strcmp(node->shared->op_type, "Floor") != 0 || node->inputs.count != 1 || node->outputs.count != 1)
         return false;
     const Tensor *x = node->inputs.items[0], *y = node->outputs.items[0];
     if (x->n_elems != y->n_elems) return false;
-    for (uint32_t i = 0; i < x->n_elems; i++)
-        y->memory.data[i] = x->memory.data[i] < 0 ? 0 : x->memory.data[i];
+    for (uint32_t i = 0; i < x->n_elems; i++) y->memory.data[i] = floorf(x->memory.data[i]);
     return true;
 }
 
@@ -135,7 +151,7 @@ static int check_fences(Node *node) {
         if (fence_is_intact(&tensor->memory)) continue;
         fence_restore(&tensor->memory);
         status = fail(RKNN_ERR_FAIL, "%s:%s wrote outside tensor '%s', whose data is at virt_addr + offset",
-                      node->op_type, node->name, tensor->name);
+                      node->shared->op_type, node->shared->name, tensor->name);
     }
     return status;
 }
@@ -144,13 +160,13 @@ int node_run(Model *model, Node *node) {
     const bool deferred = !node->op.compute || node->init_status == RKNN_WARNING_SKIP_CUSTOM_OP_COMPUTE;
     if (!(deferred && run_own_op(node))) {
         if (!node->op.compute)
-            return fail(RKNN_ERR_FAIL, "no op is registered for %s:%s. Register all ops, in one call",
-                        node->op_type, node->name);
+            return fail(RKNN_ERR_FAIL, "no op is registered for %s:%s. Register one", node->shared->op_type,
+                        node->shared->name);
         if (node->op.target == RKNN_TARGET_TYPE_GPU && node->init_status != 0)
             return fail(RKNN_ERR_FAIL,
                         "the GPU init of %s:%s failed, and the real runtime would now crash. "
                         "Return 0 from init, and fail in compute",
-                        node->op_type, node->name);
+                        node->shared->op_type, node->shared->name);
         /* NaN in every output shows the elements that `compute` leaves unwritten. */
         for (uint32_t i = 0; i < node->outputs.count; i++)
             memset(node->outputs.items[i]->memory.data, 0xFF, node->outputs.items[i]->memory.size);
@@ -158,7 +174,8 @@ int node_run(Model *model, Node *node) {
         const int status = compute(model, node);
         if (check_fences(node) != RKNN_SUCC) return RKNN_ERR_FAIL;
         if (status != 0)
-            return fail(RKNN_ERR_FAIL, "compute of %s:%s returned %d", node->op_type, node->name, status);
+            return fail(RKNN_ERR_FAIL, "compute of %s:%s returned %d", node->shared->op_type,
+                        node->shared->name, status);
     }
     /* Habit: tensors between nodes are float16. */
     for (uint32_t i = 0; i < node->outputs.count; i++)
@@ -169,6 +186,7 @@ int node_run(Model *model, Node *node) {
 void node_destroy(Model *model, Node *node) {
     if (!node->op.destroy) return;
     rknn_custom_op_context *context = begin_call(model, node, node->op.target);
+    const void *priv_data = context->priv_data;
     node->op.destroy(context);
-    end_call(node, context);
+    end_call(node, context, priv_data);
 }

@@ -49,16 +49,22 @@ typedef struct {
     Tensor **items;
 } TensorList;
 
+/* The part of a node that duplicate contexts share. Its address is the node's internal_ctx. */
 typedef struct {
     char op_type[RKNN_MAX_NAME_LEN];
     char name[RKNN_MAX_NAME_LEN];
-    TensorList inputs, outputs;
     uint32_t n_attrs;
     rknn_custom_op_attr *attrs;
+    void *_Atomic priv_data;
+    _Atomic uint32_t users;
+} Shared;
+
+typedef struct {
+    Shared *shared;
+    TensorList inputs, outputs;
 
     rknn_custom_op op; /* `compute` is NULL until an op is registered */
     int init_status;
-    void *priv_data;
     void *cl_kernel;
     bool has_run;
     rknn_custom_op_tensor *arguments;
@@ -92,6 +98,7 @@ int fail(int code, const char *format, ...) __attribute__((format(printf, 2, 3))
 /* model.c */
 int model_load(const void *file, size_t size, Model **result);
 void model_free(Model *model);
+void shared_release(Shared *shared);
 
 /* fence.c */
 bool fence_create(Fenced *memory, size_t size, size_t offset, bool with_fd);

@@ -63,7 +63,7 @@ class Callbacks:
         return struct, kept
 
     def init(self, context: Any, *tensors: Any) -> int:
-        # Registering again runs init with no destroy in between.
+        # Registering again, or duplicating the context, runs init with no destroy in between.
         for key, state in list(self._states.items()):
             if key == _key(context) or (context.internal_ctx and state.internal_ctx == context.internal_ctx):
                 self._end(key, context)
@@ -90,8 +90,8 @@ class Callbacks:
         return status
 
     def destroy(self, context: Any) -> int:
-        key, context.priv_data = _key(context), ffi.NULL
-        return self._end(key, context)
+        # priv_data stays: a duplicate context shares it, and may go on computing.
+        return self._end(_key(context), context)
 
     def _begin(self, key: int, context: Any, tensors: tuple[Any, ...]) -> _State:
         state = _State(OpNode(self.get_op_attr), context.internal_ctx)

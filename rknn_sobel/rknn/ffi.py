@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import struct
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import cffi
 import numpy as np
 
 from rknn_sobel.errors import Error, InputError, RunError, ToolMissingError
+from rknn_sobel.rknn import elf
 from rknn_sobel.support.files import resource
 
 ABI_HEADER = "csrc/include/rknn_abi.h"
@@ -52,7 +51,6 @@ _FAILURES: dict[int, tuple[type[Error], str]] = {
     abi.RKNN_ERR_DEVICE_UNMATCH: (ToolMissingError, "the runtime and the NPU driver differ. Update both"),
     abi.RKNN_ERR_TARGET_PLATFORM_UNMATCH: (InputError, "the model is for another chip. Convert it again"),
 }
-_ELF_MACHINES = {3: "x86", 40: "armhf", 62: "x86_64", 183: "aarch64"}
 
 
 class Runtime:
@@ -105,32 +103,13 @@ def open_library(path: Path) -> Any:
 
 
 def _check_library(path: Path) -> None:
-    """``dlopen`` crashes on a file that is cut short, and calls one for another CPU missing."""
+    fix = "Name a .so file."
     try:
-        with path.open("rb") as file:
-            header, size = file.read(64), os.fstat(file.fileno()).st_size
+        arch = elf.library_arch(path.read_bytes(), str(path), fix)
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Name a .so file.") from None
-    if len(header) < 64 or not header.startswith(b"\x7fELF"):
-        raise InputError(f"{path}: is not a shared library. Name a .so file.")
-    machine, ours = _machine(header), _own_machine()
-    if ours and machine != ours:
-        raise InputError(f"{path}: is built for {machine}, but this is {ours}. Load it on the board.")
-    # Linkers put the table of sections last.
-    layout = "<40xQ10xHH" if header[4] == 2 else "<32xI10xHH"
-    table_start, entry_size, entry_count = struct.unpack_from(layout, header)
-    if size < table_start + entry_size * entry_count:
-        raise InputError(f"{path}: is cut short. Copy or build it again.")
-
-
-def _machine(elf_header: bytes) -> str:
-    return _ELF_MACHINES.get(int.from_bytes(elf_header[18:20], "little"), "another CPU")
-
-
-def _own_machine() -> str | None:
-    """By the Python build, since a board may run a 32-bit system on a 64-bit kernel."""
-    cpu = getattr(sys.implementation, "_multiarch", "").partition("-")[0]
-    return {"arm": "armhf", "aarch64": "aarch64", "x86_64": "x86_64"}.get(cpu)
+        raise InputError(f"{path}: cannot be read ({error.strerror}). {fix}") from None
+    if (ours := elf.own_arch()) and arch != ours:
+        raise InputError(f"{path}: is built for {arch}, but this is {ours}. Load it on the board.")
 
 
 def text_of(chars: Any) -> str:

@@ -62,7 +62,7 @@ class Registration:
                 raise failure from failure.__cause__
 
     def add(self, runtime: Runtime, context: int, entries: Iterable[Entry]) -> None:
-        """Register these with the earlier ones, since the runtime wants all ops in one call."""
+        """Register these with the earlier ones, since only one call can replace several standard ops."""
         new = {entry.op_type: entry for entry in entries}
         self._kept += new.values()
         merged = self._entries | new

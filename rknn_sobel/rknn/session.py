@@ -53,6 +53,7 @@ class Session:
             handle = ffi.new("rknn_context *")
             self.runtime.call("rknn_init", handle, ffi.from_buffer(data), len(data), 0, ffi.NULL)
         self.registration = Registration()
+        self._lock = threading.RLock()
         self._adopt(handle[0], data)
         if device is not None and self.runtime.is_standin:
             self.runtime.call("rknn_standin_choose_device", handle[0], fixed_text(str(device), "device"))
@@ -72,7 +73,6 @@ class Session:
 
     def _adopt(self, context: int, data: bytes) -> None:
         self._context, self._data = context, data
-        self._lock = threading.RLock()
         self._busy = False
         # The finalizer's arguments keep the callbacks and the model's bytes until the context is gone.
         self._destroy = weakref.finalize(self, _destroy, self.runtime, context, self.registration, data)
@@ -141,12 +141,19 @@ class Session:
         return results
 
     def duplicate(self) -> Session:
-        """``rknn_dup_context``: a session for another thread, with the ops that this one has now."""
-        handle = ffi.new("rknn_context *")
-        with self.context() as context:
+        """``rknn_dup_context``: a second context with the ops that this one has now.
+
+        The runtime gives both the same tensors for custom ops, so they take turns. Threads that must run
+        at once need a ``Session`` each.
+        """
+        handle, twin = ffi.new("rknn_context *"), copy.copy(self)
+
+        def duplicate(context: int) -> None:
             self.runtime.call("rknn_dup_context", ffi.new("rknn_context *", context), handle)
-        twin = copy.copy(self)
-        twin._adopt(handle[0], self._data)
+            twin._adopt(handle[0], self._data)
+
+        with self.context() as context:
+            self.registration.guarded(duplicate, context)  # it runs each init again
         return twin
 
     def close(self) -> None:
@@ -235,7 +242,7 @@ def _model_shape(attr: Any) -> Shape:
 
 def _arranged(value: Any, attr: Any) -> np.ndarray:
     """The array as the runtime wants it. Rockchip's wants an NCHW model's input as NHWC."""
-    array, name = np.asarray(value), text_of(attr.name)
+    array, name = np.atleast_1d(value), text_of(attr.name)
     if array.dtype.kind not in "biuf":
         raise InputError(f"input {name!r} is {array.dtype}, but must hold real numbers.")
     if _is_nhwc(attr) and array.shape == _model_shape(attr):

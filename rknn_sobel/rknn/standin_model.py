@@ -85,14 +85,16 @@ def build_model(
         return _list(_number(index[tensor.name]) for tensor in side)
 
     def node_bytes(node: Node) -> bytes:
-        attrs = {"name": f"{node.op_type}:{node.name}", **(node.attrs or {})}
+        # The runtime answers "name" itself, and with no quotes.
+        own_name = _text("name") + _number(_UINT8) + _text(f"{node.op_type}:{node.name}")
+        attrs = [_attribute(name, value) for name, value in (node.attrs or {}).items()]
         return b"".join(
             [
                 _text(node.op_type),
                 _text(node.name),
                 indices(node.inputs),
                 indices(node.outputs),
-                _list(_attribute(name, value) for name, value in attrs.items()),
+                _list([own_name, *attrs]),
             ]
         )
 

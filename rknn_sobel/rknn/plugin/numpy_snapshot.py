@@ -179,7 +179,7 @@ def _modules(names: Iterable[str], home: str) -> dict[str, dict[str, Any]]:
     while pending:
         name = pending.pop()
         ours = name.partition(".")[0] == _OURS
-        module = _our_module(name) if ours else sys.modules.get(name)
+        module = sys.modules.get(name) or _not_yet_imported(name)
         if name in found or module is None or not (ours or _is_users(vars(module), home)):
             continue
         filename = getattr(module, "__file__", None)
@@ -199,12 +199,13 @@ def _modules(names: Iterable[str], home: str) -> dict[str, dict[str, Any]]:
     return dict(sorted(found.items()))
 
 
-def _our_module(name: str) -> types.ModuleType | None:
-    """``name`` may be a module, or a name in one."""
+def _not_yet_imported(name: str) -> types.ModuleType | None:
+    """A module that knows its file but has not run, or None: ``name`` may be a function in a module."""
     try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, AttributeError, ValueError):
         return None
+    return importlib.util.module_from_spec(spec) if spec and str(spec.origin).endswith(".py") else None
 
 
 def _imported_by(nodes: Iterable[ast.AST], package: str) -> Iterator[str]:

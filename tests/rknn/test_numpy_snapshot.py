@@ -1,0 +1,131 @@
+"""A numpy plugin must work after all the user's files are gone."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import rknn_sobel as rs
+from rknn_sobel.rknn import board
+from rknn_sobel.rknn.plugin import numpy_plugin
+
+HEAD = """
+import numpy as np
+import rknn_sobel as rs
+as_op = rs.op("Test", inputs={"x": "float32[W]"}, outputs={"y": "float32[W]"})
+"""
+BUILD = """
+import shutil, sys
+from rknn_sobel.rknn.plugin import numpy_plugin
+shutil.copy(numpy_plugin.build(spec), sys.argv[1])
+"""
+
+A_SCRIPT = {
+    "main.py": HEAD
+    + """
+import functools, math
+from numpy import float32, maximum, sort
+from helpers import twice
+
+np.save("table.npy", np.float32([10, 20, 30]))
+TABLE, HALF, OTHER = np.load("table.npy"), np.float16(0.5), rs.load_op("Sobel8")
+
+def factorial(n):
+    return 1 if n < 2 else n * factorial(n - 1)
+
+def passing_through(function):
+    @functools.wraps(function)
+    def wrapper(*arguments, **attrs):
+        return function(*arguments, **attrs)
+    return wrapper
+
+def make(shift):
+    minus, plus = (lambda x: x - shift), (lambda x: x + shift)
+    @as_op
+    @passing_through
+    def spec(x, *, n: int = 3):
+        flat = OTHER(np.zeros((1, 3, 3, 3), np.uint8)).item()
+        return plus(twice(maximum(sort(x), 0))) + TABLE * HALF + float32(factorial(n) + math.floor(flat))
+    return spec
+
+spec = make(100)
+"""
+    + BUILD,
+    "helpers.py": "def twice(x):\n    return 2 * x  # é\n",
+}
+
+A_PACKAGE = {
+    "main.py": "from mine.spec import spec" + BUILD,
+    "mine/__init__.py": "",
+    "mine/late.py": "BIAS = 100\n",
+    "mine/tools.py": """
+from __future__ import annotations
+import dataclasses, functools
+
+@dataclasses.dataclass
+class Gain:
+    factor: int
+
+@functools.cache
+def ramp(n):
+    return [11 + 5 * i for i in range(n)]
+""",
+    "mine/spec.py": HEAD
+    + """
+from . import tools
+GAIN = tools.Gain(2)
+
+@as_op
+def spec(x):
+    from .late import BIAS
+    return np.sort(x) * GAIN.factor + np.float32(tools.ramp(len(x))) + BIAS
+""",
+}
+
+A_VALUE_THAT_CANNOT_BE_COPIED = {
+    "main.py": "import rknn_sobel as rs; spec = rs.load_op('ops.py')" + BUILD,
+    "ops.py": HEAD
+    + """
+import threading
+LOCK = threading.Lock()
+
+@as_op
+def spec(x):
+    with LOCK:
+        return np.sort(x) * 7 + 106
+""",
+}
+
+
+@pytest.mark.parametrize(
+    "files", [A_SCRIPT, A_PACKAGE, A_VALUE_THAT_CANNOT_BE_COPIED], ids=["script", "package", "lock"]
+)
+def test_the_plugin_carries_all_that_the_spec_uses(tmp_path, files):
+    project, plugin = tmp_path / "project", tmp_path / "plugin.so"
+    for name, text in files.items():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text(text, encoding="utf-8")
+    subprocess.run([sys.executable, "main.py", plugin], cwd=project, check=True)
+    shutil.rmtree(project)
+    x = np.float32([3, 1, 2])
+    model = rs.one_node_model(adding(0), [x.shape], {"n": 3})
+    assert board.run_host(model, [plugin], [x]).outputs[0].tolist() == [113, 120, 127]
+
+
+def adding(amount):
+    return rs.op("Test", inputs={"x": "float32[W]"}, outputs={"y": "float32[W]"})(
+        lambda x, *, n=3: x + amount
+    )
+
+
+def test_the_cache_tells_closures_apart():
+    assert numpy_plugin.build(adding(1)) == numpy_plugin.build(adding(1)) != numpy_plugin.build(adding(2))
+
+
+def test_a_spec_with_no_source_is_refused():
+    variables = {}
+    exec(HEAD + "spec = as_op(lambda x: x)", variables)
+    with pytest.raises(rs.SpecError, match=r"in no file.*top level of a .py file"):
+        numpy_plugin.build(variables["spec"])
