@@ -1,16 +1,14 @@
 /* Runs a model the way an application on a board does: open the runtime, open the plugins, register
  * their ops in one call, run. It serves librknnrt and the stand-in alike.
  *
- *   host RUNTIME MODEL [--plugin FILE]... [--input FILE]... [--output FILE]... [--serve]
+ *   host RUNTIME MODEL [PLUGIN]...
  *
- * Each input and output file holds one raw float32 tensor, in the order of dimensions that the runtime
- * reports. Without those options they are input0.bin, output0.bin and so on, in the current folder.
- * With --serve the model runs once for each line on stdin, reading and writing the same files.
+ * The model runs once for each line on stdin. It reads input0.bin, input1.bin and so on in the current folder,
+ * and writes output0.bin likewise. Each holds one raw float32 tensor, in the order that the runtime reports.
  *
  * Stdout carries one fact a line, and whatever the runtime or a plugin prints goes to stderr:
  *
  *   stage NAME                      what starts now, so that a crash can be placed
- *   version TEXT                    the runtime's
  *   input FORMAT TYPE DIMS NAME     DIMS as 1x8x8x3; `output` likewise
  *   op TYPE                         a plugin's op_type
  *   ready                           the ops are registered
@@ -28,17 +26,6 @@
 #include <unistd.h>
 
 #include "rknn_abi.h"
-
-typedef struct {
-    const char **items;
-    uint32_t count;
-} path_list;
-
-typedef struct {
-    const char *runtime, *model;
-    path_list plugins, inputs, outputs;
-    int serve;
-} options;
 
 #define RUNTIME_CALLS(X) \
     X(rknn_init)         \
@@ -83,25 +70,6 @@ static void *allocate(size_t count, size_t size) {
     void *memory = calloc(count ? count : 1, size);
     if (!memory) FAIL("out of memory");
     return memory;
-}
-
-static options parse_options(int argc, char **argv) {
-    if (argc < 3) FAIL("usage: host RUNTIME MODEL [--plugin|--input|--output FILE]... [--serve]");
-    options chosen = {.runtime = argv[1], .model = argv[2]};
-    for (int i = 3; i < argc; i++) {
-        path_list *list = NULL;
-        if (strcmp(argv[i], "--serve") == 0) {
-            chosen.serve = 1;
-            continue;
-        }
-        if (strcmp(argv[i], "--plugin") == 0) list = &chosen.plugins;
-        if (strcmp(argv[i], "--input") == 0) list = &chosen.inputs;
-        if (strcmp(argv[i], "--output") == 0) list = &chosen.outputs;
-        if (!list || i + 1 == argc) FAIL("cannot read the option %s", argv[i]);
-        if (!list->items) list->items = allocate((size_t)argc, sizeof *list->items);
-        list->items[list->count++] = argv[++i];
-    }
-    return chosen;
 }
 
 static void *read_file(const char *path, uint32_t *size) {
@@ -163,43 +131,38 @@ static rknn_tensor_attr *describe(rknn_context context, rknn_query_cmd query, ui
     return tensors;
 }
 
-static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, const path_list *files) {
-    rknn_input *inputs = allocate(files->count, sizeof *inputs);
-    for (uint32_t i = 0; i < files->count; i++) {
+static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, uint32_t count) {
+    rknn_input *inputs = allocate(count, sizeof *inputs);
+    for (uint32_t i = 0; i < count; i++) {
+        char path[32];
+        snprintf(path, sizeof path, "input%u.bin", i);
         inputs[i] = (rknn_input){.index = i, .type = RKNN_TENSOR_FLOAT32, .fmt = tensors[i].fmt};
-        inputs[i].buf = read_file(files->items[i], &inputs[i].size);
+        inputs[i].buf = read_file(path, &inputs[i].size);
         if (inputs[i].size != (uint64_t)tensors[i].n_elems * sizeof(float)) {
-            FAIL("%s must hold %u float32 values", files->items[i], tensors[i].n_elems);
+            FAIL("%s must hold %u float32 values", path, tensors[i].n_elems);
         }
     }
-    CALL(rknn_inputs_set, context, files->count, inputs);
-    for (uint32_t i = 0; i < files->count; i++) free(inputs[i].buf);
+    CALL(rknn_inputs_set, context, count, inputs);
+    for (uint32_t i = 0; i < count; i++) free(inputs[i].buf);
     free(inputs);
 }
 
-static void save_outputs(rknn_context context, const path_list *files) {
-    rknn_output *outputs = allocate(files->count, sizeof *outputs);
-    for (uint32_t i = 0; i < files->count; i++) outputs[i] = (rknn_output){.want_float = 1, .index = i};
-    CALL(rknn_outputs_get, context, files->count, outputs, NULL);
-    for (uint32_t i = 0; i < files->count; i++) write_file(files->items[i], outputs[i].buf, outputs[i].size);
-    CALL(rknn_outputs_release, context, files->count, outputs);
+static void save_outputs(rknn_context context, uint32_t count) {
+    rknn_output *outputs = allocate(count, sizeof *outputs);
+    for (uint32_t i = 0; i < count; i++) outputs[i] = (rknn_output){.want_float = 1, .index = i};
+    CALL(rknn_outputs_get, context, count, outputs, NULL);
+    for (uint32_t i = 0; i < count; i++) {
+        char path[32];
+        snprintf(path, sizeof path, "output%u.bin", i);
+        write_file(path, outputs[i].buf, outputs[i].size);
+    }
+    CALL(rknn_outputs_release, context, count, outputs);
     free(outputs);
 }
 
 static unsigned mock_jobs(void) {
     unsigned (*count)(void) = (unsigned (*)(void))dlsym(RTLD_DEFAULT, "rknn_sobel_mock_jobs");
     return count ? count() : 0;
-}
-
-static void name_files(path_list *files, const char *stem, uint32_t wanted) {
-    if (files->count == wanted) return;
-    if (files->count != 0) FAIL("the model has %u %s(s), not %u", wanted, stem, files->count);
-    files->items = allocate(wanted, sizeof *files->items);
-    for (; files->count < wanted; files->count++) {
-        char *name;
-        if (asprintf(&name, "%s%u.bin", stem, files->count) < 0) FAIL("out of memory");
-        files->items[files->count] = name;
-    }
 }
 
 static int next_line(void) {
@@ -214,43 +177,40 @@ int main(int argc, char **argv) {
     if (!facts || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return 1;
     setvbuf(stdout, NULL, _IONBF, 0); /* or a crash loses the runtime's last words */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* qemu takes seconds to write a core that nobody reads */
-    static options chosen;
-    chosen = parse_options(argc, argv);
+    if (argc < 3) FAIL("usage: host RUNTIME MODEL [PLUGIN]...");
+    const char *runtime_path = argv[1], *model_path = argv[2];
+    char **plugins = argv + 3;
+    const uint32_t n_plugins = (uint32_t)argc - 3;
 
     tell("stage runtime");
-    load_runtime(chosen.runtime);
+    load_runtime(runtime_path);
 
     tell("stage model");
     rknn_context context = 0;
     uint32_t model_size;
-    void *model = read_file(chosen.model, &model_size);
-    if (model_size == 0) FAIL("%s is empty", chosen.model);
+    void *model = read_file(model_path, &model_size);
+    if (model_size == 0) FAIL("%s is empty", model_path);
     CALL(rknn_init, &context, model, model_size, 0, NULL);
     free(model);
 
-    rknn_sdk_version version = {0};
-    CALL(rknn_query, context, RKNN_QUERY_SDK_VERSION, &version, sizeof version);
-    tell("version %.255s", version.api_version);
     rknn_input_output_num counts = {0};
     CALL(rknn_query, context, RKNN_QUERY_IN_OUT_NUM, &counts, sizeof counts);
     rknn_tensor_attr *inputs = describe(context, RKNN_QUERY_INPUT_ATTR, counts.n_input);
     free(describe(context, RKNN_QUERY_OUTPUT_ATTR, counts.n_output));
-    name_files(&chosen.inputs, "input", counts.n_input);
-    name_files(&chosen.outputs, "output", counts.n_output);
 
     tell("stage plugins");
-    rknn_custom_op *ops = allocate(chosen.plugins.count, sizeof *ops);
-    for (uint32_t i = 0; i < chosen.plugins.count; i++) ops[i] = load_plugin(chosen.plugins.items[i]);
+    rknn_custom_op *ops = allocate(n_plugins, sizeof *ops);
+    for (uint32_t i = 0; i < n_plugins; i++) ops[i] = load_plugin(plugins[i]);
     tell("stage register");
-    if (chosen.plugins.count) CALL(rknn_register_custom_ops, context, ops, chosen.plugins.count);
+    if (n_plugins) CALL(rknn_register_custom_ops, context, ops, n_plugins);
     tell("ready");
 
-    for (int runs = 0; chosen.serve ? next_line() : runs == 0; runs++) {
+    while (next_line()) {
         tell("stage run");
         unsigned jobs_before = mock_jobs();
-        set_inputs(context, inputs, &chosen.inputs);
+        set_inputs(context, inputs, counts.n_input);
         CALL(rknn_run, context, NULL);
-        save_outputs(context, &chosen.outputs);
+        save_outputs(context, counts.n_output);
         tell("done %u", mock_jobs() - jobs_before);
     }
 

@@ -100,11 +100,13 @@ int rknn_dup_context(rknn_context *original_handle, rknn_context *copy_handle) {
     gpu_retain(&copy->gpu);
     for (uint32_t i = 0; i < copy->n_nodes && status == RKNN_SUCC; i++)
         status = node_share(copy, &copy->nodes[i], &original->nodes[i]);
-    if (status == RKNN_SUCC)
-        *copy_handle = remember(copy);
-    else
+    if (status != RKNN_SUCC) {
         model_free(copy);
-    return status;
+        return status;
+    }
+    original->was_duplicated = true;
+    *copy_handle = remember(copy);
+    return RKNN_SUCC;
 }
 
 int rknn_destroy(rknn_context context) {
@@ -182,6 +184,11 @@ int rknn_run(rknn_context context, void *extend) {
     (void)extend;
     Model *model = find(context, KEEP);
     if (!model) return RKNN_ERR_CTX_INVALID;
+    /* Habit: a duplicate takes the custom nodes over. */
+    if (model->was_duplicated)
+        return fail(RKNN_ERR_FAIL,
+                    "this context was duplicated, so the real runtime would run its custom ops on the "
+                    "duplicate's tensors. Make each context with rknn_init");
     int status = RKNN_SUCC;
     for (uint32_t i = 0; i < model->n_nodes && status == RKNN_SUCC; i++)
         status = node_run(model, &model->nodes[i]);

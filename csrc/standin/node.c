@@ -100,7 +100,7 @@ int node_register(Model *model, Node *node, const rknn_custom_op *op) {
     return initialize(model, node);
 }
 
-/* Habit: a duplicate shares the node. `init` runs on it again, and later `destroy` twice on one pointer. */
+/* Habit: a duplicate shares the node. A CPU op's `init` runs on it again, and any `destroy` twice. */
 int node_share(Model *model, Node *node, const Node *original) {
     shared_release(node->shared);
     node->shared = original->shared;
@@ -109,8 +109,8 @@ int node_share(Model *model, Node *node, const Node *original) {
     if (original->cl_kernel) {
         node->cl_kernel = original->cl_kernel;
         gpu_retain_kernel(node->cl_kernel);
-        const int status = give_tensors_fds(model, node);
-        if (status != RKNN_SUCC) return status;
+        node->init_status = original->init_status;
+        return give_tensors_fds(model, node);
     }
     return node->op.compute ? initialize(model, node) : RKNN_SUCC;
 }

@@ -87,6 +87,7 @@ typedef struct Model {
     Node *nodes;
     TensorList inputs, outputs;
     Gpu gpu;
+    bool was_duplicated;
 
     rknn_context handle;
     struct Model *next;

@@ -7,7 +7,6 @@ import contextlib
 import importlib.util
 import itertools
 import math
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,12 +16,11 @@ import numpy as np
 from rknn_sobel import api
 from rknn_sobel.cli import engines, options, progress
 from rknn_sobel.cli.media import files, jobs, pictures, sinks, sources
-from rknn_sobel.errors import InputError, RunError, ToolMissingError, UnsupportedError
-from rknn_sobel.rknn.session import RUNTIME_VARIABLE
+from rknn_sobel.errors import InputError, RunError, UnsupportedError
+from rknn_sobel.rknn.locate import RUNTIME_VARIABLE, find_runtime
 from rknn_sobel.spec import Attrs, Op
 from rknn_sobel.verify import compare, runners
 
-_BOARD_RUNTIME = Path("/usr/lib/librknnrt.so")
 _BUILDING = "Building. This happens once for each op; later runs start at once."
 
 
@@ -150,21 +148,11 @@ def _engine(args: argparse.Namespace, ops: Sequence[tuple[Op, Attrs]]) -> engine
         progress.say("Halide is not installed, so the numpy plugin runs in place of the cpu plugin.")
         backend = "numpy"
     if args.model:
-        return engines.ModelEngine(args.model, args.runtime or _default_runtime(), ops, backend)
+        return engines.ModelEngine(args.model, args.runtime or find_runtime(), ops, backend)
     op, attrs = ops[0]
     if args.runtime:
         return engines.OneNodeEngine(op, attrs, args.runtime, backend)
     return engines.OpEngine(runners.runner_for(op, attrs, backend, args.device, args.soc))
-
-
-def _default_runtime() -> Path:
-    if named := os.environ.get(RUNTIME_VARIABLE):
-        return Path(named).expanduser()
-    if _BOARD_RUNTIME.exists():
-        return _BOARD_RUNTIME
-    raise ToolMissingError(
-        f"a .rknn model needs Rockchip's runtime. Name its librknnrt.so with --runtime or {RUNTIME_VARIABLE}."
-    )
 
 
 class _Worker:

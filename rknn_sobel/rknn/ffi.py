@@ -109,7 +109,10 @@ def _check_library(path: Path) -> None:
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). {fix}") from None
     if (ours := elf.own_arch()) and arch != ours:
-        raise InputError(f"{path}: is built for {arch}, but this is {ours}. Load it on the board.")
+        raise InputError(
+            f"{path}: is built for {arch}, but this is {ours}. Load it on the board, or under qemu with: "
+            "rknn-sobel run --model"
+        )
 
 
 def text_of(chars: Any) -> str:

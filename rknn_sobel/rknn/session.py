@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import copy
+import math
 import os
 import threading
 import weakref
@@ -14,15 +14,14 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import InputError, RunError
-from rknn_sobel.rknn.ffi import DTYPES, Runtime, abi, ffi, fixed_text, load_runtime, text_of
+from rknn_sobel.rknn import locate
+from rknn_sobel.rknn.ffi import Runtime, abi, ffi, fixed_text, load_runtime, text_of
+from rknn_sobel.rknn.model_tensor import ModelTensor
 from rknn_sobel.rknn.registration import Registration
 from rknn_sobel.rknn.standin_model import MAGIC, Node, read_nodes
-from rknn_sobel.spec import Shape, format_shape, wire
+from rknn_sobel.spec import Shape
 
-RUNTIME_VARIABLE = "RKNN_SOBEL_RUNTIME"
-_RKNN_MAGIC = b"RKNN"
-# The real runtime converts these itself. It answers some others with a log line and success.
-_INPUT_TYPES = {dtype: code for code, dtype in DTYPES.items() if dtype.name in ("uint8", "float32")}
+_RKNN_MAGICS = (b"RKNN", b"CYPTRKNN")  # the second is an encrypted model
 
 
 class Session:
@@ -30,9 +29,9 @@ class Session:
 
     ``model`` is bytes or a path: a ``.rknn`` file for Rockchip's runtime; a stand-in model, or an ONNX
     model made only of custom nodes, for the stand-in. ``runtime`` is the path of ``librknnrt.so``. Without
-    it ``RKNN_SOBEL_RUNTIME`` is used, and without that the stand-in. A stand-in model runs nowhere else,
-    so the variable does not apply to one. ``device`` picks the stand-in's OpenCL device, by its number or
-    part of its name.
+    it ``RKNN_SOBEL_RUNTIME`` is used; without that, the board's own for a ``.rknn`` model, and the stand-in
+    for any other. A stand-in model runs nowhere else, so the variable does not apply to one. ``device``
+    picks the stand-in's OpenCL device, by its number or part of its name.
     """
 
     def __init__(
@@ -42,21 +41,17 @@ class Session:
         device: int | str | None = None,
     ) -> None:
         path, data = _read(model)
-        if not runtime and not data.startswith(MAGIC):
-            runtime = os.environ.get(RUNTIME_VARIABLE)
-        with _naming(path):
-            if not runtime and data.startswith(_RKNN_MAGIC):
-                raise _needs_real_runtime()
-        self.runtime = _choose_runtime(runtime)
+        self.runtime = _choose_runtime(runtime, data)
         with _naming(path):
             data = _model_for(self.runtime, path, data)
             handle = ffi.new("rknn_context *")
             self.runtime.call("rknn_init", handle, ffi.from_buffer(data), len(data), 0, ffi.NULL)
         self.registration = Registration()
-        self._lock = threading.RLock()
-        self._adopt(handle[0], data)
+        self._context, self._lock, self._busy = handle[0], threading.RLock(), False
+        # The finalizer's arguments keep the callbacks and the model's bytes until the context is gone.
+        self._destroy = weakref.finalize(self, _destroy, self.runtime, self._context, self.registration, data)
         if device is not None and self.runtime.is_standin:
-            self.runtime.call("rknn_standin_choose_device", handle[0], fixed_text(str(device), "device"))
+            self.runtime.call("rknn_standin_choose_device", self._context, fixed_text(str(device), "device"))
         #: The model's nodes. Rockchip's runtime does not tell, so there this is empty.
         self.nodes: list[Node] = read_nodes(data) if self.runtime.is_standin else []
 
@@ -71,12 +66,6 @@ class Session:
             else f"Rockchip's runtime {text_of(version.api_version).partition(' ')[0]} ({self.runtime.path})"
         )
 
-    def _adopt(self, context: int, data: bytes) -> None:
-        self._context, self._data = context, data
-        self._busy = False
-        # The finalizer's arguments keep the callbacks and the model's bytes until the context is gone.
-        self._destroy = weakref.finalize(self, _destroy, self.runtime, context, self.registration, data)
-
     def __enter__(self) -> Session:
         return self
 
@@ -89,11 +78,11 @@ class Session:
     @property
     def input_shapes(self) -> list[Shape]:
         """The shapes that ``run`` takes: those of the ONNX model."""
-        return [_model_shape(attr) for attr in self._inputs]
+        return [tensor.shape for tensor in self._inputs]
 
     @property
     def output_shapes(self) -> list[Shape]:
-        return [_dims(attr) for attr in self._outputs]
+        return [tensor.shape for tensor in self._outputs]
 
     @property
     def device_name(self) -> str:
@@ -119,17 +108,21 @@ class Session:
                 self._busy = False
 
     def run(self, *arrays: Any) -> list[np.ndarray]:
-        """Run the model on an array for each input. The results are new float32 arrays."""
+        """Run the model on an array for each input. The results are new float32 arrays.
+
+        A batch of 1 may be missing or extra, and a planar input also takes an image, channels last.
+        """
         if len(arrays) != len(self._inputs):
             raise InputError(f"the model takes {len(self._inputs)} input(s), not {len(arrays)}.")
         inputs, outputs = ffi.new("rknn_input[]", len(arrays)), ffi.new("rknn_output[]", len(self._outputs))
-        buffers = [_arranged(array, attr) for array, attr in zip(arrays, self._inputs, strict=True)]
-        results = [np.empty(shape, np.float32) for shape in self.output_shapes]
+        buffers = [tensor.to_runtime(_as_array(a)) for tensor, a in zip(self._inputs, arrays, strict=True)]
+        results = [np.empty(math.prod(shape), np.float32) for shape in self.output_shapes]
         for slots, side in ((inputs, buffers), (outputs, results)):
             for index, (slot, array) in enumerate(zip(slots, side, strict=True)):
                 slot.index, slot.buf, slot.size = index, ffi.from_buffer(array), array.nbytes
-        for slot, array, attr in zip(inputs, buffers, self._inputs, strict=True):
-            slot.type, slot.fmt = _INPUT_TYPES[array.dtype], attr.fmt
+        for slot, array, tensor in zip(inputs, buffers, self._inputs, strict=True):
+            slot.type = abi.RKNN_TENSOR_UINT8 if array.dtype == np.uint8 else abi.RKNN_TENSOR_FLOAT32
+            slot.fmt = tensor.runtime_format
         for slot in outputs:
             slot.want_float = slot.is_prealloc = 1
 
@@ -138,23 +131,7 @@ class Session:
             self.registration.guarded(self.runtime.call, "rknn_run", context, ffi.NULL)
             self.runtime.call("rknn_outputs_get", context, len(outputs), outputs, ffi.NULL)
             self.runtime.call("rknn_outputs_release", context, len(outputs), outputs)
-        return results
-
-    def duplicate(self) -> Session:
-        """``rknn_dup_context``: a second context with the ops that this one has now.
-
-        The runtime gives both the same tensors for custom ops, so they take turns. Threads that must run
-        at once need a ``Session`` each.
-        """
-        handle, twin = ffi.new("rknn_context *"), copy.copy(self)
-
-        def duplicate(context: int) -> None:
-            self.runtime.call("rknn_dup_context", ffi.new("rknn_context *", context), handle)
-            twin._adopt(handle[0], self._data)
-
-        with self.context() as context:
-            self.registration.guarded(duplicate, context)  # it runs each init again
-        return twin
+        return [tensor.from_runtime(result) for tensor, result in zip(self._outputs, results, strict=True)]
 
     def close(self) -> None:
         """Destroy the context, and raise what a ``destroy`` callback raised. Closing again does nothing."""
@@ -168,8 +145,9 @@ class Session:
         self.runtime.call("rknn_query", self._context, command, answer, ffi.sizeof(answer[0]))
         return answer
 
-    def _query_tensor(self, command: int, index: int) -> Any:
-        return self._query(command, "rknn_tensor_attr *", index=index)
+    def _query_tensor(self, command: int, index: int) -> ModelTensor:
+        attr = self._query(command, "rknn_tensor_attr *", index=index)
+        return ModelTensor.reported(text_of(attr.name), list(attr.dims)[: attr.n_dims], attr.fmt, attr.type)
 
 
 def _destroy(runtime: Runtime, context: int, registration: Registration, _data: bytes) -> None:
@@ -200,54 +178,33 @@ def _naming(path: Path | None) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
 
 
-def _needs_real_runtime() -> InputError:
-    return InputError(f"a .rknn model needs Rockchip's runtime. Set {RUNTIME_VARIABLE} to its librknnrt.so.")
+def _choose_runtime(path: str | os.PathLike[str] | None, model: bytes) -> Runtime:
+    if not path and not model.startswith(MAGIC):
+        path = locate.find_runtime() if model.startswith(_RKNN_MAGICS) else locate.named_runtime()
+    if not path:
+        from rknn_sobel.rknn import standin  # a board has no compiler, and needs none
 
-
-def _choose_runtime(path: str | os.PathLike[str] | None) -> Runtime:
-    if path:
-        return load_runtime(Path(path).expanduser().absolute())
-    from rknn_sobel.rknn import standin  # a board has no compiler, and needs none
-
-    return load_runtime(standin.library())
+        path = standin.library()
+    return load_runtime(Path(path).expanduser().absolute())
 
 
 def _model_for(runtime: Runtime, path: Path | None, data: bytes) -> bytes:
-    is_rknn = data.startswith(_RKNN_MAGIC)
-    if not runtime.is_standin:
-        if data.startswith(MAGIC) or (path and path.suffix == ".onnx"):
-            raise InputError("Rockchip's runtime loads only .rknn models. Make one with: rknn-sobel convert")
-        return data
-    if is_rknn:
-        raise _needs_real_runtime()
-    if data.startswith(MAGIC):
+    is_rknn = data.startswith(_RKNN_MAGICS)
+    if is_rknn and runtime.is_standin:
+        raise InputError(
+            "the stand-in cannot run a .rknn model. Name Rockchip's librknnrt.so as the runtime."
+        )
+    if not is_rknn and not runtime.is_standin:
+        raise InputError("Rockchip's runtime loads only .rknn models. Make one with: rknn-sobel convert")
+    if is_rknn or data.startswith(MAGIC):
         return data
     from rknn_sobel.rknn import standin_onnx
 
     return standin_onnx.convert(path or data)
 
 
-def _dims(attr: Any) -> Shape:
-    return tuple(attr.dims[0 : attr.n_dims])
-
-
-def _is_nhwc(attr: Any) -> bool:
-    return attr.fmt == abi.RKNN_TENSOR_NHWC and attr.n_dims == 4
-
-
-def _model_shape(attr: Any) -> Shape:
-    dims = _dims(attr)
-    return tuple(dims[axis] for axis in wire.TO_PLANAR) if _is_nhwc(attr) else dims
-
-
-def _arranged(value: Any, attr: Any) -> np.ndarray:
-    """The array as the runtime wants it. Rockchip's wants an NCHW model's input as NHWC."""
-    array, name = np.atleast_1d(value), text_of(attr.name)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"input {name!r} is {array.dtype}, but must hold real numbers.")
-    if _is_nhwc(attr) and array.shape == _model_shape(attr):
-        array = array.transpose(wire.FROM_PLANAR)
-    elif array.shape != _dims(attr):
-        shapes = format_shape(array.shape), format_shape(_model_shape(attr))
-        raise InputError(f"input {name!r} has shape {shapes[0]}, but the model takes {shapes[1]}.")
-    return np.ascontiguousarray(array if array.dtype in _INPUT_TYPES else wire.to_float32(array))
+def _as_array(value: Any) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise InputError("an input is a ragged list. Give an array.") from None

@@ -47,7 +47,8 @@ MODELS = {
     "attrs": _one([_X], [_Y], attrs=ATTRS),
     "wide_integer": _one([_X], [_Y], attrs={"count": 2**31}),
     "several": _one(
-        [_X, Tensor("b", (5,)), Tensor("c", (2, 2), exact=True)], [Tensor("y", (2, 3)), Tensor("z", (1, 1, 2, 4))]
+        [_X, Tensor("b", (5,)), Tensor("c", (2, 2), exact=True)],
+        [Tensor("y", (2, 3)), Tensor("z", (1, 1, 2, 4))],
     ),
     "constants": _one([_X, *(Tensor(name, data.shape, data) for name, data in CONSTANTS.items())], [_Y]),
     "two_nodes": _chain("cstProbe"),

@@ -55,18 +55,19 @@ def test_registering_again_runs_init_again_with_no_destroy(drive):
 
 
 def test_a_duplicate_shares_the_node_so_init_and_destroy_run_twice_on_it(drive):
-    trace = drive("rank3", "register:cstProbe dup set run get swap set run get destroy swap destroy")
-    assert order(trace) == ["init", "init", "compute", "compute", "destroy", "destroy"]
+    trace = drive("rank3", "register:cstProbe dup destroy swap set run get destroy")
+    assert order(trace) == ["init", "init", "destroy", "compute", "destroy"]
     calls = [event for event in trace.events if event["event"] in CALLBACKS]
-    assert [call["priv"] for call in calls] == [0, 1, 2, 2, 2, 2]
+    assert [call["priv"] for call in calls] == [0, 1, 2, 2, 2]
     assert len({call["internal_ctx"] for call in calls}) == 1
-    assert [result.tolist() for result in trace.results] == [list(range(1, 25))] * 2
+    assert trace.results[0].tolist() == list(range(1, 25))
 
 
-def test_a_duplicate_shares_the_callbacks_tensors(drive, real_runtime):
-    """So duplicates must not run a custom op at the same time. The stand-in gives each its own."""
-    trace = drive("rank3", "register:cstProbe dup set run swap set run")
-    assert len({call["outputs"][0]["address"] for call in trace("init") + trace("compute")}) == 1
+def test_a_duplicate_takes_the_nodes_away_from_its_original(drive, runtime):
+    trace = drive("rank3", "register:cstProbe dup set run get")
+    assert trace.results[0].tolist() != list(range(1, 25))
+    # The real one computes on the duplicate's tensors, and reports success. The stand-in says so.
+    assert trace.status("run") == [-1 if runtime.is_standin else 0]
 
 
 def test_an_op_that_the_model_lacks_is_accepted(drive, runtime):
@@ -113,6 +114,11 @@ class TestGpu:
         (call,) = drive("several", "register:cstProbe+gpu set run")("compute")
         assert len({tensor["fd"] for tensor in call["inputs"] + call["outputs"]}) == 5
         assert call["fd_maps_output"] == 1
+
+    def test_a_duplicate_runs_destroy_again_but_not_init(self, drive):
+        trace = drive("rank3", "register:cstProbe+gpu dup destroy swap set run get destroy")
+        assert order(trace) == ["init", "destroy", "compute", "destroy"]
+        assert trace.results[0].tolist() == list(range(1, 25))
 
     def test_a_failed_compute_is_called_again_for_the_cpu(self, drive):
         trace = drive("rank3", "register:cstProbe+gpu set run get", gpu_compute=-1)

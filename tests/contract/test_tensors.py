@@ -39,7 +39,9 @@ def test_tensors_are_dense_float32_with_the_models_own_dims(drive, rank):
 def test_several_inputs_and_outputs_come_in_the_nodes_order(drive):
     trace = drive("several")
     (compute,) = trace("compute")
-    inputs, outputs = ([(t["index"], t["dims"], t["type"]) for t in compute[s]] for s in ("inputs", "outputs"))
+    inputs, outputs = (
+        [(t["index"], t["dims"], t["type"]) for t in compute[s]] for s in ("inputs", "outputs")
+    )
     assert inputs == [(0, [2, 3, 4], FLOAT32), (1, [5], FLOAT32), (2, [2, 2], FLOAT32)]
     assert outputs == [(0, [2, 3], FLOAT32), (1, [1, 1, 2, 4], FLOAT32)]
     assert [floats(tensor).tolist() for tensor in compute["inputs"]] == [list(range(n)) for n in (24, 5, 4)]

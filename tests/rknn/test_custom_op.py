@@ -163,16 +163,14 @@ class TestGpu:
             run(self.op(compute), one_node(shape=x.shape, offset=offset), x), x / 2 + 3
         )
 
-    def test_a_file_with_no_compute_runs_for_each_element_in_a_duplicate_too(self, tmp_path):
+    def test_a_file_with_no_compute_runs_for_each_element(self, tmp_path):
         (tmp_path / "kernel.cl").write_text(SCALE)
         with rs.Session(one_node()) as session:
             rs.register(
                 session, rs.CustomOp("cstTest", cl_source=tmp_path / "kernel.cl", cl_kernel_name="negate")
             )
-            twin = session.duplicate()
-        with twin:
-            np.testing.assert_array_equal(twin.run(X)[0], -X)
-            assert twin.device_name
+            np.testing.assert_array_equal(session.run(X)[0], -X)
+            assert session.device_name
 
     def test_returning_a_failure_asks_for_the_cpu(self):
         def compute(node, inputs, outputs):

@@ -9,7 +9,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import rknn_sobel as rs
-from rknn_sobel.rknn import standin
+from rknn_sobel import onnx_io
+from rknn_sobel.rknn import locate, standin
+from rknn_sobel.rknn.ffi import ffi
 from rknn_sobel.support import toolchain
 from tests.rknn.specs import double, one_node, pixels, rank
 
@@ -57,7 +59,12 @@ def test_an_input_that_the_runtime_wants_as_nhwc_is_taken_in_either_order():
 
 @pytest.mark.parametrize(
     ("arrays", "cause"),
-    [([], "takes 1 input"), ([X.T], "has shape 3x2, but the model takes 2x3"), ([X + 1j], "real numbers")],
+    [
+        ([], "takes 1 input"),
+        ([X.T], "is 2x3, but the data is 3x2"),
+        ([X + 1j], "real numbers"),
+        ([[[1], [2, 3]]], "ragged"),
+    ],
 )
 def test_wrong_arrays_are_refused(arrays, cause):
     with doubling() as session, pytest.raises(rs.InputError, match=cause):
@@ -85,6 +92,15 @@ def test_an_onnx_model_of_custom_nodes_runs(tmp_path, op_type):
             np.testing.assert_array_equal(session.run(X)[0], 5 * X + [1, 2, 3])
 
 
+@pytest.mark.parametrize("batch", [1, 2])
+def test_the_converters_one_node_model_runs_on_an_array_in_the_specs_shape(batch):
+    x = pixels(batch, 5, 7, 3)
+    model = onnx_io.one_node_model(rank, "rknn", [x.shape], {"pick": "high", "weights": (4,)})
+    with rs.Session(model.SerializeToString()) as session:
+        rs.register(session, rank, backend="numpy")
+        np.testing.assert_array_equal(session.run(x)[0], rank(x, pick="high", weights=(4,)))
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -92,7 +108,6 @@ def test_an_onnx_model_of_custom_nodes_runs(tmp_path, op_type):
         (b"", "is empty"),
         (b"not a model", "ONNX"),
         (one_node()[:-3], "cut short"),
-        (b"RKNN\6\0\0\0", "needs Rockchip's runtime"),
         (onnx_model(["n", 3]).SerializeToString(), "no fixed shape"),
     ],
 )
@@ -103,6 +118,15 @@ def test_a_bad_model_file_gets_one_line_that_names_it(tmp_path, content, cause):
         rs.Session(tmp_path / "model")
     assert str(tmp_path / "model") in str(caught.value)
     assert "\n" not in str(caught.value)
+
+
+def test_a_converted_model_goes_to_the_boards_own_runtime_and_never_to_the_standin(tmp_path, monkeypatch):
+    monkeypatch.setattr(locate, "BOARD_RUNTIME", tmp_path / "librknnrt.so")
+    with pytest.raises(rs.ToolMissingError, match=r"needs Rockchip's runtime.*RKNN_SOBEL_RUNTIME"):
+        rs.Session(b"RKNN\6\0\0\0")
+    locate.BOARD_RUNTIME.symlink_to(standin.library())
+    with pytest.raises(rs.InputError, match=r"the stand-in cannot run a \.rknn model"):
+        rs.Session(b"RKNN\6\0\0\0")
 
 
 def test_the_variable_names_the_runtime_except_for_a_standin_model(tmp_path, monkeypatch):
@@ -169,12 +193,16 @@ class TestLifetimes:
                 session.run(X)
 
     def test_a_duplicate_outlives_its_original_and_every_init_has_one_destroy(self):
-        calls = []
-        original = doubling(init=lambda *_: calls.append("init"), destroy=lambda _: calls.append("destroy"))
-        with original.duplicate() as twin:
-            assert twin.run(X)[0][1, 2] == 10
-            original.close()
-            assert twin.run(X)[0][1, 2] == 10
+        calls, twin = [], ffi.new("rknn_context *")
+        with doubling(
+            init=lambda *_: calls.append("init"), destroy=lambda _: calls.append("destroy")
+        ) as session:
+            with session.context() as context:
+                session.runtime.call("rknn_dup_context", ffi.new("rknn_context *", context), twin)
+            with pytest.raises(rs.RunError, match="was duplicated"):
+                session.run(X)
+        session.runtime.call("rknn_run", twin[0], ffi.NULL)
+        session.runtime.call("rknn_destroy", twin[0])
         assert calls == ["init", "destroy"] * 3
 
     def test_descriptors_and_mappings_stay_flat(self):
@@ -199,13 +227,17 @@ def test_threads_get_their_own_results_and_their_own_failures(shared):
             raise ValueError(f"<{int(inputs[0][0, 0])}>")
         double(node, inputs, outputs)
 
+    def open_session():
+        session = rs.Session(one_node())
+        rs.register(session, op)
+        return session
+
     def work(number):
-        mine = session if shared else session.duplicate()
         try:
-            return mine.run(X + number)[0][0, 0]
+            return (common if shared else open_session()).run(X + number)[0][0, 0]
         except rs.RunError as error:
             return str(error.__cause__)
 
-    with rs.Session(one_node()) as session, ThreadPoolExecutor(4) as pool:
-        rs.register(session, rs.CustomOp("cstTest", compute))
+    op = rs.CustomOp("cstTest", compute)
+    with open_session() as common, ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(100))) == [2 * n if n % 5 else f"<{n}>" for n in range(100)]

@@ -3,11 +3,11 @@
 from rknn_sobel.rknn.board.binaries import RuntimeInfo, inspect_runtime, runtime_arch
 from rknn_sobel.rknn.board.failures import BoardError
 from rknn_sobel.rknn.board.guest_python import run_python
-from rknn_sobel.rknn.board.machine import Machine, choose_machine, has_npu, host_program
+from rknn_sobel.rknn.board.machine import Machine, choose_machine
 from rknn_sobel.rknn.board.model_file import ModelInfo, inspect_model
 from rknn_sobel.rknn.board.one_node import one_node_rknn
 from rknn_sobel.rknn.board.runner import Board, BoardResult, run_host, run_model
-from rknn_sobel.rknn.board.tensors import ModelTensor
+from rknn_sobel.rknn.model_tensor import ModelTensor
 
 __all__ = [
     "Board",
@@ -18,8 +18,6 @@ __all__ = [
     "ModelTensor",
     "RuntimeInfo",
     "choose_machine",
-    "has_npu",
-    "host_program",
     "inspect_model",
     "inspect_runtime",
     "one_node_rknn",

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import struct
 from dataclasses import dataclass
 from pathlib import Path
 
 from rknn_sobel.errors import InputError
+from rknn_sobel.rknn import elf
 
 StrPath = str | os.PathLike[str]
 
-RUNTIME_VARIABLE = "RKNN_SOBEL_RUNTIME"
 GET_A_RUNTIME = (
     "Name the Linux librknnrt.so (aarch64 or armhf, 1.6.0 or later) from a board's /usr/lib "
     "or from Rockchip's rknn-toolkit2 repository."
 )
-
-_ELF_MACHINES = {3: "x86", 40: "armhf", 62: "x86_64", 183: "aarch64", 243: "RISC-V"}
-_ELF_HEADER_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ def inspect_runtime(path: StrPath) -> RuntimeInfo:
     """Raise InputError unless the file is a runtime that can run custom ops."""
     data = read_file(path, GET_A_RUNTIME)
     name = os.fspath(path)
-    arch = _library_arch(data, name, GET_A_RUNTIME)
+    arch = elf.library_arch(data, name, GET_A_RUNTIME)
     if b"rknn_standin_capture_error\0" in data:
         return RuntimeInfo(Path(path).absolute(), arch, None)
     if b"rknn_init\0" not in data:
@@ -76,23 +72,9 @@ def runtime_arch(path: StrPath) -> str:
 def check_plugin(path: StrPath, runtime: RuntimeInfo) -> Path:
     """The plugin's absolute path, if the runtime can load it."""
     fix = f"Build it with: rknn-sobel build --arch {'host' if runtime.arch == 'x86_64' else runtime.arch}"
-    arch = _library_arch(read_file(path, fix), os.fspath(path), fix)
+    arch = elf.library_arch(read_file(path, fix), os.fspath(path), fix)
     if arch != runtime.arch:
         raise InputError(
             f"{os.fspath(path)}: is built for {arch}, but {runtime} is for {runtime.arch}. {fix}"
         )
     return Path(path).absolute()
-
-
-def _library_arch(data: bytes, name: str, fix: str) -> str:
-    if not data.startswith(b"\x7fELF") or len(data) < _ELF_HEADER_SIZE:
-        raise InputError(f"{name}: is {'not a shared library' if data else 'empty'}. {fix}")
-    (machine,) = struct.unpack_from("<H", data, 18)
-    if machine not in _ELF_MACHINES:
-        return "an unknown CPU"
-    # The section table ends the file. The loader maps a short file without complaint, then dies of SIGBUS.
-    layout = "<40xQ10xHH" if data[4] == 2 else "<32xI10xHH"
-    table, entry_size, entries = struct.unpack_from(layout, data)
-    if table + entry_size * entries > len(data):
-        raise InputError(f"{name}: is cut short. Copy it again.")
-    return _ELF_MACHINES[machine]

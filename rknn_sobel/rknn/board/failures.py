@@ -7,6 +7,7 @@ import signal
 from pathlib import Path
 
 from rknn_sobel.errors import RunError
+from rknn_sobel.rknn.board.machine import NEEDS_A_SYSROOT, Machine
 
 _STAGES = {
     "start": "starting",
@@ -39,8 +40,7 @@ _CAUSES = [
     (r"failed to open rknpu module", "the NPU cannot be opened. Join the group that owns /dev/dri/renderD*"),
     (
         r"(?:load|open|find)[^\n]*libOpenCL|libOpenCL[^\n]*(?:load|open|found)",
-        "it found no OpenCL. On a board install libmali; under qemu set RKNN_SOBEL_SYSROOT to a root from "
-        "scripts/make-arm64-root.sh",
+        f"it found no OpenCL. On a board, install libmali. Under qemu: {NEEDS_A_SYSROOT}",
     ),
 ]
 
@@ -52,6 +52,7 @@ _STAGE_FIXES = {
 _DEFAULT_FIX = "Run rknn-sobel scan on the ONNX model, and rknn-sobel check on its ops"
 
 _RUNTIME_LINE = re.compile(r"([DIWE]) (?:RKNN: \[[\d:.]+\]|stand-in runtime:) ")
+_PLUGIN_LINE = re.compile(r"cst\w+:")
 _NOISE = re.compile(r"has no custom delegate|^qemu: |^Traceback|^\s|^$")
 
 
@@ -65,13 +66,17 @@ class BoardError(RunError):
         self.log = log
 
 
-def explain(runtime: str, stage: str, failure: str | None, status: int, log: Path) -> BoardError:
+def explain(
+    runtime: str, machine: Machine, stage: str, failure: str | None, status: int, log: Path
+) -> BoardError:
     """``failure`` is the host program's own last word, which a crash does not leave."""
     if status < 0:
         what = f"crashed ({signal.strsignal(-status) or f'signal {-status}'})"
     else:
         what = f"failed ({failure or f'exit status {status}'})"
     cause = _cause(log.read_text(errors="replace"), stage)
+    if machine.qemu and not machine.python and "RKNN_SOBEL_PYTHON" in cause:  # a board's fix, not qemu's
+        cause = f"the numpy plugin found no {machine.arch} Python. {NEEDS_A_SYSROOT}"
     message = f"{runtime} {what} while {_STAGES[stage]}: {cause}. The full log is {log}."
     return BoardError(message, stage, status < 0, log)
 
@@ -79,7 +84,7 @@ def explain(runtime: str, stage: str, failure: str | None, status: int, log: Pat
 def _cause(log: str, stage: str) -> str:
     lines = [line for line in log.splitlines() if not _NOISE.search(line)]
     # A plugin knows best why it failed, and says what to do; the runtime's lines only follow from that.
-    from_plugins = [line for line in lines if not _RUNTIME_LINE.match(line)]
+    from_plugins = [line for line in lines if _PLUGIN_LINE.match(line)]
     if from_plugins and "Unsupport CPU op" not in log:
         return _shorten(from_plugins[-1])
     for pattern, advice in _CAUSES:
@@ -89,7 +94,9 @@ def _cause(log: str, stage: str) -> str:
     for line in lines:
         if (prefix := _RUNTIME_LINE.match(line)) and prefix[1] == "E":
             return f"{_shorten(line[prefix.end() :])}. {fix}"
-    return f"it logged no cause. {fix}"
+    # An abort's message, or that of a plugin which does not start its lines with its op type.
+    others = [line for line in lines if not _RUNTIME_LINE.match(line)]
+    return f"its last line was '{_shorten(others[-1])}'. {fix}" if others else f"it logged no cause. {fix}"
 
 
 def _shorten(line: str) -> str:

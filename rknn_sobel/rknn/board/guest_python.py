@@ -44,7 +44,10 @@ def _make_board_root(target: Path, root: Path, runtime: Path) -> None:
     for level in ("usr/lib", "usr", "."):
         (target / level).mkdir(parents=True, exist_ok=True)
         for entry in (root / level).iterdir():
-            if entry.name not in ("dev", "proc", "librknnrt.so") and not (target / level / entry.name).exists():
+            if (
+                entry.name not in ("dev", "proc", "librknnrt.so")
+                and not (target / level / entry.name).exists()
+            ):
                 (target / level / entry.name).symlink_to(entry)
     (target / "usr/lib/librknnrt.so").symlink_to(runtime)
     # RKNNLite only checks that these exist, or reads them through the mock.

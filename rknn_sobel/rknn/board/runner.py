@@ -17,7 +17,7 @@ from rknn_sobel.rknn.board import failures
 from rknn_sobel.rknn.board.binaries import StrPath, check_plugin, inspect_runtime, read_file
 from rknn_sobel.rknn.board.machine import choose_machine, host_program
 from rknn_sobel.rknn.board.model_file import MAKE_A_MODEL, ModelInfo, inspect_model
-from rknn_sobel.rknn.board.tensors import ModelTensor
+from rknn_sobel.rknn.model_tensor import ModelTensor
 from rknn_sobel.support.cache import log_path
 
 NPU_WARNING = (
@@ -117,11 +117,13 @@ class Board:
             self._cleanup.close()
 
     def _feed(self, index: int, tensor: ModelTensor, array: np.ndarray) -> None:
-        values = tensor.to_runtime(array)
+        values = tensor.to_runtime(array).astype(np.float32, copy=False)
         try:
             values.tofile(self._folder / f"input{index}.bin")
         except OSError as error:
-            raise RunError(f"{self._folder} cannot be written ({error}). Set TMPDIR to a folder that can.") from error
+            raise RunError(
+                f"{self._folder} cannot be written ({error}). Set TMPDIR to a folder that can."
+            ) from error
         if tensor.damages(array):
             self._warn(
                 f"the model's input '{tensor.name}' is float16, which cannot hold all of the data: integers "
@@ -137,9 +139,7 @@ class Board:
     ) -> subprocess.Popen[bytes]:
         data = model if isinstance(model, bytes) else read_file(model, MAKE_A_MODEL)
         (self._folder / "model").write_bytes(data)
-        words: list[StrPath] = [host_program(self.runtime.arch), self.runtime.path, "model", "--serve"]
-        for plugin in plugins:
-            words += ["--plugin", plugin]
+        words: list[StrPath] = [host_program(self.runtime.arch), self.runtime.path, "model", *plugins]
         command, environment = self.machine.launch(words, self._folder, variables)
         with (self._folder / "log").open("wb") as log:
             try:
@@ -172,12 +172,17 @@ class Board:
             elif kind == "failed":
                 failure = rest
             elif kind in ("input", "output"):
-                (self.inputs if kind == "input" else self.outputs).append(ModelTensor.parse(rest))
+                (self.inputs if kind == "input" else self.outputs).append(_parse_tensor(rest))
         status = self._process.wait()
         if wanted is None and status == 0:
             return ""
         log = Path(shutil.copyfile(self._folder / "log", log_path("runtime")))
-        raise failures.explain(str(self.runtime), self._stage, failure, status, log)
+        raise failures.explain(str(self.runtime), self.machine, self._stage, failure, status, log)
+
+
+def _parse_tensor(fact: str) -> ModelTensor:
+    runtime_format, tensor_type, dims, name = fact.split(" ", 3)
+    return ModelTensor.reported(name, list(map(int, dims.split("x"))), int(runtime_format), int(tensor_type))
 
 
 def run_model(

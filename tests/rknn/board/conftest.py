@@ -20,7 +20,9 @@ def plugin(tmp_path_factory):
     def build(arch="host"):
         library = tmp_path_factory.mktemp("a plugin, é") / "twice.so"
         source = Path(__file__).with_name("plugin.c")
-        toolchain.cc([source, "-O1", "-s", "-shared", "-fPIC", "-I", resource("csrc/include"), "-o", library], arch)
+        toolchain.cc(
+            [source, "-O1", "-s", "-shared", "-fPIC", "-I", resource("csrc/include"), "-o", library], arch
+        )
         return library
 
     return build

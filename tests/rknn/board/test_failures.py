@@ -8,11 +8,16 @@ PREFIX = "E RKNN: [08:28:25.409] "
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
-        (PREFIX + "Unsupport CPU op: GridSample in this librknnrt.so", "no GridSample of its own. Run rknn-sobel scan"),
+        (
+            PREFIX + "Unsupport CPU op: GridSample in this librknnrt.so",
+            "no GridSample of its own. Run rknn-sobel scan",
+        ),
         (PREFIX + "This rknn model is for RK3566, but current platform is RK3588", "--platform"),
         (PREFIX + "Meet unsupported target type: 0x46495247", "newer librknnrt.so"),
         (PREFIX + "Op: cstA:a has no custom delegate!", "it logged no cause"),
         (PREFIX + "something \x1b new!", "something  new. Convert the model again"),
+        ("terminate called after throwing", "its last line was 'terminate called after throwing'"),
+        ("cstA:a: the node has 2 inputs. Give it 1.\nchatter", "model: cstA:a: the node has 2 inputs"),
         ("cstA: there is no Python at /x. Set RKNN_SOBEL_PYTHON to one", "RKNN_SOBEL_SYSROOT"),
     ],
 )

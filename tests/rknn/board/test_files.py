@@ -80,7 +80,12 @@ def test_a_models_platform_and_custom_ops():
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"", "is empty"), (b"\x08\x07onnx", "not a .rknn model"), (b"RKNN", "cut short"), (rknn(b"12")[:-1], "cut short")],
+    [
+        (b"", "is empty"),
+        (b"\x08\x07onnx", "not a .rknn model"),
+        (b"RKNN", "cut short"),
+        (rknn(b"12")[:-1], "cut short"),
+    ],
 )
 def test_a_file_that_is_no_model(file, data, cause):
     with pytest.raises(rs.InputError, match=cause):

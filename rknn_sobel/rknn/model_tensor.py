@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.spec import wire
 from rknn_sobel.spec.signature import Shape, format_shape
 
+# The ABI's numbers. They are not taken from the bindings, which a board in another process does not need.
 _FORMAT_NHWC = 1
 _TYPE_FLOAT16 = 1
 
@@ -20,19 +22,20 @@ class ModelTensor:
     name: str
     shape: Shape
     """As in the ONNX model."""
-    channels_last: bool
-    """Whether the runtime wants dimension 1 moved to the end, as it does of every 4-D input."""
+    runtime_format: int
     is_float16: bool = False
 
     @classmethod
-    def parse(cls, fact: str) -> ModelTensor:
-        """From the host program's ``FORMAT TYPE DIMS NAME``."""
-        layout, kind, dims, name = fact.split(" ", 3)
-        shape = tuple(int(size) for size in dims.split("x"))
-        channels_last = int(layout) == _FORMAT_NHWC and len(shape) == 4
-        if channels_last:
-            shape = tuple(shape[axis] for axis in wire.TO_PLANAR)
-        return cls(name, shape, channels_last, int(kind) == _TYPE_FLOAT16)
+    def reported(cls, name: str, dims: Sequence[int], runtime_format: int, tensor_type: int) -> ModelTensor:
+        """From the fields of a ``rknn_tensor_attr``."""
+        is_nhwc = runtime_format == _FORMAT_NHWC and len(dims) == 4
+        shape = tuple(dims[axis] for axis in wire.TO_PLANAR) if is_nhwc else tuple(dims)
+        return cls(name, shape, runtime_format, tensor_type == _TYPE_FLOAT16)
+
+    @property
+    def channels_last(self) -> bool:
+        """Whether the runtime wants dimension 1 moved to the end, as Rockchip's does of every 4-D input."""
+        return self.runtime_format == _FORMAT_NHWC and len(self.shape) == 4
 
     def fit(self, array: np.ndarray) -> np.ndarray:
         """The array in this tensor's shape.
@@ -41,7 +44,7 @@ class ModelTensor:
         ``[H,W,C]`` or ``[N,H,W,C]``. The tensor's own order wins where both fit.
         """
         if array.dtype.kind not in "biuf":
-            raise InputError(f"the model's input '{self.name}' takes numbers, not {array.dtype}.")
+            raise InputError(f"the model's input '{self.name}' takes real numbers, not {array.dtype}.")
         if array.shape == self.shape:
             return array
         interleaved = self._interleaved_shape()
@@ -51,7 +54,7 @@ class ModelTensor:
             return array.reshape(self.shape)
         raise InputError(
             f"the model's input '{self.name}' is {format_shape(self.shape)}, but the data is "
-            f"{format_shape(array.shape)}. Resize the data, or convert the model with another --input-shape."
+            f"{format_shape(array.shape)}. Resize the data, or convert the model for that shape."
         )
 
     def damages(self, array: np.ndarray) -> bool:
@@ -64,10 +67,17 @@ class ModelTensor:
         return bool(changed.any())
 
     def to_runtime(self, array: np.ndarray) -> np.ndarray:
-        fitted = wire.to_float32(self.fit(array))
+        """Contiguous, in the runtime's order, and float32 unless it is uint8.
+
+        Rockchip's runtime converts those two. It answers some other types with a log line and success.
+        """
+        fitted = self.fit(array)
+        if fitted.dtype not in (np.uint8, np.float32):
+            fitted = wire.to_float32(fitted)
         return np.ascontiguousarray(fitted.transpose(wire.FROM_PLANAR) if self.channels_last else fitted)
 
     def from_runtime(self, values: np.ndarray) -> np.ndarray:
+        """The runtime's flat output, in this tensor's shape."""
         values = values[: math.prod(self.shape)]
         if self.channels_last:
             return values.reshape(self._interleaved_shape()).transpose(wire.TO_PLANAR)
