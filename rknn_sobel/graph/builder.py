@@ -5,6 +5,7 @@ No rule here changes a result, down to the last bit.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -138,7 +139,10 @@ class Builder:
         if all(arg.op == "const" for arg in args):
             with np.errstate(all="ignore"):
                 return self.const(NUMPY[op](*(np.array([arg.value]) for arg in args))[0], dtype)
-        exact = exact_range(op, dtype, [arg.range for arg in args])
+        ranges = [arg.range for arg in args]
+        if op == "where" and args[0].op == "ne" and args[0].args == (args[2], args[2]):  # replaces NaN
+            ranges[2] = dataclasses.replace(ranges[2], nan=False)
+        exact = exact_range(op, dtype, ranges)
         if dtype.kind != "f" and exact.low == exact.high and exact.fits(dtype):
             return self.const(exact.low, dtype)
         if (simpler := self._simplify(op, dtype, args)) is not None:

@@ -7,7 +7,7 @@ import rknn_sobel as rs
 
 @rs.op(
     "Einsum",
-    inputs={name: "float32[...]" for name in "abcd"},
+    inputs=dict.fromkeys("abcd", "float32[...]"),
     outputs={"y": "float32[...]"},
     atol=1e-4,  # a backend adds the products in an order of its own
     rtol=1e-4,

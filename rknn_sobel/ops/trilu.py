@@ -1,4 +1,4 @@
-"""ONNX's Trilu: each matrix's upper or lower triangle, from the diagonal ``k`` places right of the main one."""
+"""ONNX's Trilu: each matrix's upper or lower triangle, from the ``k``-th diagonal above the main one."""
 
 import numpy as np
 

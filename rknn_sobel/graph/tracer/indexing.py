@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from rknn_sobel.graph import bounds
 from rknn_sobel.graph.ir import BOOL, INT32
@@ -51,31 +54,56 @@ def read(x: Node, key: Sequence[Any]) -> Node:
         index.append(_element(item, size) if isinstance(item, Dim) else item)
     if not arrays:
         return shapes.view(x, shape, [item for item in index if isinstance(item, Dim)])
-    after = len(shape) - (block_at or 0) - len(block)
-    trailing = [_expand_right(item, after) if isinstance(item, Node) else item for item in index]
-    return gather(x, tuple(shape), trailing)
+    return gather(x, tuple(shape), index, after=len(shape) - (block_at or 0) - len(block))
 
 
 def _expand_right(x: Node, count: int) -> Node:
     return shapes.expand(x, range(len(x.shape), len(x.shape) + count))
 
 
-def gather(x: Node, shape: tuple[Dim, ...], index: Sequence[Dim | Node]) -> Node:
-    """Negative indices count from the end, as in NumPy. Where NumPy would raise, the index is clamped."""
+def gather(x: Node, shape: tuple[Dim, ...], index: Sequence[Dim | Node], after: int = 0) -> Node:
+    """Negative indices count from the end, as in NumPy. Where NumPy would raise, the index is clamped.
+
+    The index arrays broadcast to ``shape`` without its last ``after`` axes.
+    """
+
+    def placed(array: Node) -> Node:
+        return shapes.broadcast(_expand_right(array, after), shape)
+
+    extents = {str(position(axis)): size for axis, size in enumerate(shape)}
     args, where = [x], list[Dim | int]()
     for item, size in zip(index, x.shape, strict=True):
         if isinstance(item, Dim):
             where.append(item)
-            continue
-        if item.dtype.kind not in "iu":
+        elif item.dtype.kind not in "iu":
             raise IndexError("arrays used as indices must be of an integer type")
-        extent = numbers.size(size)
-        at = ufuncs.cast(item, INT32 if item.dtype.itemsize < 4 else item.dtype)
-        at = ufuncs.where(ufuncs.compare("lt", at, 0), ufuncs.UFUNCS["add"](at, extent), at)
-        at = ufuncs.UFUNCS["maximum"](ufuncs.UFUNCS["minimum"](at, extent - 1), 0)
-        where.append(len(args))
-        args.append(shapes.broadcast(ufuncs.cast(at, INT32), shape))
+        elif (formula := _formula(placed(item))) is not None and bounds.is_within(formula, size, extents):
+            where.append(formula)
+        else:
+            where.append(len(args))
+            args.append(placed(_in_bounds(item, size)))
     return node("gather", x.dtype, shape, args, tuple(where))
+
+
+def _formula(x: Node) -> Dim | None:
+    """The values as a ``Dim`` of positions, if ``x`` is no more than a view of ``np.arange``."""
+    if x.op == "index":
+        return x.value
+    if x.op == "cast" and np.can_cast(x.args[0].dtype, x.dtype):
+        return _formula(x.args[0])
+    if x.op == "view" and (inner := _formula(x.args[0])) is not None:
+        return inner.substitute({str(position(axis)): place for axis, place in enumerate(x.value)})
+    return None
+
+
+@functools.lru_cache(maxsize=16)  # so that gathers with one index array share this work
+def _in_bounds(places: Node, size: Dim) -> Node:
+    extent = numbers.size(size)
+    at = ufuncs.cast(places, INT32 if places.dtype.itemsize < 4 else places.dtype)
+    at = ufuncs.where(ufuncs.compare("lt", at, 0), ufuncs.UFUNCS["add"](at, extent), at)
+    at = ufuncs.cast(ufuncs.UFUNCS["maximum"](ufuncs.UFUNCS["minimum"](at, extent - 1), 0), INT32)
+    at.name = places.name
+    return at
 
 
 def write(x: Node, key: Sequence[Any], value: Node) -> Node:

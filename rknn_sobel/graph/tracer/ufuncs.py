@@ -228,12 +228,9 @@ def reciprocal(x: Operand) -> Node:
 
 def ignoring_nan(op: str, a: Operand, b: Operand) -> Node:
     a, b = promoted(a, b)
-    picked = arithmetic(op, "and" if op == "min" else "or", a, b)
-    return (
-        where(compare("ne", a, a), b, where(compare("ne", b, b), a, picked))
-        if a.dtype.kind == "f"
-        else picked
-    )
+    if a.dtype.kind == "f":
+        a, b = where(compare("ne", a, a), b, a), where(compare("ne", b, b), a, b)
+    return arithmetic(op, "and" if op == "min" else "or", a, b)
 
 
 _with = functools.partial
