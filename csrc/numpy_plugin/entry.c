@@ -1,26 +1,8 @@
 /* The plugin's two exports, and the C half of its callbacks. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
 #include <stdio.h>
 
+#include "find_runtime.h"
 #include "numpy_plugin.h"
-#include "rknn_abi.h"
-
-static void *get_op_attr_in(const char *library_name) {
-    void *library = dlopen(library_name, RTLD_LAZY | RTLD_NOLOAD);
-    if (!library) return NULL;
-    void *function = dlsym(library, "rknn_custom_op_get_op_attr");
-    dlclose(library);
-    return function;
-}
-
-/* The runtime may be RTLD_LOCAL, and not the only one in the process, so ask the one that called. */
-static void *find_get_op_attr(void *caller) {
-    Dl_info info;
-    void *function = dladdr(caller, &info) ? get_op_attr_in(info.dli_fname) : NULL;
-    if (!function) function = dlsym(RTLD_DEFAULT, "rknn_custom_op_get_op_attr");
-    return function ? function : get_op_attr_in("librknnrt.so");
-}
 
 static int call(int callback, void *get_op_attr, rknn_custom_op_context *context,
                 rknn_custom_op_tensor *inputs, uint32_t n_inputs, rknn_custom_op_tensor *outputs,
@@ -37,7 +19,7 @@ static int call(int callback, void *get_op_attr, rknn_custom_op_context *context
 
 static int init(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
                 rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
-    void *get_op_attr = find_get_op_attr(__builtin_return_address(0));
+    void *get_op_attr = (void *)rs_find_get_op_attr(__builtin_return_address(0));
     return call(CALL_INIT, get_op_attr, context, inputs, n_inputs, outputs, n_outputs);
 }
 

@@ -76,16 +76,15 @@ static int compute(rknn_custom_op_context *context, rknn_custom_op_tensor *input
     rs_call call = {0};
     const bool done = !*why.text && rs_plan_call(&call, &arguments, &node->settings, &why) &&
                       rs_locate_data(&call, &why) && run(node, context, &call, &why);
-    if (!done) rs_print(node->settings.name, &why);
+    if (*why.text) rs_print(node->settings.name, &why);
     rs_free_call(&call);
     rs_node_release(node);
     return done ? 0 : -1;
 }
 
 static int destroy(rknn_custom_op_context *context) {
-    if (!context) return 0;
-    rs_node_unlist(context->priv_data);
-    context->priv_data = NULL;
+    /* priv_data stays: a duplicate of this context shares it, and may go on computing. */
+    if (context) rs_node_unlist(context->priv_data);
     return 0;
 }
 

@@ -119,7 +119,7 @@ static bool explain(const rs_call *call, const search *found, rs_message *why) {
         default:
             rs_say(why, ", but this plugin was built for other ranks, or another number of inputs");
     }
-    return rs_say(why, ". Rebuild it for the model: %s --model MODEL.onnx", rs_op.build_command);
+    return rs_say(why, ". Run rknn-sobel build again, with --model MODEL.onnx.");
 }
 
 bool rs_fit(rs_call *call, const rs_settings *settings, rs_message *why) {

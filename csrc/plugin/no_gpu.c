@@ -14,5 +14,3 @@ bool rs_gpu_run(rs_gpu *gpu, const rknn_gpu_op_context *handles, const rs_call *
 }
 
 void rs_gpu_free(rs_gpu *gpu) { (void)gpu; }
-
-void rs_gpu_abandon(rs_gpu *gpu) { (void)gpu; }

@@ -82,18 +82,3 @@ bool rs_token_was_issued(void *token) {
     pthread_mutex_unlock(&lock);
     return issued;
 }
-
-/* For a host that unloads the plugin without destroying its contexts. OpenCL objects are left alone: at exit
- * the driver may be gone already. */
-__attribute__((destructor)) static void forget_nodes(void) {
-    pthread_mutex_lock(&lock);
-    while (listed) {
-        rs_node *node = listed;
-        listed = node->next;
-        if (--node->users > 0) continue;
-        rs_gpu_abandon(node->gpu);
-        rs_free_settings(&node->settings);
-        free(node);
-    }
-    pthread_mutex_unlock(&lock);
-}

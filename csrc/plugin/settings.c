@@ -168,11 +168,11 @@ static bool check_variants(const rs_settings *settings, rs_message *why) {
         say_attribute(why, before, i, nearest->attrs[i]);
         before = " and ";
     }
-    rs_say(why, ". Rebuild it: %s --model MODEL.onnx (or, in place of the model,", rs_op.build_command);
+    rs_say(why, ". Run rknn-sobel build again, with --model MODEL.onnx or with");
     for (uint32_t i = 0; i < rs_op.n_attrs; i++)
         if (!accepts(nearest, settings, i) || (nearest->attrs[i].items && nearest->attrs[i].count))
             say_attribute(why, " --attr ", i, settings->attrs[i]);
-    return rs_say(why, ")");
+    return false;
 }
 
 static int thread_limit(void) {

@@ -99,9 +99,8 @@ bool rs_token_was_issued(void *token);
 void rs_gpu_describe(rknn_custom_op *op);
 /* False if it is out of memory. A GPU that cannot be used is not a failure until rs_gpu_run. */
 bool rs_gpu_create(rs_gpu **gpu);
+/* `why` stays empty if the call before this one failed in the same way. */
 bool rs_gpu_run(rs_gpu *gpu, const rknn_gpu_op_context *handles, const rs_call *call, rs_message *why);
 void rs_gpu_free(rs_gpu *gpu);
-/* Frees the memory, and calls nothing of OpenCL. */
-void rs_gpu_abandon(rs_gpu *gpu);
 
 #endif

@@ -62,7 +62,6 @@ typedef struct {
 
 typedef struct {
     const char *op_type;
-    const char *build_command;
     uint32_t least_inputs, n_inputs, n_outputs;
     const rs_tensor *tensors; /* every input, then every output */
     uint32_t n_layouts;

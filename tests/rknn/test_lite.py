@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.rknn.plugin import numpy_plugin
+from rknn_sobel.rknn.plugin import build_plugin
 from tests.rknn.fake_lite import RKNNLite
 from tests.rknn.specs import double, one_node, pixels, rank
 
@@ -34,7 +34,7 @@ def test_a_spec_runs_though_the_caller_drops_the_registration(lite_with, backend
 
 def test_a_plugin_finds_its_attributes(lite_with):
     lite = lite_with(rs.one_node_model(rank, [X.shape], {"pick": "high", "shift": 9}))
-    registration = rs.register(lite, numpy_plugin.build(rank))
+    registration = rs.register(lite, build_plugin(rank, "numpy"))
     np.testing.assert_array_equal(lite.inference([X])[0], rank(X, pick="high", shift=9))
     registration.raise_if_failed()
 
@@ -42,7 +42,7 @@ def test_a_plugin_finds_its_attributes(lite_with):
 @pytest.mark.parametrize(("as_plugin", "cause"), [(False, "asked to"), (True, "compute returned -1")])
 def test_a_hidden_failure_is_raised_once(lite_with, as_plugin, cause):
     lite = lite_with(rs.one_node_model(rank, [X.shape], {"pick": "raise"}))
-    registration = rs.register(lite, numpy_plugin.build(rank) if as_plugin else rank, backend="numpy")
+    registration = rs.register(lite, build_plugin(rank, "numpy") if as_plugin else rank, backend="numpy")
     lite.inference([X])
     with pytest.raises(rs.RunError, match=cause):
         registration.raise_if_failed()

@@ -12,7 +12,7 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn import board, elf, standin
-from rknn_sobel.rknn.plugin import numpy_plugin
+from rknn_sobel.rknn.plugin import build_plugin, numpy_plugin
 from rknn_sobel.spec import numpy2
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.files import resource
@@ -24,12 +24,14 @@ X = pixels(1, 6, 7, 3)
 
 def in_c_host(op, x=X, attrs=None, plugin=None, **environment):
     model = rs.one_node_model(op, [x.shape], attrs, offset=32)
-    return board.run_host(model, [plugin or numpy_plugin.build(op)], [x], environment=environment).outputs[0]
+    return board.run_host(model, [plugin or build_plugin(op, "numpy")], [x], environment=environment).outputs[
+        0
+    ]
 
 
 def in_this_process(op, x=X, attrs=None, plugin=None):
     with rs.Session(rs.one_node_model(op, [x.shape], attrs)) as session:
-        rs.register(session, plugin or numpy_plugin.build(op))
+        rs.register(session, plugin or build_plugin(op, "numpy"))
         return session.run(x)[0]
 
 
@@ -48,7 +50,7 @@ def test_attributes_given_at_build_time_serve_a_node_that_lacks_them():
     with rs.Session(
         standin.build_model([x], [y], [standin.Node("cstRank", "n", [x], [y], {"shift": 1})])
     ) as session:
-        rs.register(session, numpy_plugin.build(rank, attrs={"pick": "high", "shift": 50}))
+        rs.register(session, build_plugin(rank, "numpy", attrs={"pick": "high", "shift": 50}))
         np.testing.assert_array_equal(session.run(X)[0], rank(X, pick="high", shift=1)[0, 0])
 
 
@@ -65,7 +67,7 @@ def test_two_plugins_start_at_once_from_the_threads_of_a_c_host(tmp_path):
     arguments = []
     for op, attrs in [(SOBEL, {}), (rank, {"shift": 5})]:
         (tmp_path / op.name).write_bytes(rs.one_node_model(op, [x.shape], attrs))
-        arguments += [tmp_path / op.name, numpy_plugin.build(op)]
+        arguments += [tmp_path / op.name, build_plugin(op, "numpy")]
     # A second copy of one plugin has the same module name inside.
     arguments += [tmp_path / rank.name, shutil.copy(arguments[-1], tmp_path / "copy.so")]
     source, runtime = Path(__file__).with_name("threads_host.c"), standin.library()
@@ -80,7 +82,7 @@ def test_two_plugins_start_at_once_from_the_threads_of_a_c_host(tmp_path):
 
 
 def test_two_plugins_run_from_the_threads_of_a_python_host():
-    jobs = [(op, numpy_plugin.build(op)) for op in (SOBEL, rank)] * 8
+    jobs = [(op, build_plugin(op, "numpy")) for op in (SOBEL, rank)] * 8
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda job: in_this_process(job[0], plugin=job[1]), jobs)
         for (op, _), result in zip(jobs, results, strict=True):
@@ -89,7 +91,7 @@ def test_two_plugins_run_from_the_threads_of_a_python_host():
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64", "armhf"])
 def test_it_exports_two_names_and_links_to_no_python(arch):
-    plugin = numpy_plugin.build(SOBEL, arch)
+    plugin = build_plugin(SOBEL, "numpy", arch)
     assert elf.library_arch(plugin.read_bytes(), "", "") == arch
     table = subprocess.check_output(["readelf", "--dyn-syms", "--dynamic", "--wide", plugin], text=True)
     symbols = [line.split() for line in table.splitlines() if " GLOBAL " in line]
@@ -160,7 +162,7 @@ def test_under_numpy_1_a_spec_must_first_reproduce_its_vectors(monkeypatch, capf
         return versioned
 
     x, robust, fragile = np.float32([1, 2]), spec(False), spec(True)
-    plugins = [numpy_plugin.build(op) for op in (robust, fragile)]
+    plugins = [build_plugin(op, "numpy") for op in (robust, fragile)]
     # The plugins' own copies of our modules are first imported under this version.
     monkeypatch.setattr(np, "__version__", "1.26.4")
     assert in_this_process(robust, x, plugin=plugins[0]).tolist() == [1, 2]

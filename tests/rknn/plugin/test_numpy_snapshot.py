@@ -9,7 +9,7 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn import board
-from rknn_sobel.rknn.plugin import numpy_plugin
+from rknn_sobel.rknn.plugin import build_plugin
 
 HEAD = """
 import numpy as np
@@ -18,8 +18,8 @@ as_op = rs.op("Test", inputs={"x": "float32[W]"}, outputs={"y": "float32[W]"})
 """
 BUILD = """
 import shutil, sys
-from rknn_sobel.rknn.plugin import numpy_plugin
-shutil.copy(numpy_plugin.build(spec), sys.argv[1])
+from rknn_sobel.rknn.plugin import build_plugin
+shutil.copy(build_plugin(spec, "numpy"), sys.argv[1])
 """
 
 A_SCRIPT = {
@@ -121,11 +121,15 @@ def adding(amount):
 
 
 def test_the_cache_tells_closures_apart():
-    assert numpy_plugin.build(adding(1)) == numpy_plugin.build(adding(1)) != numpy_plugin.build(adding(2))
+    assert (
+        build_plugin(adding(1), "numpy")
+        == build_plugin(adding(1), "numpy")
+        != build_plugin(adding(2), "numpy")
+    )
 
 
 def test_a_spec_with_no_source_is_refused():
     variables = {}
     exec(HEAD + "spec = as_op(lambda x: x)", variables)
     with pytest.raises(rs.SpecError, match=r"in no file.*top level of a .py file"):
-        numpy_plugin.build(variables["spec"])
+        build_plugin(variables["spec"], "numpy")

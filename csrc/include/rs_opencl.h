@@ -1,0 +1,72 @@
+/* The few parts of OpenCL 1.2 that we call from C, as pointers that are set at run time. So nothing needs
+ * OpenCL's headers to build, or its library to load. Every handle is a `void *`. */
+#ifndef RS_OPENCL_H
+#define RS_OPENCL_H
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    CL_DEVICE_TYPE_CPU = 1 << 1,
+    CL_DEVICE_TYPE_GPU = 1 << 2,
+    CL_MEM_READ_WRITE = 1 << 0,
+    CL_MEM_READ_ONLY = 1 << 2,
+    CL_MEM_USE_HOST_PTR = 1 << 3,
+    CL_MEM_COPY_HOST_PTR = 1 << 5,
+    CL_DEVICE_TYPE = 0x1000,
+    CL_DEVICE_NAME = 0x102B,
+    CL_DEVICE_PLATFORM = 0x1031,
+    CL_QUEUE_DEVICE = 0x1091,
+    CL_PROGRAM_BUILD_LOG = 0x1183,
+    CL_KERNEL_PROGRAM = 0x1194,
+    CL_IMPORT_TYPE_ARM = 0x40B2,
+    CL_IMPORT_TYPE_DMA_BUF_ARM = 0x40B4
+};
+
+#define RS_OPENCL_CALLS(X)                                                                                 \
+    X(int, GetPlatformIDs, uint32_t, void **, uint32_t *)                                                  \
+    X(void *, GetExtensionFunctionAddressForPlatform, void *, const char *)                                \
+    X(int, GetDeviceIDs, void *, uint64_t, uint32_t, void **, uint32_t *)                                  \
+    X(int, GetDeviceInfo, void *, uint32_t, size_t, void *, size_t *)                                      \
+    X(void *, CreateContext, const intptr_t *, uint32_t, void **, void *, void *, int *)                   \
+    X(void *, CreateCommandQueue, void *, void *, uint64_t, int *)                                         \
+    X(int, GetCommandQueueInfo, void *, uint32_t, size_t, void *, size_t *)                                \
+    X(void *, CreateProgramWithSource, void *, uint32_t, const char **, const size_t *, int *)             \
+    X(int, BuildProgram, void *, uint32_t, void **, const char *, void *, void *)                          \
+    X(int, GetProgramBuildInfo, void *, void *, uint32_t, size_t, void *, size_t *)                        \
+    X(void *, CreateKernel, void *, const char *, int *)                                                   \
+    X(int, GetKernelInfo, void *, uint32_t, size_t, void *, size_t *)                                      \
+    X(int, SetKernelArg, void *, uint32_t, size_t, const void *)                                           \
+    X(void *, CreateBuffer, void *, uint64_t, size_t, void *, int *)                                       \
+    X(void *, CreateUserEvent, void *, int *)                                                              \
+    X(int, SetUserEventStatus, void *, int)                                                                \
+    X(int, EnqueueNDRangeKernel, void *, void *, uint32_t, const size_t *, const size_t *, const size_t *, \
+      uint32_t, void **, void *)                                                                           \
+    X(int, EnqueueReadBuffer, void *, void *, uint32_t, size_t, size_t, void *, uint32_t, void **, void *) \
+    X(int, Finish, void *)                                                                                 \
+    X(int, RetainContext, void *)                                                                          \
+    X(int, RetainCommandQueue, void *)                                                                     \
+    X(int, RetainKernel, void *)                                                                           \
+    X(int, ReleaseContext, void *)                                                                         \
+    X(int, ReleaseCommandQueue, void *)                                                                    \
+    X(int, ReleaseProgram, void *)                                                                         \
+    X(int, ReleaseKernel, void *)                                                                          \
+    X(int, ReleaseMemObject, void *)                                                                       \
+    X(int, ReleaseEvent, void *)
+
+#define RS_OPENCL_DECLARE(Result, name, ...) Result (*name)(__VA_ARGS__);
+typedef struct {
+    RS_OPENCL_CALLS(RS_OPENCL_DECLARE)
+} rs_opencl;
+
+/* `library` is a handle from dlopen, or RTLD_DEFAULT. False if it lacks a call. */
+static inline bool rs_opencl_bind(rs_opencl *cl, void *library) {
+#define RS_OPENCL_BIND(Result, name, ...) \
+    if (!(cl->name = (Result(*)(__VA_ARGS__))dlsym(library, "cl" #name))) return false;
+    RS_OPENCL_CALLS(RS_OPENCL_BIND)
+    return true;
+}
+
+#endif

@@ -1,0 +1,44 @@
+"""Building plugins: shared libraries that hand one custom op to the RKNN runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rknn_sobel.errors import InputError
+from rknn_sobel.spec import Op, Shape
+
+if TYPE_CHECKING:
+    from rknn_sobel.rknn.plugin.variants import Node
+
+_SUFFIXES = {"cpu": "", "opencl": "_gpu", "numpy": "_numpy"}
+BACKENDS = tuple(_SUFFIXES)
+
+
+def build_plugin(
+    op: Op,
+    backend: str,
+    arch: str = "host",
+    attrs: Mapping[str, Any] | None = None,
+    nodes: Sequence[Node] = (),
+    shapes: Sequence[Shape] | None = None,
+    portable: bool = True,
+) -> Path:
+    """The plugin, in the cache. A node that lacks an attribute gets the one in ``attrs``, or the default.
+
+    A compiled plugin serves every accepted layout and size, with the attributes and ranks of ``nodes`` if
+    there are any. Two things make it quicker to build: ``shapes`` limits it to what those input shapes, in
+    the spec's own layout, need, and without ``portable`` it runs on this machine's CPU alone.
+    """
+    if backend not in BACKENDS:
+        raise InputError(f"there is no {backend!r} plugin. Choose one of {', '.join(BACKENDS)}.")
+    name, values = f"librkcst_{op.name.lower()}{_SUFFIXES[backend]}.so", op.coerce_attrs(attrs)
+    if backend == "numpy":
+        from rknn_sobel.rknn.plugin import numpy_plugin
+
+        return numpy_plugin.build(op, name, arch, values)
+    from rknn_sobel.rknn.plugin import native, variants
+
+    chosen = variants.choose(op, backend, values, nodes, shapes)
+    return native.build(native.Plugin(op, backend, values, chosen), name, arch, portable)
