@@ -163,6 +163,13 @@ int rknn_standin_device_name(rknn_context context, char *buffer, uint32_t size) 
     return RKNN_SUCC;
 }
 
+int rknn_standin_compute_seconds(rknn_context context, double *seconds) {
+    const Model *model = find(context, KEEP);
+    if (!model) return RKNN_ERR_CTX_INVALID;
+    *seconds = model->compute_seconds;
+    return RKNN_SUCC;
+}
+
 /* ---- Running ---- */
 
 int rknn_inputs_set(rknn_context context, uint32_t n_inputs, rknn_input *inputs) {
@@ -190,6 +197,7 @@ int rknn_run(rknn_context context, void *extend) {
                     "this context was duplicated, so the real runtime would run its custom ops on the "
                     "duplicate's tensors. Make each context with rknn_init");
     int status = RKNN_SUCC;
+    model->compute_seconds = 0;
     for (uint32_t i = 0; i < model->n_nodes && status == RKNN_SUCC; i++)
         status = node_run(model, &model->nodes[i]);
     return status;

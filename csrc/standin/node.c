@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <time.h>
 
 /* What the real runtime leaves uninitialised. As a pointer it faults; as an fd it is not open. */
 enum { GARBAGE = 0x5A };
@@ -156,6 +157,12 @@ static int check_fences(Node *node) {
     return status;
 }
 
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
 int node_run(Model *model, Node *node) {
     const bool deferred = !node->op.compute || node->init_status == RKNN_WARNING_SKIP_CUSTOM_OP_COMPUTE;
     if (!(deferred && run_own_op(node))) {
@@ -170,8 +177,10 @@ int node_run(Model *model, Node *node) {
         /* NaN in every output shows the elements that `compute` leaves unwritten. */
         for (uint32_t i = 0; i < node->outputs.count; i++)
             memset(node->outputs.items[i]->memory.data, 0xFF, node->outputs.items[i]->memory.size);
+        const double start = now();
         /* Habit: this runs even after a failed CPU init. */
         const int status = compute(model, node);
+        model->compute_seconds += now() - start;
         if (check_fences(node) != RKNN_SUCC) return RKNN_ERR_FAIL;
         if (status != 0)
             return fail(RKNN_ERR_FAIL, "compute of %s:%s returned %d", node->shared->op_type,

@@ -16,6 +16,8 @@ void rknn_standin_capture_error(char *buffer, uint32_t size);
 /* Not in librknnrt. Which OpenCL device GPU ops get (its number, or part of its name), and which they got. */
 int rknn_standin_choose_device(rknn_context context, const char *wanted);
 int rknn_standin_device_name(rknn_context context, char *buffer, uint32_t size);
+/* Not in librknnrt. How long the last run spent in `compute` callbacks, without the stand-in's own checks. */
+int rknn_standin_compute_seconds(rknn_context context, double *seconds);
 #pragma GCC visibility pop
 
 /* The flags of a model and of a tensor, as rknn_sobel/rknn/standin_model.py writes them. */
@@ -88,6 +90,7 @@ typedef struct Model {
     TensorList inputs, outputs;
     Gpu gpu;
     bool was_duplicated;
+    double compute_seconds;
 
     rknn_context handle;
     struct Model *next;

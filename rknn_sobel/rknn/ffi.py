@@ -27,6 +27,7 @@ ffi.cdef(
     rknn_custom_op *get_custom_op(void);
     void rknn_standin_capture_error(char *buffer, uint32_t size);
     int rknn_standin_choose_device(rknn_context context, const char *wanted);
+    int rknn_standin_compute_seconds(rknn_context context, double *seconds);
     int rknn_standin_device_name(rknn_context context, char *buffer, uint32_t size);
     """
 )

@@ -93,6 +93,16 @@ class Session:
                 self.runtime.call("rknn_standin_device_name", context, name, len(name))
         return text_of(name)
 
+    @property
+    def compute_seconds(self) -> float | None:
+        """How long the last run spent in ``compute`` callbacks. Only the stand-in tells."""
+        if not self.runtime.is_standin:
+            return None
+        seconds = ffi.new("double *")
+        with self.context() as context:
+            self.runtime.call("rknn_standin_compute_seconds", context, seconds)
+        return seconds[0]
+
     @contextlib.contextmanager
     def context(self) -> Iterator[int]:
         """The ``rknn_context``, held for this thread, for calls of your own to the C API."""

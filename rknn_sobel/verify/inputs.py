@@ -75,7 +75,7 @@ def shapes_near(op: Op, attrs: Attrs | None, height: int, width: int) -> list[Sh
     sizes = dict(zip(range(4), (1, 3, height, width), strict=True))
     for candidate in _roundings({name: sizes[role] for name, role in search.roles.items()}, search.roles):
         shapes = search.shapes(candidate)
-        if shapes is not None and search.works(shapes):
+        if shapes is not None and element_count(shapes) <= 64 * height * width and search.works(shapes):
             return shapes
     return search.example
 

@@ -45,18 +45,18 @@ class PluginRunner(Runner):
         super().__init__(op, attrs)
         self.backend, self.device = backend, device
         self.title, self.place = f"{backend} plugin", "the stand-in runtime"
-        self._session: Session | None = None
+        self.session: Session | None = None
         self._shapes: list[Shape] = []
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         shapes = [array.shape for array in arrays]
-        plugin = self.build(shapes) if self._session is None or shapes != self._shapes else None
+        plugin = self.build(shapes) if self.session is None or shapes != self._shapes else None
         try:
             with captured_stderr() as said:
                 if plugin is not None:
                     self._open(plugin, shapes)
-                assert self._session is not None
-                results = self._session.run(*arrays)
+                assert self.session is not None
+                results = self.session.run(*arrays)
         except RunError as error:
             self.op.evaluate(arrays, self.attrs)  # if the spec is at fault, this names its line
             last_words = said.getvalue().strip().splitlines()[-1:]
@@ -75,13 +75,13 @@ class PluginRunner(Runner):
         from rknn_sobel.rknn.session import Session
         from rknn_sobel.rknn.standin import one_node_model
 
-        self._session = None
+        self.session = None
         self.close()
         self._output_shapes = self.op.output_shapes(shapes, self.attrs)
         model = one_node_model(self.op, shapes, self.attrs, self._output_shapes)
         session = self.enter_context(Session(model, device=self.device))
         register(session, plugin)
-        self._session, self._shapes = session, shapes
+        self.session, self._shapes = session, shapes
         self.place = session.description
         if self.backend == "opencl":
             self.place += f", on the OpenCL device {session.device_name}"
