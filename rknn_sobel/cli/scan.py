@@ -109,7 +109,7 @@ def _as_json(finding: Finding) -> dict[str, Any]:
         "op_type": finding.op_type,
         "verdict": finding.verdict.value,
         "source": finding.source,
-        "needs_custom_op": finding.verdict.is_trouble and finding.verdict is not Verdict.DATA_DEPENDENT,
+        "needs_custom_op": finding.needs_custom_op,
         "covered_by": finding.op.name if finding.op else None,
         "detail": finding.detail or finding.obstacle,
     }

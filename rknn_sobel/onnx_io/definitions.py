@@ -1,13 +1,14 @@
-"""Replacing a node by the simpler operators through which ONNX defines it, as it does Gelu and AffineGrid."""
+"""Replacing a node by the simpler operators through which ONNX defines it, as it does Gelu."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper
 
-from rknn_sobel.onnx_io import editing
+from rknn_sobel.onnx_io import editing, spelling
 from rknn_sobel.onnx_io.tensors import Tensors
 
 _DOMAIN = "definition"
@@ -15,6 +16,14 @@ _DOMAIN = "definition"
 
 def expand(node: onnx.NodeProto, schema: onnx.defs.OpSchema, tensors: Tensors) -> list[onnx.NodeProto] | None:
     """The nodes of the definition, made specific to these inputs, or None if ONNX has no definition."""
+    graph = _affine_grid(node, tensors) if node.op_type == "AffineGrid" else _inlined(node, schema, tensors)
+    if graph is None:
+        return None
+    _prefix_names(graph, f"{node.name}/", {"", *node.input, *node.output})
+    return list(graph.node)
+
+
+def _inlined(node: onnx.NodeProto, schema: onnx.defs.OpSchema, tensors: Tensors) -> onnx.GraphProto | None:
     function = _function(node, schema, tensors)
     if not function.node:
         return None
@@ -31,12 +40,14 @@ def expand(node: onnx.NodeProto, schema: onnx.defs.OpSchema, tensors: Tensors) -
         [numpy_helper.from_array(tensors.values[name], name) for name in names if name in tensors.values],
     )
     opsets = [*function.opset_import, helper.make_opsetid(_DOMAIN, 1)]
-    model = inliner.inline_local_functions(helper.make_model(graph, functions=[function], opset_imports=opsets))
+    model = inliner.inline_local_functions(
+        helper.make_model(graph, functions=[function], opset_imports=opsets)
+    )
+    spelling.respell(model.graph.node)
     while _simplify_first(model):
         pass
     editing.prune(model.graph)
-    _prefix_names(model.graph, f"{node.name}/", {"", *node.input, *node.output})
-    return list(model.graph.node)
+    return model.graph
 
 
 def _function(node: onnx.NodeProto, schema: Any, tensors: Tensors) -> onnx.FunctionProto:
@@ -61,8 +72,6 @@ def _simplify_first(model: onnx.ModelProto) -> bool:
             branch = helper.get_node_attr_value(node, taken)
             results = zip(branch.output, node.output, strict=True)
             simpler = [*branch.node, *(helper.make_node("Identity", [a.name], [b]) for a, b in results)]
-        elif node.op_type == "Constant" and node.attribute[0].name != "value":
-            simpler = [_constant(node.output[0], tensors)]
         else:
             continue
         editing.set_nodes(model.graph, [*nodes[:position], *simpler, *nodes[position + 1 :]])
@@ -70,9 +79,31 @@ def _simplify_first(model: onnx.ModelProto) -> bool:
     return False
 
 
-def _constant(name: str, tensors: Tensors) -> onnx.NodeProto:
-    """The converter reads a Constant only in the form of a tensor."""
-    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(tensors.values[name]))
+def _affine_grid(node: onnx.NodeProto, tensors: Tensors) -> onnx.GraphProto | None:
+    """The pixels' own coordinates times theta. ONNX's definition takes a hundred nodes, and loses the shapes."""
+    theta, size = node.input
+    if size not in tensors.values:
+        return None
+    batch, _, *sides = tensors.values[size].tolist()
+    if editing.attributes_of(node).get("align_corners"):
+        axes = [np.linspace(-1, 1, side) for side in sides]
+    else:
+        axes = [(2 * np.arange(side) + 1) / side - 1 for side in sides]
+    points = np.stack([*reversed(np.meshgrid(*axes, indexing="ij")), np.ones(sides)], axis=-1)
+    constants = {
+        "affine_points": points.reshape(1, -1, len(sides) + 1).astype(tensors[theta].dtype or np.float32),
+        "affine_shape": np.array([batch, *sides, len(sides)], np.int64),
+    }
+    nodes = [
+        *(
+            helper.make_node("Constant", [], [n], value=numpy_helper.from_array(v))
+            for n, v in constants.items()
+        ),
+        helper.make_node("Transpose", [theta], ["affine_columns"], perm=(0, 2, 1)),
+        helper.make_node("MatMul", ["affine_points", "affine_columns"], ["affine_rows"]),
+        helper.make_node("Reshape", ["affine_rows", "affine_shape"], node.output),
+    ]
+    return helper.make_graph(nodes, node.name, [], [])
 
 
 def _prefix_names(graph: onnx.GraphProto, prefix: str, outer: set[str]) -> None:

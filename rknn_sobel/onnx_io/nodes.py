@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing, opset
+from rknn_sobel.onnx_io import editing, spelling
 from rknn_sobel.onnx_io.layout import (
     AS_DECLARED,
     FLOAT32,
@@ -75,7 +75,7 @@ def open_model(source: ModelSource, ops: Iterable[Op] = (), input_shapes: InputS
 
     proto = load_model(source, keep_functions=by_name)
     notes = fix_input_shapes(proto, input_shapes)
-    opset.use_older_values(proto)
+    spelling.respell(proto.graph.node)
     return Model(proto, Tensors(proto, infer), by_name, notes)
 
 

@@ -16,26 +16,14 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import definitions, editing, vendor
 from rknn_sobel.onnx_io.tensors import Tensors
 
-# Attribute values that opset 20 renamed.
-_OLDER_VALUES = {("GridSample", "mode"): {"linear": "bilinear", "cubic": "bicubic"}}
 # Operators whose meaning changed although their inputs and attributes look the same.
 _CHANGED_MEANING = ("DFT", "GroupNormalization")
-
-
-def use_older_values(model: onnx.ModelProto) -> None:
-    """Spell attribute values as the converter's opset does. Shapes and meanings stay as they are."""
-    for node in model.graph.node:
-        for attribute in node.attribute if node.domain in editing.DEFAULT_DOMAINS else ():
-            renamed = _OLDER_VALUES.get((node.op_type, attribute.name))
-            if renamed and (older := renamed.get(editing.attribute_value(attribute))):
-                attribute.s = older.encode()
 
 
 def lower(model: onnx.ModelProto, tensors: Tensors, skip: Container[str] = ()) -> None:
     """Lower the model in place, or refuse the first node that has no older form and is not in ``skip``."""
     opset = editing.opset_of(model)
     if opset > vendor.HIGHEST_OPSET:
-        use_older_values(model)
         _lower_graph(model.graph, opset, tensors, skip)
     used = {node.domain for node in model.graph.node}
     editing.keep_only(model.opset_import, lambda entry: entry.domain in used - set(editing.DEFAULT_DOMAINS))

@@ -71,9 +71,13 @@ class Finding:
     detail: str = ""
 
     @property
+    def needs_custom_op(self) -> bool:
+        """Whether a custom op would mend it. None can give a tensor whose shape depends on the data."""
+        return self.verdict.is_trouble and self.verdict is not Verdict.DATA_DEPENDENT
+
+    @property
     def needs_spec(self) -> bool:
-        """Whether a new spec would mend it. None can give a tensor whose shape depends on the data."""
-        return self.verdict.is_trouble and self.op is None and self.verdict is not Verdict.DATA_DEPENDENT
+        return self.needs_custom_op and self.op is None
 
 
 def scan(
@@ -86,11 +90,11 @@ def scan(
 
 def cpu_layer_verdict(op_type: str) -> Verdict:
     """What the runtime does with a layer that the converter has put on the CPU."""
-    if op_type in vendor.CRASH | vendor.NPU_OR_CRASH:
+    if op_type in vendor.NO_CPU_KERNEL | vendor.FAULTY_CPU_KERNEL:
         return Verdict.CRASHES
     if op_type in vendor.LEFT_TO_CUSTOM_OP:
         return Verdict.FAILS
-    return Verdict.CPU if op_type in vendor.RUN_ON_CPU | vendor.RUN_ON_NPU else Verdict.UNKNOWN
+    return Verdict.CPU if op_type in vendor.CPU_KERNEL else Verdict.UNKNOWN
 
 
 def _examine(node: onnx.NodeProto, model: Model) -> Finding:
@@ -130,11 +134,10 @@ def _look_up(node: onnx.NodeProto, model: Model) -> Verdict:
         return Verdict.FOLDED
     if node.op_type in vendor.DATA_DEPENDENT:
         return Verdict.DATA_DEPENDENT
-    if node.op_type in vendor.NPU_OR_CRASH:
-        return (
-            Verdict.CRASHES if vendor.stays_on_cpu(node.op_type, editing.attributes_of(node)) else Verdict.NPU
-        )
-    return Verdict.NPU if node.op_type in vendor.RUN_ON_NPU else cpu_layer_verdict(node.op_type)
+    dtype = model.tensors[node.input[0]].dtype if node.input else None
+    if vendor.goes_to_npu(node.op_type, editing.attributes_of(node), dtype is None or dtype.kind == "f"):
+        return Verdict.NPU
+    return cpu_layer_verdict(node.op_type)
 
 
 def isolate(node: onnx.NodeProto, model: Model) -> Model | None:

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from rknn_sobel.errors import InputError, SpecError
-from rknn_sobel.onnx_io import Finding, Model, Verdict, rewrite, scanning
+from rknn_sobel.onnx_io import Finding, Model, Verdict, rewrite, scanning, vendor
 from rknn_sobel.rknn.converter.job import new_job
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
 
@@ -103,6 +103,8 @@ class _Survey:
                 return replace(finding, verdict=verdict, source="converter")
             ones = [np.ones(end.converted.shape or (1,), np.float32) for end in prepared.inputs]
             verdict, detail = _run(job.rknn_file, self.runtime, ones)
+        if verdict is Verdict.CPU and finding.op_type in vendor.FAULTY_CPU_KERNEL:
+            return replace(finding, detail="it ran once in this runtime, but its kernel corrupts memory")
         return replace(finding, verdict=verdict, source="runtime", detail=detail)
 
 
@@ -122,7 +124,9 @@ def _run(
 
 def _refused(finding: Finding, error: ConverterError) -> Finding:
     if "dynamic graph" in error.cause:
-        return replace(finding, verdict=Verdict.DATA_DEPENDENT, source="converter", op=None)
+        return replace(
+            finding, verdict=Verdict.DATA_DEPENDENT, source="converter", op=None, detail=error.cause
+        )
     if finding.verdict is Verdict.CUSTOM:
         return replace(finding, source="converter")
     return replace(finding, verdict=Verdict.REFUSED, source="converter", detail=error.cause)

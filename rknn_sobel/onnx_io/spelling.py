@@ -1,0 +1,47 @@
+"""Writing standard nodes as the converter can read them. Shapes and meanings stay as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from rknn_sobel.onnx_io import editing
+
+# Attribute values that opset 20 renamed.
+_OLDER_VALUES = {("GridSample", "mode"): {b"linear": b"bilinear", b"cubic": b"bicubic"}}
+# ONNX's defaults that the converter does not know: it fails on a node that leaves one out.
+_DEFAULTS: dict[str, dict[str, object]] = {
+    "ConstantOfShape": {"value": numpy_helper.from_array(np.zeros(1, np.float32))},
+    "LayerNormalization": {"axis": -1, "epsilon": 1e-5},
+}
+# It reads a Constant only in the form of a tensor.
+_CONSTANT_DTYPES = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+}
+
+
+def respell(nodes: Iterable[onnx.NodeProto]) -> None:
+    """Change the nodes, and those of their If and Loop branches, in place."""
+    for node in nodes:
+        for graph in editing.subgraphs(node):
+            respell(graph.node)
+        if node.domain in editing.DEFAULT_DOMAINS:
+            _respell(node)
+
+
+def _respell(node: onnx.NodeProto) -> None:
+    for attribute in node.attribute:
+        if renamed := _OLDER_VALUES.get((node.op_type, attribute.name)):
+            attribute.s = renamed.get(attribute.s, attribute.s)
+        elif node.op_type == "Constant" and attribute.name in _CONSTANT_DTYPES:
+            value = np.array(editing.attribute_value(attribute), _CONSTANT_DTYPES[attribute.name])
+            attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(value)))
+    given = {attribute.name for attribute in node.attribute}
+    defaults = _DEFAULTS.get(node.op_type, {}).items()
+    node.attribute.extend(helper.make_attribute(name, value) for name, value in defaults if name not in given)
