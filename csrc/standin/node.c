@@ -101,7 +101,7 @@ int node_register(Model *model, Node *node, const rknn_custom_op *op) {
     return initialize(model, node);
 }
 
-/* Habit: a duplicate shares the node. A CPU op's `init` runs on it again, and any `destroy` twice. */
+/* Habit: a duplicate shares the node. For a CPU op, `init` runs on it again, and later `destroy` twice. */
 int node_share(Model *model, Node *node, const Node *original) {
     shared_release(node->shared);
     node->shared = original->shared;

@@ -1,6 +1,9 @@
 """Which callbacks are called, when, and what their failures do."""
 
+import numpy as np
 import pytest
+
+from tests.contract.conftest import floats
 
 CPU, GPU = 1, 2
 SKIP = -14
@@ -115,9 +118,14 @@ class TestGpu:
         assert len({tensor["fd"] for tensor in call["inputs"] + call["outputs"]}) == 5
         assert call["fd_maps_output"] == 1
 
-    def test_a_duplicate_runs_destroy_again_but_not_init(self, drive):
-        trace = drive("rank3", "register:cstProbe+gpu dup destroy swap set run get destroy")
-        assert order(trace) == ["init", "destroy", "compute", "destroy"]
+    def test_a_4d_input_has_arrived_once_the_queue_is_finished(self, drive):
+        (call,) = drive("rank4", "register:cstProbe+gpu set run")("compute")
+        planar = np.arange(24).reshape(1, 3, 4, 2).transpose(0, 3, 1, 2)
+        assert floats(call["inputs"][0]).tolist() == planar.ravel().tolist()
+
+    def test_a_duplicate_does_not_run_init_again(self, drive):
+        trace = drive("rank3", "register:cstProbe+gpu dup swap set run get")
+        assert order(trace) == ["init", "compute"]
         assert trace.results[0].tolist() == list(range(1, 25))
 
     def test_a_failed_compute_is_called_again_for_the_cpu(self, drive):

@@ -14,15 +14,13 @@ from rknn_sobel.rknn.board.machine import NEEDS_A_SYSROOT, choose_machine
 from rknn_sobel.support.files import PACKAGE
 
 
-def run_python(
-    arguments: Sequence[StrPath], runtime: StrPath, sysroot: StrPath | None = None, chip: str = "rk3588"
-) -> subprocess.CompletedProcess[str]:
+def run_python(arguments: Sequence[StrPath], runtime: StrPath) -> subprocess.CompletedProcess[str]:
     """Run the root's ``python3 ARGUMENTS`` with ``runtime`` as /usr/lib/librknnrt.so, and a mock NPU.
 
     The program can import ``rknn_sobel``. Its output is captured, and its exit status is not checked.
     """
     info = inspect_runtime(runtime)
-    machine = choose_machine(info, sysroot)
+    machine = choose_machine(info)
     if machine.root is None:
         raise InputError(f"{info.path}: runs on this machine as it is. Start the program with python3.")
     if machine.python is None:
@@ -33,7 +31,7 @@ def run_python(
         (folder / "packages").mkdir()
         (folder / "packages" / PACKAGE.name).symlink_to(PACKAGE)  # not its parent, which holds our own NumPy
         variables = machine.inherited_environment()
-        variables |= {"PYTHONPATH": str(folder / "packages"), "RKNN_SOBEL_MOCK_CHIP": chip}
+        variables |= {"PYTHONPATH": str(folder / "packages")}
         on_board = dataclasses.replace(machine, overlay=folder / "root")
         command, environment = on_board.launch([machine.python, *arguments], folder, variables)
         return subprocess.run(command, env=environment, capture_output=True, errors="replace", check=False)

@@ -16,10 +16,10 @@ from rknn_sobel.support.cache import cache_dir, cached
 from rknn_sobel.support.files import digest_of, resource
 
 SYSROOT_VARIABLE = "RKNN_SOBEL_SYSROOT"
-MAKE_A_SYSROOT = "Make one with: scripts/make-arm64-root.sh FOLDER"
-NEEDS_A_SYSROOT = (
-    f"Use the aarch64 runtime, and set {SYSROOT_VARIABLE} to a root made by scripts/make-arm64-root.sh"
+MAKE_A_SYSROOT = (
+    f"In a checkout of rknn-sobel, run: scripts/make-arm64-root.sh FOLDER && export {SYSROOT_VARIABLE}=FOLDER"
 )
+NEEDS_A_SYSROOT = f"It takes the aarch64 runtime and an arm64 root. {MAKE_A_SYSROOT}"
 
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
 _PYTHON = "usr/bin/python3"
@@ -115,7 +115,7 @@ def board_chip() -> str | None:
     return names[-1].decode() if names else None
 
 
-def choose_machine(runtime: RuntimeInfo, sysroot: StrPath | None = None) -> Machine:
+def choose_machine(runtime: RuntimeInfo) -> Machine:
     """Raise ToolMissingError, with the command that mends it, if the runtime cannot run here."""
     here = toolchain.resolve_arch()
     real = not runtime.is_standin
@@ -126,7 +126,7 @@ def choose_machine(runtime: RuntimeInfo, sysroot: StrPath | None = None) -> Mach
             f"{runtime.path}: is built for {runtime.arch}, but this machine is {here}. "
             f"Name the {here} runtime."
         )
-    return Machine(runtime.arch, real, find_qemu(runtime.arch), find_root(runtime.arch, sysroot, real))
+    return Machine(runtime.arch, real, find_qemu(runtime.arch), find_root(runtime.arch, needs_cxx=real))
 
 
 def find_qemu(arch: str) -> Path:
@@ -137,16 +137,24 @@ def find_qemu(arch: str) -> Path:
     return Path(found).absolute()
 
 
-def find_root(arch: str, sysroot: StrPath | None = None, needs_cxx: bool = True) -> Path:
-    """The folder that holds the guest's C library: the one given, the variable's, or the cross packages'."""
+def named_root(arch: str) -> Path | None:
+    """The root in ``RKNN_SOBEL_SYSROOT``. The variable stays set, so one for the other CPU is passed over."""
+    if not (named := os.environ.get(SYSROOT_VARIABLE)):
+        return None
+    root = Path(named).expanduser().absolute()
+    serves = [name for name, guest in _GUESTS.items() if (root / guest.loader).exists()]
+    if not serves:
+        raise InputError(
+            f"{root}: is not an {arch} root, as it has no {_GUESTS[arch].loader}. {MAKE_A_SYSROOT}"
+        )
+    return root if arch in serves else None
+
+
+def find_root(arch: str, needs_cxx: bool = True) -> Path:
+    """The folder that holds the guest's C library: the variable's, or that of Debian's cross packages."""
+    if root := named_root(arch):
+        return root
     guest = _GUESTS[arch]
-    if chosen := sysroot or os.environ.get(SYSROOT_VARIABLE):
-        root = Path(chosen).expanduser().absolute()
-        if (root / guest.loader).exists():
-            return root
-        # The variable stays set from run to run, so a root for the other architecture is passed over.
-        if sysroot or not any((root / other.loader).exists() for other in _GUESTS.values()):
-            raise InputError(f"{root}: is not an {arch} root, as it has no {guest.loader}. {MAKE_A_SYSROOT}")
     needed = [guest.loader, *(["lib/libstdc++.so.6"] if needs_cxx else [])]
     if not all((guest.cross_root / name).exists() for name in needed):
         raise ToolMissingError(

@@ -40,8 +40,7 @@ class BoardResult:
 class Board:
     """A model, loaded with its plugins, that runs any number of times. Use it as a context manager.
 
-    ``runtime`` is a librknnrt.so or the stand-in. ``sysroot`` is the guest's root under qemu, and
-    ``environment`` replaces this process's variables.
+    ``runtime`` is a librknnrt.so or the stand-in. ``environment`` replaces this process's variables.
     """
 
     def __init__(
@@ -49,13 +48,12 @@ class Board:
         model: StrPath | bytes,
         runtime: StrPath,
         plugins: Iterable[StrPath] = (),
-        sysroot: StrPath | None = None,
         environment: Mapping[str, str] | None = None,
     ) -> None:
         self.runtime = inspect_runtime(runtime)
         info = ModelInfo(None, ()) if self.runtime.is_standin else inspect_model(model)
         plugin_paths = [check_plugin(plugin, self.runtime) for plugin in plugins]
-        self.machine = choose_machine(self.runtime, sysroot)
+        self.machine = choose_machine(self.runtime)
         self.description = f"{self.runtime} ({self.runtime.arch}) {self.machine}"
         self.inputs: list[ModelTensor] = []
         self.outputs: list[ModelTensor] = []
@@ -190,11 +188,10 @@ def run_model(
     runtime: StrPath,
     plugins: Iterable[StrPath],
     arrays: Sequence[np.ndarray] | None,
-    sysroot: StrPath | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> BoardResult:
     """Run a model once: directly where the runtime is for this CPU, else under qemu. None feeds zeros."""
-    with Board(model, runtime, plugins, sysroot, environment) as board:
+    with Board(model, runtime, plugins, environment) as board:
         if arrays is None:
             arrays = [np.zeros(tensor.shape, np.float32) for tensor in board.inputs]
         outputs = board.run(*arrays)
