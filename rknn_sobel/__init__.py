@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rknn_sobel.rknn.session import Session
     from rknn_sobel.rknn.standin import one_node_model
     from rknn_sobel.spec import Op, op
+    from rknn_sobel.verify.bench import peer
     from rknn_sobel.verify.check import check
 
 __version__ = "0.1.0"
@@ -46,6 +47,7 @@ __all__ = [
     "load_op",
     "one_node_model",
     "op",
+    "peer",
     "register",
     "toolkit_op",
 ]
@@ -58,6 +60,7 @@ _HOMES = {
     "load_op": "api",
     "one_node_model": "rknn.standin",
     "op": "spec",
+    "peer": "verify.bench",
     "register": "rknn.register",
     "toolkit_op": "rknn.converter",
 }

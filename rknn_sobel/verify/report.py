@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -86,13 +87,12 @@ class Report:
         for result in self.results:
             status = "FAILED" if result.status is Status.FAILED else result.status.value
             rows.append((result.title, status, f"{result.cases}/{self.cases}", result.ran_on or "-"))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return text_table(rows)
 
     def as_json(self) -> dict[str, Any]:
         return {
             "op": self.op.name,
-            "attrs": {name: _plain(value) for name, value in self.attrs.items()},
+            "attrs": {name: json_value(value) for name, value in self.attrs.items()},
             "atol": self.op.atol,
             "rtol": self.op.rtol,
             "passed": self.exit_code == 0,
@@ -103,10 +103,15 @@ class Report:
         }
 
 
-def _plain(value: Any) -> Any:
+def text_table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def json_value(value: Any) -> Any:
     """JSON has no infinity and no NaN."""
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return [json_value(item) for item in value]
     return str(value) if isinstance(value, float) and not np.isfinite(value) else value
 
 

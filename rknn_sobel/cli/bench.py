@@ -1,0 +1,60 @@
+"""``rknn-sobel bench``: an op on each backend, beside its peers, in one run."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+from rknn_sobel.cli import options, progress
+from rknn_sobel.errors import InputError
+from rknn_sobel.verify.bench.bench import BACKENDS, Bench
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_op(parser)
+    add = parser.add_argument
+    add(
+        "--shape",
+        type=options.shape,
+        action="append",
+        metavar="S",
+        help="each input's shape, as 1x763x1024x3 (default: about that size)",
+    )
+    add(
+        "--backend",
+        action="extend",
+        nargs="+",
+        default=[],
+        choices=BACKENDS,
+        help="time only these, and fail if one cannot run (default: all that can)",
+    )
+    add(
+        "--peer",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="a file of @rs.peer functions (default: the spec's namesake in the folder peers beside it)",
+    )
+    add("--threads", type=int, default=1, help="for the cpu backend and its peers (default: %(default)s)")
+    add("--device", help="the OpenCL device: its number, or part of its name")
+    add("--seconds", type=float, default=3, help="about how long to measure (default: %(default)s)")
+    add("--json", action="store_true", help="print the report as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not 1 <= args.threads <= 1024 or not 0 <= args.seconds <= 3600:
+        raise InputError("--threads must be from 1 to 1024, and --seconds from 0 to 3600.")
+    with contextlib.redirect_stdout(sys.stderr):  # what a spec prints must not get into the JSON
+        op, attrs = options.chosen_op(args)
+        bench = Bench(op, attrs, args.shape, threads=args.threads, device=args.device, required=args.backend)
+        with bench, progress.if_slow(f"Building and timing {op.name}..."):
+            report = bench.run(args.seconds, args.peer)
+    print(json.dumps(report.as_json(), indent=2) if args.json else report)
+    for entry in report.entries:
+        if entry.is_wrong:
+            progress.say(f"{entry.title}: {entry.remark}")
+    return report.exit_code

@@ -1,0 +1,172 @@
+"""One op on one set of inputs: making each entry, and checking its result before it is timed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rknn_sobel import api
+from rknn_sobel.errors import Error, InputError, ToolMissingError, UnsupportedError
+from rknn_sobel.spec import Op, Shape, format_shape, wire
+from rknn_sobel.verify import compare, inputs, runners
+from rknn_sobel.verify.bench import onnx_runtime, peers
+from rknn_sobel.verify.bench.peers import Peer
+from rknn_sobel.verify.bench.report import Report
+from rknn_sobel.verify.bench.timing import Entry, race
+from rknn_sobel.verify.judge import Judge
+
+# Not "ascend": the emulator's time says nothing of a chip's.
+BACKENDS = ("numpy", "cpu", "opencl")
+FRAME = (763, 1024)
+
+
+class Bench(contextlib.ExitStack):
+    """Use it as a context manager. A backend in ``required`` raises where another is only left out."""
+
+    def __init__(
+        self,
+        op: Op,
+        attrs: Mapping[str, Any] | None = None,
+        shapes: Sequence[Shape] | None = None,
+        *,
+        threads: int = 1,
+        device: str | None = None,
+        required: Iterable[str] = (),
+    ) -> None:
+        super().__init__()
+        self.op, self.attrs = op, op.coerce_attrs(attrs)
+        self.threads, self.device, self.required = threads, device, list(required)
+        self.shapes = self._checked(shapes) if shapes else inputs.shapes_near(op, self.attrs, *FRAME)
+        generator = np.random.default_rng(0)
+        self.arrays = [
+            inputs.values(shape, t.dtype, "small values" if t.dtype.kind == "f" else "noise", generator)
+            for t, shape in zip(op.inputs, self.shapes, strict=False)
+        ]
+        self.case = Judge(op, self.attrs).case(self.arrays)
+        self._opencl_device = ""
+
+    def _checked(self, shapes: Sequence[Shape]) -> list[Shape]:
+        if len(shapes) < sum(not tensor.optional for tensor in self.op.inputs):
+            flags = " ".join(f"--shape {format_shape(s)}" for s in self.op.example_shapes(self.attrs))
+            raise InputError(f"{self.op.name} needs a shape for each input, as in: {flags}")
+        self.op.bind(shapes, self.attrs)
+        return list(shapes)
+
+    def run(self, seconds: float, peer_files: Iterable[Path] = ()) -> Report:
+        """Time the ``required`` backends, or all, with their plugins and the peers."""
+        backends = [backend for backend in BACKENDS if backend in (self.required or BACKENDS)]
+        rivals = [p for p in self.find_peers(peer_files) if p.against != "opencl" or "opencl" in backends]
+        entries = [self.spec(), *(self.kernel(backend) for backend in backends if backend != "numpy")]
+        entries += [*map(self.plugin, backends), *map(self.peer, rivals)]
+        race(entries, seconds)
+        return Report(self.op, self.attrs, self.shapes, self.threads, entries)
+
+    def find_peers(self, files: Iterable[Path] = ()) -> list[Peer]:
+        """Those of these files, or else of the file beside the spec; and ONNX Runtime, if it has the op."""
+        paths = list(files) or filter(Path.is_file, [peers.file_beside(self.op)])
+        found = [peer for path in paths for peer in peers.load(path)]
+        self.enter_context(peers.opencv_threads(self.threads))
+        return found + onnx_runtime.peers_of(self.op, self.threads)
+
+    def spec(self) -> Entry:
+        call = functools.partial(self.op.evaluate, self.arrays, self.attrs)
+        return Entry("the spec", "spec", "numpy", call, ran_on=f"NumPy {np.__version__}")
+
+    def kernel(self, backend: str) -> Entry:
+        """``op.compile(backend)``, from arrays to preallocated arrays."""
+        with self._ours("kernel", backend) as entry:
+            compiled: Any = api.compile_op(
+                self.op, backend, self.attrs, threads=self.threads, device=self.device
+            )
+            out = [np.empty_like(result, order="C") for result in self.case.expected]
+            call = functools.partial(compiled, *self.arrays, out=out)
+            call()
+            if backend == "opencl":
+                self._opencl_device = compiled.kernel_for(*self.shapes).device.name
+                entry.ran_on = f"the OpenCL device {self._opencl_device}"
+            self._admit(entry, call, out)
+        return entry
+
+    def plugin(self, backend: str) -> Entry:
+        """The plugin in the stand-in runtime, on float32 tensors."""
+        with self._ours("plugin", backend) as entry:
+            runner = self.enter_context(runners.PluginRunner(self.op, self.attrs, backend, self.device))
+            with _plugin_threads(self.threads):
+                results = runner(self.arrays)
+            session = runner.session
+            assert session is not None
+            entry.inner, entry.ran_on = lambda: session.compute_seconds, runner.place
+            self._admit(entry, functools.partial(session.run, *self.arrays), results)
+        return entry
+
+    @contextlib.contextmanager
+    def _ours(self, kind: str, backend: str) -> Iterator[Entry]:
+        entry = Entry(f"{backend} {kind}", kind, backend)
+        try:
+            yield entry
+        except (UnsupportedError, ToolMissingError) as error:
+            if backend in self.required:
+                raise
+            entry.remark = str(error)
+
+    def _admit(self, entry: Entry, call: Callable[[], Any], results: Sequence[np.ndarray]) -> None:
+        """The time of a wrong result is of no use."""
+        verdict = self.case.verdict(
+            results, plugin=entry.kind == "plugin", may_flush=entry.backend == "opencl"
+        )
+        if verdict.differences:
+            entry.is_wrong, entry.remark = True, f"{verdict.differences[0]}. Run rknn-sobel check."
+        else:
+            entry.call = call
+
+    def peer(self, peer: Peer) -> Entry:
+        """One against "opencl" runs on the device of the ``kernel`` that was made before it."""
+        entry = Entry(peer.title, "peer", peer.against)
+        arrays = [wire.to_float32(x) if peer.against == "plugin" else x.copy() for x in self.arrays]
+        try:
+            if peer.against == "opencl":
+                if not self._opencl_device:
+                    raise ToolMissingError("the opencl backend does not run here.")
+                peers.use_opencv_device(self._opencl_device)
+                entry.ran_on = f"the OpenCL device {self._opencl_device}"
+            call = peer.prepare(*arrays, **self.attrs)
+            entry.remark = self._agreement(call())
+            entry.call = call
+        except Error as error:
+            entry.remark = str(error)
+        except Exception as error:  # someone else's code
+            entry.remark = f"it raised {type(error).__name__}: {' '.join(str(error).split())}"
+        return entry
+
+    def _agreement(self, returned: Any) -> str:
+        """How a peer's results differ from the spec's. Their dtype and axes of size 1 may."""
+        results = returned if isinstance(returned, tuple | list) else [returned]
+        expected = self.case.expected
+        if [np.squeeze(x).shape for x in results] != [np.squeeze(x).shape for x in expected]:
+            return "its results have other shapes than the spec's."
+        actual = [
+            np.reshape(x, like.shape).astype(like.dtype) for x, like in zip(results, expected, strict=True)
+        ]
+        if not (found := compare.differences(self.op, expected, actual)):
+            return ""
+        share = sum(difference.count for difference in found) / sum(x.size for x in expected)
+        largest = max(difference.errors().max() for difference in found)
+        return f"it differs from the spec in {100 * share:.3g}% of the values, by up to {largest:.3g}."
+
+
+@contextlib.contextmanager
+def _plugin_threads(threads: int) -> Iterator[None]:
+    """A plugin reads its limit from the environment, at ``init``."""
+    variable = "RKNN_SOBEL_THREADS"
+    before, os.environ[variable] = os.environ.get(variable), str(threads)
+    try:
+        yield
+    finally:
+        del os.environ[variable]
+        os.environ.update({} if before is None else {variable: before})

@@ -1,0 +1,63 @@
+"""Timing several calls in turns, so that a change in the machine's speed meets them all alike."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+_TURN = 0.02  # seconds: long enough for warm caches, short beside a change of clock speed
+_LEAST_ROUNDS = 3
+
+
+@dataclass(eq=False)
+class Entry:
+    """One thing to time. If it has no ``call``, ``remark`` says why.
+
+    ``kind`` is "spec", "kernel", "plugin" or "peer". ``inner`` tells how much of the last call counts: a
+    plugin's ``compute``, without the runtime around it.
+    """
+
+    title: str
+    kind: str
+    backend: str
+    call: Callable[[], Any] | None = None
+    inner: Callable[[], float | None] = lambda: None
+    ran_on: str = ""
+    remark: str = ""
+    is_wrong: bool = False
+    times: list[float] = field(default_factory=list)
+    whole_times: list[float] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.times)
+
+    @property
+    def whole_seconds(self) -> float:
+        return statistics.median(self.whole_times)
+
+
+def race(entries: Sequence[Entry], seconds: float) -> None:
+    """Give each entry a turn, round after round, for about this long."""
+    running = [(entry, entry.call) for entry in entries if entry.call]
+    end, rounds = perf_counter() + seconds, 0
+    while running and (rounds < _LEAST_ROUNDS or perf_counter() < end):
+        for entry, call in running:
+            _take_turn(entry, call)
+        rounds += 1
+
+
+def _take_turn(entry: Entry, call: Callable[[], Any]) -> None:
+    """The first call only warms the caches, unless it takes the whole turn."""
+    samples: list[tuple[float, float]] = []
+    end = perf_counter() + _TURN
+    while (start := perf_counter()) < end or not samples:
+        call()
+        whole = perf_counter() - start
+        samples.append((entry.inner() or whole, whole))
+    for inner, whole in samples[1:] or samples:
+        entry.times.append(inner)
+        entry.whole_times.append(whole)
