@@ -13,7 +13,7 @@ import numpy as np
 from rknn_sobel.errors import InputError
 from rknn_sobel.spec import Attrs, Dim, Op, Shape
 from rknn_sobel.spec.signature import bind_sizes, evaluate_shape
-from rknn_sobel.verify.scene import scene
+from rknn_sobel.support.scene import scene
 
 KINDS = ("noise", "low contrast", "extremes", "scene", "small values")
 

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 import rknn_sobel as rs
-from rknn_sobel.verify.scene import scene
+from rknn_sobel.support.scene import scene
 
 SOBEL = rs.load_op("SobelCustom")
 PICTURE = scene(30, 44, samples=1)

@@ -12,7 +12,7 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn import board, standin
-from rknn_sobel.verify.scene import scene
+from rknn_sobel.support.scene import scene
 from tests.cli.run.common import PICTURE, SOBEL, assert_fine, assert_refused, edges, pixels
 
 
