@@ -44,6 +44,22 @@ static inline int64_t rs_mod(int64_t a, int64_t b, int *ok) {
   return a % b + (a % b != 0 && (a < 0) != (b < 0) ? b : 0);
 }
 
+static inline int64_t rs_shl(int64_t a, int64_t count, int *ok) {
+  if (count >= 0 && count < 63) return rs_mul(a, (int64_t)1 << count, ok);
+  if (count < 0 || a != 0) *ok = 0;
+  return 0;
+}
+
+static inline int64_t rs_shr(int64_t a, int64_t count, int *ok) {
+  if (count < 0) *ok = 0;
+  return a >> rs_min(rs_max(count, 0), 63);
+}
+
+static inline double rs_sqrt(double a, int *ok) {
+  if (a < 0) *ok = 0;
+  return sqrt(a);
+}
+
 static inline double rs_divide(double a, double b, int *ok) {
   if (b != 0) return a / b;
   *ok = 0;

@@ -71,7 +71,10 @@ def _scalar(formula: Scalar, size: SizeText, attr: AttrText) -> str:
         return f"({args[0]} {_INFIX[op]} {args[1]})"
     if formula.kind is float:
         forms = {"neg": "(-({}))", "abs": "fabs({})", "float": "(double){}", "div": "rs_divide({}, {}, &ok)"}
-        return {**forms, "min": "rs_fmin({}, {})", "max": "rs_fmax({}, {})"}[op].format(*args)
+        forms |= {"min": "rs_fmin({}, {})", "max": "rs_fmax({}, {})", "sqrt": "rs_sqrt({}, &ok)"}
+        return forms[op].format(*args)
+    if op in ("floor", "ceil", "rint"):
+        return f"rs_trunc({op}({args[0]}), &ok)"
     if op == "neg":
         return f"rs_sub(0, {args[0]}, &ok)"
     return f"rs_{op}({', '.join(args)}{'' if op in ('min', 'max') else ', &ok'})"

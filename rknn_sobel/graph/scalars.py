@@ -29,7 +29,13 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "le": operator.le,
     "eq": operator.eq,
     "ne": operator.ne,
+    "shl": lambda number, count: number << min(count, 64),  # beyond 64 bits it fits no dtype either way
+    "shr": operator.rshift,
+    "sqrt": math.sqrt,
     "trunc": math.trunc,
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "rint": round,
     "float": float,
 }
 

@@ -40,3 +40,14 @@ class Node:
     value: Any
     origin: Origin
     name: str | None = None
+
+
+def is_same(a: Node, b: Node) -> bool:
+    """Whether two nodes are provably equal, as they are when a spec writes one expression twice."""
+    if a is b:
+        return True
+    alike = (a.op, a.dtype, a.shape, len(a.args)) == (b.op, b.dtype, b.shape, len(b.args))
+    same_value = (
+        np.array_equal(a.value, b.value) if alike and a.op == "table" else repr(a.value) == repr(b.value)
+    )
+    return alike and same_value and all(map(is_same, a.args, b.args))

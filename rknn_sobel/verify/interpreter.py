@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.graph import Buffer, Expr, Graph, Origin, Stage, walk
+from rknn_sobel.graph.builder import NUMPY
 from rknn_sobel.spec import Attrs, Dim, wire
 
 UNFIT_CAST, DENORMAL = 1, 2
@@ -27,12 +28,6 @@ def _reflect(index: Any, size: int) -> Any:
     return np.minimum(index % period, period - index % period)
 
 
-_NUMPY_NAMES = {
-    "sub": "subtract", "mul": "multiply", "neg": "negative", "div": "divide", "floordiv": "floor_divide",
-    "min": "minimum", "max": "maximum", "and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor",
-    "not": "invert", "shl": "left_shift", "shr": "right_shift", "lt": "less", "le": "less_equal",
-    "eq": "equal", "ne": "not_equal", "atan": "arctan", "atan2": "arctan2", "pow": "power",
-}  # fmt: skip
 _INDEX_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "clamp": lambda index, size: np.clip(index, 0, size - 1),
     "reflect": _reflect,
@@ -40,7 +35,7 @@ _INDEX_FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _apply(name: str, *operands: Any) -> Any:
-    return (_INDEX_FUNCTIONS.get(name) or getattr(np, _NUMPY_NAMES.get(name, name)))(*operands)
+    return (_INDEX_FUNCTIONS.get(name) or NUMPY[name])(*operands)
 
 
 @dataclass(frozen=True)
@@ -73,16 +68,12 @@ def _is_float_to_integer(expr: Expr) -> bool:
 
 
 def evaluate(graph: Graph, arrays: Sequence[np.ndarray], attrs: Attrs) -> Evaluation:
-    interpreter = _Interpreter(graph, arrays, attrs)
-    with np.errstate(all="ignore"):
-        for stage in (*graph.stages, *graph.outputs):
-            interpreter.buffers[stage] = interpreter.stage(stage)
-    results = [interpreter.buffers[stage] for stage in graph.outputs]
-    return Evaluation([values for values, _ in results], [flags for _, flags in results], interpreter.casts)
+    return Interpreter(graph, arrays, attrs).run()
 
 
-class _Interpreter:
+class Interpreter:
     def __init__(self, graph: Graph, arrays: Sequence[np.ndarray], attrs: Attrs) -> None:
+        self.graph = graph
         binding = graph.bind([array.shape for array in arrays], attrs)
         self.sizes, self.params = binding.sizes, dict(zip(graph.params, binding.params, strict=True))
         given = [*zip(graph.inputs, arrays, strict=True), *((table, table.values) for table in graph.tables)]
@@ -92,13 +83,20 @@ class _Interpreter:
         self.casts: list[UnfitCast] = []
         self.names: dict[str, Any] = {}
 
-    def stage(self, stage: Stage) -> Flagged:
+    def run(self) -> Evaluation:
+        with np.errstate(all="ignore"):
+            for stage in (*self.graph.stages, *self.graph.outputs):
+                self.buffers[stage] = self._stage(stage)
+        results = [self.buffers[stage] for stage in self.graph.outputs]
+        return Evaluation([values for values, _ in results], [flags for _, flags in results], self.casts)
+
+    def _stage(self, stage: Stage) -> Flagged:
         extents = dict(zip(stage.axes, stage.shape, strict=True)) | stage.reduced
         shape = tuple(extent.evaluate(self.sizes) for extent in extents.values())
         self.names = self.sizes | dict(zip(extents, np.indices(shape, sparse=True), strict=True))
         known: dict[Expr, Flagged] = {}
         for expr in walk([stage.body]):
-            values, flags = self._expr(expr, known)
+            values, flags = self.expr(expr, known)
             known[expr] = _with_denormals_flagged(np.asarray(values), flags)
         values, flags = (np.broadcast_to(part, shape) for part in known[stage.body])
         if stage.kind == "cumsum":
@@ -110,10 +108,10 @@ class _Interpreter:
             flags = np.bitwise_or.reduce(flags, axes)
         return values, flags
 
-    def _index(self, dim: Dim) -> Any:
+    def index(self, dim: Dim) -> Any:
         return dim.fold(int, self.names.__getitem__, _apply)
 
-    def _expr(self, expr: Expr, known: dict[Expr, Flagged]) -> tuple[Any, np.ndarray]:
+    def expr(self, expr: Expr, known: dict[Expr, Flagged]) -> tuple[Any, np.ndarray]:
         operands = [known[arg][0] for arg in expr.args]
         flags = functools.reduce(np.bitwise_or, (known[arg][1] for arg in expr.args), _CLEAN)
         match expr.op:
@@ -122,11 +120,11 @@ class _Interpreter:
             case "param":
                 return self.params[expr], flags
             case "index":
-                return np.asarray(self._index(expr.value), np.int32), flags
+                return np.asarray(self.index(expr.value), np.int32), flags
             case "holds":
-                return self._index(expr.value) >= 0, flags
+                return self.index(expr.value) >= 0, flags
             case "load":
-                where = tuple(self._index(i) if isinstance(i, Dim) else known[i][0] for i in expr.index)
+                where = tuple(self.index(i) if isinstance(i, Dim) else known[i][0] for i in expr.index)
                 values, stored = self.buffers[expr.value]
                 return values[where], flags | stored[where]
             case "where":  # the arm that is not chosen does no harm

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from rknn_sobel.graph.ir import Origin, walk
-from rknn_sobel.graph.tensors import Node
+from rknn_sobel.graph.tensors import Node, is_same
 from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, ufuncs
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.state import NeedsTracing, NeedsValues, Refusal, Symbolic, node
@@ -24,6 +24,7 @@ _METHODS = (
     *("all", "any", "argmax", "argmin", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "var"),
     *("astype", "clip", "copy", "ravel", "repeat", "round", "squeeze", "swapaxes", "take"),
 )
+_ELEMENTWISE = ("astype", "clip", "copy", "nan_to_num", "round", "where")
 _REDUCERS = {
     "add": "sum",
     "multiply": "prod",
@@ -31,6 +32,7 @@ _REDUCERS = {
     "maximum": "max",
     "logical_and": "all",
     "logical_or": "any",
+    **{name: f"{name}.reduce" for name in ("bitwise_and", "bitwise_or", "bitwise_xor")},
 }
 
 
@@ -45,6 +47,10 @@ def is_symbolic(value: Any) -> bool:
 def operand(value: Any) -> ufuncs.Operand:
     """A weak number as it is; anything else as a node."""
     return value if numbers.is_weak(value) else as_node(value)
+
+
+def as_array(value: Any) -> Array:
+    return value if isinstance(value, Array) else Array(as_node(value))
 
 
 def as_node(value: Any, dtype: Any = None) -> Node:
@@ -68,7 +74,12 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
     """``np.<name>``, where some argument is traced."""
     if name not in FUNCTIONS:
         _refuse(f"np.{name}", [*args, *kwargs.values()])
+    if name in _ELEMENTWISE and any(isinstance(arg, Masked) for arg in args):
+        return Masked.apply(functools.partial(call, name), *args, **kwargs)
     out = kwargs.pop("out", None)
+    kwargs.pop("casting", None)
+    if kwargs.get("order") == "C":
+        del kwargs["order"]
     try:
         inspect.signature(FUNCTIONS[name]).bind(*args, **kwargs)
     except TypeError:
@@ -76,13 +87,13 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
     return _deliver(FUNCTIONS[name](*args, **kwargs), out)
 
 
-def _deliver(result: Any, out: Any = None) -> Any:
+def _deliver(result: Any, out: Any = None, where: Any = True) -> Any:
     if out is None:
         return Array(result) if isinstance(result, Node) else result
     x = as_node(result)
     if not np.can_cast(x.dtype, out.dtype, "same_kind"):
         raise TypeError(f"cannot cast {x.dtype} to {out.dtype} in place")
-    out[...] = Array(x)
+    out[...] = Array(x) if where is True else call("where", where, Array(ufuncs.cast(x, out.dtype)), out)
     return out
 
 
@@ -113,6 +124,8 @@ def _key(key: Any) -> list[Any]:
             return item
         if isinstance(item, int | np.integer | Number) and not isinstance(item, bool):
             return numbers.as_dim(item)
+        if not is_symbolic(item) and np.ndim(item) == 1 and np.asarray(item).dtype == bool:
+            return as_node(np.flatnonzero(item))
         return as_node(item)
 
     return [convert(item) for item in (key if isinstance(key, tuple) else (key,))]
@@ -180,6 +193,10 @@ class Array(NDArrayOperatorsMixin, Symbolic):
     def T(self) -> Any:
         return call("transpose", self)
 
+    @property
+    def mT(self) -> Any:
+        return call("swapaxes", self, -1, -2)
+
     def transpose(self, *axes: Any) -> Any:
         return call("transpose", self, axes[0] if len(axes) == 1 else axes or None)
 
@@ -201,13 +218,19 @@ class Array(NDArrayOperatorsMixin, Symbolic):
 
     def __getitem__(self, key: Any) -> Array:
         items = _key(key)
+        if indexing.is_mask(items):
+            return Masked(self.node, items[0])
         whole = len(items) == self.ndim and all(isinstance(item, Dim) for item in items)
         if whole or any(isinstance(item, Node) for item in items):
             return Array(indexing.read(self.node, items))
         return self.viewed(lambda x: indexing.read(x, items), lambda x, part: indexing.write(x, items, part))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._assign(indexing.write(self.node, _key(key), as_node(value, self.dtype)))
+        items = _key(key)
+        if isinstance(value, Masked) and indexing.is_mask(items) and is_same(items[0], value.mask):
+            self._assign(indexing.write_where(self.node, items[0], ufuncs.cast(value.whole, self.dtype)))
+        else:
+            self._assign(indexing.write(self.node, items, as_node(value, self.dtype)))
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -219,7 +242,12 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         name = "divide" if ufunc.__name__ == "true_divide" else ufunc.__name__
         if method == "reduce" and name in _REDUCERS:
             return call(_REDUCERS[name], *inputs, **{"axis": 0, **kwargs})
+        if method == "accumulate" and name == "add":
+            return call("cumsum", *inputs, **{"axis": 0, **kwargs})
+        if method == "__call__" and name != "matmul" and any(isinstance(x, Masked) for x in inputs):
+            return Masked.apply(ufunc, *inputs, **kwargs)
         (out, *more), dtype = kwargs.pop("out", (None,)), kwargs.pop("dtype", None)
+        where, _ = kwargs.pop("where", True), kwargs.pop("casting", None)
         if method != "__call__" or kwargs or more or name not in (*ufuncs.UFUNCS, "matmul"):
             suffix = (
                 f".{method}" if method != "__call__" else " with these arguments" if kwargs or more else ""
@@ -229,14 +257,14 @@ class Array(NDArrayOperatorsMixin, Symbolic):
             out = None  # a NumPy scalar is not changed in place: "+=" rebinds it
         args = [operand(value) if dtype is None else as_node(value, dtype) for value in inputs]
         result = reductions.matmul(*args) if name == "matmul" else ufuncs.UFUNCS[name](*args)
-        return tuple(map(Array, result)) if isinstance(result, tuple) else _deliver(result, out)
+        return tuple(map(Array, result)) if isinstance(result, tuple) else _deliver(result, out, where)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         module = function.__module__.removeprefix("numpy").removeprefix(".")
         return call(f"{module}.{function.__name__}".removeprefix("."), *args, **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        _refuse("passing an array to code outside NumPy's namespace", [self])
+        _refuse("passing an array to code that is not traced (for a look-up, np.take(table, x) is)", [self])
 
     def __bool__(self) -> bool:
         _refuse("a condition on the data (np.where has none)", [self])
@@ -248,6 +276,55 @@ class Array(NDArrayOperatorsMixin, Symbolic):
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self._node.shape)}>"
+
+
+class Masked(Array):
+    """``x[mask]``, whose shape depends on the data. It serves element-wise steps that end in ``y[mask] = ``.
+
+    Those are done on the ``whole`` array instead. Any other use is refused.
+    """
+
+    def __init__(self, whole: Node, mask: Node, refusal: Refusal | None = None) -> None:
+        super().__init__(whole)
+        self.mask, self._refusal = mask, refusal or Refusal(indexing.MASK_REFUSAL)
+
+    @property
+    def whole(self) -> Node:
+        return self._node
+
+    @property
+    def node(self) -> Node:
+        raise self._refusal
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        raise self._refusal
+
+    @property
+    def ndim(self) -> int:
+        raise self._refusal
+
+    @staticmethod
+    def apply(function: Callable[..., Any], *args: Any, out: Any = None, **kwargs: Any) -> Masked:
+        first = next(arg for arg in args if isinstance(arg, Masked))
+
+        def unmasked(arg: Any) -> Any:
+            if isinstance(arg, Masked):
+                fits = is_same(arg.mask, first.mask) and len(arg.whole.shape) == len(first.whole.shape)
+            else:
+                rank = len(as_node(arg).shape) if isinstance(arg, Array | np.ndarray | list | tuple) else 0
+                fits = rank <= len(first.whole.shape) - len(first.mask.shape)
+            if not fits:
+                raise first._refusal
+            return Array(arg.whole) if isinstance(arg, Masked) else arg
+
+        result = function(*map(unmasked, args), **{name: unmasked(arg) for name, arg in kwargs.items()})
+        if out is None:
+            return Masked(as_node(result), first.mask, first._refusal)
+        if not isinstance(out, tuple) or out[0] is not first:
+            raise first._refusal
+        first._node = as_node(result, first.dtype)
+        return first
 
 
 class Constant(np.ndarray):

@@ -13,7 +13,7 @@ from rknn_sobel.graph.ir import BOOL, FLOAT64, INT32
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Dims, Node, position, positions
 from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, ufuncs
-from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, as_node, operand
+from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, as_array, as_node, operand
 from rknn_sobel.graph.tracer.shapes import ONE, axes_of, axis_of
 from rknn_sobel.graph.tracer.state import Refusal, node, require
 from rknn_sobel.graph.tracer.ufuncs import UFUNCS
@@ -28,10 +28,6 @@ def numpy(*names: str) -> Callable[[Function], Function]:
         return function
 
     return register
-
-
-def _array(a: Any) -> Array:
-    return a if isinstance(a, Array) else Array(as_node(a))
 
 
 def _dims(shape: Any) -> Dims:
@@ -78,7 +74,7 @@ def copy(a: Any, order: str = "K") -> Node:
 
 @numpy("ascontiguousarray")
 def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
-    return _array(a).viewed(lambda x: as_node(x, dtype), sure=False)
+    return as_array(a).viewed(lambda x: as_node(x, dtype), sure=False)
 
 
 @numpy("full")
@@ -88,7 +84,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Node:
 
 @numpy("full_like")
 def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Node:
-    like = _array(a)
+    like = as_array(a)
     return full(like.shape if shape is None else shape, fill_value, like.dtype if dtype is None else dtype)
 
 
@@ -104,6 +100,8 @@ _filling("ones", 1)
 
 @numpy("arange")
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Node:
+    if type(start) is float and (2 * start).is_integer() and step == 1:  # pixels' centres, say
+        return as_node(Array(arange(int(start // 1), stop)) + start % 1, dtype)
     first, last = map(numbers.as_dim, (0, start) if stop is None else (start, stop))
     stride = operator.index(step)
     (length,) = _dims(numbers.size(-((first - last) // stride)))
@@ -111,24 +109,23 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> No
 
 
 @numpy("linspace")
-def linspace(start: Any, stop: Any, num: Any = 50, *, dtype: Any = None) -> Node:
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None) -> Node:
     if not (numbers.is_weak(start) and numbers.is_weak(stop)) or np.dtype(dtype).kind != "f":
         raise Refusal("np.linspace of anything but Python numbers to floats")
     places = Array(arange(num))
-    values = places * ((stop - start) / ufuncs.limited("max", num - 1, 1)) + start
-    return as_node(where((places == num - 1) & (places > 0), stop, values), dtype)
+    values = places * ((stop - start) / ufuncs.limited("max", num - endpoint, 1)) + start
+    return as_node(where((places == num - 1) & (places > 0) & endpoint, stop, values), dtype)
 
 
 @numpy("meshgrid")
-def meshgrid(*vectors: Any, indexing: str = "xy") -> tuple[Array, ...]:
+def meshgrid(*vectors: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Array, ...]:
     order = list(range(len(vectors)))
     if indexing == "xy" and len(order) > 1:
         order[:2] = 1, 0
     lines = [ravel(vector).node for vector in vectors]
-    shape = [lines[at].shape[0] for at in order]
-    return tuple(
-        Array(shapes.view(line, shape, [position(at)])) for line, at in zip(lines, order, strict=True)
-    )
+    shape = tuple(lines[at].shape[0] for at in order)
+    grids = [shapes.expand(x, [a for a in order if a != at]) for x, at in zip(lines, order, strict=True)]
+    return tuple(Array(grid if sparse else shapes.broadcast(grid, shape)) for grid in grids)
 
 
 # Element-wise
@@ -163,11 +160,14 @@ def _first(a: Any, b: Any) -> Any:
 
 
 @numpy("round", "around")
-def round_(a: Any, decimals: int = 0) -> Node:
-    x = as_node(a)
-    if decimals:
-        raise Refusal("np.round with decimals")
-    return x if x.dtype.kind in "iu" else UFUNCS["rint"](x)
+def round_(a: Any, decimals: Any = 0) -> Any:
+    x, digits = as_array(a), operator.index(decimals)
+    if x.dtype.kind in "iu":
+        return x.copy() if digits >= 0 else round_(x.astype(FLOAT64), digits).astype(x.dtype)
+    scale = 10.0 ** abs(digits)
+    return (
+        np.rint(x) if not digits else np.rint(x * scale) / scale if digits > 0 else np.rint(x / scale) * scale
+    )
 
 
 @numpy("nan_to_num")
@@ -187,7 +187,7 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 
 @numpy("transpose", "permute_dims")
 def transpose(a: Any, axes: Any = None) -> Array:
-    source = _array(a)
+    source = as_array(a)
     order = list(range(source.ndim))[::-1] if axes is None else axes_of(axes, source.ndim)
     back = np.argsort(order).tolist()
     return source.viewed(lambda x: shapes.transpose(x, order), lambda _, x: shapes.transpose(x, back))
@@ -195,7 +195,7 @@ def transpose(a: Any, axes: Any = None) -> Array:
 
 @numpy("moveaxis")
 def moveaxis(a: Any, source: Any, destination: Any) -> Array:
-    rank = _array(a).ndim
+    rank = as_array(a).ndim
     moved = dict(zip(axes_of(destination, rank), axes_of(source, rank), strict=True))
     others = iter(axis for axis in range(rank) if axis not in moved.values())
     return transpose(a, [moved[axis] if axis in moved else next(others) for axis in range(rank)])
@@ -203,16 +203,16 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 
 @numpy("swapaxes")
 def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
-    return moveaxis(a, (axis1, axis2), (axis2, axis1)) if axis1 != axis2 else _array(a)
+    return moveaxis(a, (axis1, axis2), (axis2, axis1)) if axis1 != axis2 else as_array(a)
 
 
 def _along(a: Any, chosen: Sequence[int], item: Any, rank: int) -> Array:
-    return _array(a)[(*(item if axis in chosen else slice(None) for axis in range(rank)), ...)]
+    return as_array(a)[(*(item if axis in chosen else slice(None) for axis in range(rank)), ...)]
 
 
 @numpy("expand_dims")
 def expand_dims(a: Any, axis: Any) -> Array:
-    rank = _array(a).ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
+    rank = as_array(a).ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
     return _along(a, axes_of(axis, rank), None, rank)
 
 
@@ -229,13 +229,13 @@ def squeeze(a: Any, axis: Any = None) -> Array:
 
 @numpy("flip")
 def flip(m: Any, axis: Any = None) -> Array:
-    rank = _array(m).ndim
+    rank = as_array(m).ndim
     return _along(m, axes_of(axis, rank), slice(None, None, -1), rank)
 
 
 @numpy("reshape")
 def reshape(a: Any, shape: Any) -> Array:
-    return _array(a).viewed(lambda x: shapes.reshape(x, _dims(shape)), sure=False)
+    return as_array(a).viewed(lambda x: shapes.reshape(x, _dims(shape)), sure=False)
 
 
 @numpy("ravel")
@@ -245,12 +245,12 @@ def ravel(a: Any) -> Array:
 
 @numpy("broadcast_to")
 def broadcast_to(array: Any, shape: Any) -> Array:
-    return _array(array).viewed(lambda x: shapes.broadcast(x, _dims(shape)))
+    return as_array(array).viewed(lambda x: shapes.broadcast(x, _dims(shape)))
 
 
 @numpy("split")
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    source = _array(ary)
+    source = as_array(ary)
     at = axis_of(axis, source.ndim)
     cuts = indices_or_sections
     if not isinstance(cuts, tuple | list | np.ndarray):
@@ -308,8 +308,10 @@ def tile(a: Any, reps: Any) -> Node:
 
 
 @numpy("roll")
-def roll(a: Any, shift: Any, axis: Any) -> Node:
+def roll(a: Any, shift: Any, axis: Any = None) -> Node:
     x = as_node(a)
+    if axis is None:
+        return shapes.reshape(roll(ravel(a), shift, 0), x.shape)
     axes = axes_of(axis, len(x.shape))
     for at, by in zip(axes, shift if isinstance(shift, tuple | list) else [shift] * len(axes), strict=True):
         x = shapes.remap(x, at, x.shape[at], (position(at) - numbers.as_dim(by)) % x.shape[at])
@@ -317,8 +319,15 @@ def roll(a: Any, shift: Any, axis: Any) -> Node:
 
 
 @numpy("diff")
-def diff(a: Any, n: int = 1, axis: Any = -1) -> Array:
-    x = _array(a)
+def diff(a: Any, n: int = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Array:
+    x = as_array(a)
+    if n == 0:
+        return x
+    edge = shapes.replaced(x.node.shape, axis_of(axis, x.ndim), ONE)
+    pieces = [as_node(piece) for piece in (prepend, x, append) if piece is not None]
+    x = Array(
+        concatenate([piece if piece.shape else shapes.broadcast(piece, edge) for piece in pieces], axis)
+    )
     for _ in range(n):
         later, earlier = (_along(x, [axis_of(axis, x.ndim)], s, x.ndim) for s in (slice(1, None), slice(-1)))
         x = later != earlier if x.dtype == BOOL else later - earlier
@@ -363,8 +372,10 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Node:
 @numpy("dot")
 def dot(a: Any, b: Any) -> Node:
     left, right = as_node(a), as_node(b)
-    if len(right.shape) not in (1, 2) or not left.shape:
-        raise Refusal("np.dot with anything but a vector or a matrix on the right")
+    if not left.shape or not right.shape:
+        return UFUNCS["multiply"](left, right)
+    if len(right.shape) > 2:
+        raise Refusal("np.dot with more than two dimensions on the right")
     return reductions.matmul(left, right)
 
 
@@ -400,6 +411,7 @@ def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims:
 
 
 FUNCTIONS.update(
+    {f"{name}.reduce": _extreme(name) for name in ("bitwise_and", "bitwise_or", "bitwise_xor")},
     sum=_total("sum"),
     prod=_total("prod"),
     min=_extreme("min"),
@@ -413,8 +425,8 @@ FUNCTIONS.update(
     cumsum=lambda a, axis=None, dtype=None: reductions.cumsum(as_node(a), axis, dtype),
     triu=functools.partial(_triangle, +1),
     tril=functools.partial(_triangle, -1),
-    shape=lambda a: _array(a).shape,
-    ndim=lambda a: _array(a).ndim,
-    size=lambda a: _array(a).size,
+    shape=lambda a: as_array(a).shape,
+    ndim=lambda a: as_array(a).ndim,
+    size=lambda a: as_array(a).size,
     result_type=lambda *items: ufuncs.result_type(*(operand(item) for item in items)),
 )

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.graph import bounds
-from rknn_sobel.graph.ir import BOOL, INT32
+from rknn_sobel.graph.ir import BOOL, INT32, SMALL_AXIS
 from rknn_sobel.graph.tensors import Node, position
 from rknn_sobel.graph.tracer import numbers, shapes, ufuncs
 from rknn_sobel.graph.tracer.shapes import ONE, ZERO
 from rknn_sobel.graph.tracer.state import Refusal, node, require
 from rknn_sobel.spec import Dim
+
+MASK_REFUSAL = "indexing with a mask, whose result's shape depends on the data (np.where has none),"
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,31 @@ class _Span:
     length: Dim
 
 
+def is_mask(key: Sequence[Any]) -> bool:
+    return len(key) == 1 and isinstance(key[0], Node) and key[0].dtype == BOOL
+
+
+def _picks(items: Sequence[Any]) -> tuple[int, list[list[Any]]] | None:
+    """For a key such as ``[..., [2, 1, 0]]``: where its list stands, and a plain key for each entry.
+
+    Slices keep such a spec in tier 1, where a gather would not.
+    """
+    places = [at for at, item in enumerate(items) if isinstance(item, Node | Dim)]
+    if len(places) != 1 or not isinstance(listed := items[at := places[0]], Node):
+        return None
+    if listed.op != "table" or listed.dtype.kind not in "iu" or listed.value.ndim != 1:
+        return None
+    keys = [[*items[:at], Dim.of(place), None, *items[at + 1 :]] for place in listed.value.tolist()]
+    return (at, keys) if 0 < len(keys) <= SMALL_AXIS else None
+
+
 def read(x: Node, key: Sequence[Any]) -> Node:
     items = _spelled_out(key, len(x.shape))
+    if picks := _picks(items):
+        return shapes.concatenate([read(x, plain) for plain in picks[1]], picks[0])
     arrays = [item for item in items if isinstance(item, Node)]
     if any(array.dtype == BOOL for array in arrays):
-        raise Refusal("indexing with a mask, whose result's shape depends on the data (np.where has none),")
+        raise Refusal(MASK_REFUSAL)
     block = shapes.common_shape(array.shape for array in arrays)
     # NumPy puts the index arrays' axes where those stand, if they stand together, and else in front.
     advanced = [at for at, item in enumerate(key) if isinstance(item, Node | Dim)] if arrays else []
@@ -106,11 +128,21 @@ def _in_bounds(places: Node, size: Dim) -> Node:
     return at
 
 
+def write_where(x: Node, mask: Node, value: Node) -> Node:
+    """The mask runs along the first axes of ``x``."""
+    spread = shapes.broadcast(_expand_right(mask, len(x.shape) - len(mask.shape)), x.shape)
+    return ufuncs.where(spread, shapes.broadcast(value, x.shape), x)
+
+
 def write(x: Node, key: Sequence[Any], value: Node) -> Node:
     """``x`` with ``value`` in place of ``x[key]``."""
-    if len(key) == 1 and isinstance(key[0], Node) and key[0].dtype == BOOL and not value.shape:
-        mask = _expand_right(key[0], len(x.shape) - len(key[0].shape))
-        return ufuncs.where(shapes.broadcast(mask, x.shape), value, x)
+    if is_mask(key) and len(value.shape) <= len(x.shape) - len(key[0].shape):
+        return write_where(x, key[0], value)
+    if picks := _picks(_spelled_out(key, len(x.shape))):
+        at, values = picks[0], shapes.broadcast(value, read(x, key).shape)
+        for place, plain in enumerate(picks[1]):
+            x = write(x, plain, shapes.remap(values, at, ONE, Dim.of(place)))
+        return x
     if any(isinstance(item, Node) for item in key):
         raise Refusal("assigning through an index array")
     region = read(x, key).shape

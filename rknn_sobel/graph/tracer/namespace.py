@@ -9,6 +9,8 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
+import math
+import re
 import sys
 import types
 from collections.abc import Callable
@@ -16,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph.tracer import functions, numbers
+from rknn_sobel.graph.tracer import composites, numbers
 from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.state import current
 from rknn_sobel.spec import Op
 
-__all__ = ["functions", "with_proxies"]  # importing "functions" fills the table that "call" reads
+__all__ = ["composites", "with_proxies"]  # importing "composites" fills the table that "call" reads
 
 
 class _Type:
@@ -35,12 +37,12 @@ class _Type:
         if not is_symbolic(args):
             return _wrap(self.real(*args, **kwargs))
         if self.real not in (int, float):
-            return Array(as_node(args[0], self.dtype))
+            return call("asarray", args[0], self.dtype)
         if not isinstance(args[0], Number):
             return self.real(*args)
         if args[0].formula.kind is self.real:
             return args[0]
-        return numbers.apply("float" if self.real is float else "trunc", args[0])
+        return numbers.apply("float", args[0]) if self.real is float else math.trunc(args[0])
 
     def __instancecheck__(self, value: Any) -> bool:
         return issubclass(value.formula.kind if isinstance(value, Number) else type(value), self.real)
@@ -62,12 +64,45 @@ class _Type:
         return getattr(self.real, name)
 
 
+class _Ufunc:
+    """NumPy's dispatch does not look inside a list, as in ``np.maximum.reduce([a, b])``."""
+
+    def __init__(self, real: Any) -> None:
+        self.real = real
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        stacked = (Array(as_node(x)) if isinstance(x, list | tuple) and is_symbolic(x) else x for x in args)
+        return self.real(*stacked, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.real, name)
+        return _Ufunc(value) if callable(value) else value
+
+
+class _Grid:
+    """``np.mgrid`` or ``np.ogrid``."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __getitem__(self, key: Any) -> Any:
+        if is_symbolic(key):
+            return composites.grid(key, sparse=self.name == "ogrid")
+        return _wrap(getattr(np, self.name)[key])
+
+
 class _Numpy:
     def __getattr__(self, name: str) -> Any:
         value = getattr(np, name)
         if isinstance(value, type) and issubclass(value, np.generic) and value in np.sctypeDict.values():
-            return _Type(value)
-        if isinstance(value, type | np.ufunc) or not callable(value):
+            # No proxy can pass the test in "x.dtype.type is np.float32".
+            is_compared = re.search(rf"\bis (not )?\w+\.{name}\b(?!\()", current().origin().text)
+            return value if is_compared else _Type(value)
+        if isinstance(value, np.ufunc):
+            return _Ufunc(value)
+        if name in ("mgrid", "ogrid"):
+            return _Grid(name)
+        if isinstance(value, type) or not callable(value):
             return value
         return functools.partial(_call_numpy, name)
 
@@ -98,12 +133,24 @@ def _extreme(name: str) -> Callable[..., Any]:
     """Python's ``min`` or ``max``, without asking for an attribute's value where the type is certain."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        numeric = len(args) > 1 and not kwargs and is_symbolic(args) and all(map(numbers.is_weak, args))
-        if numeric and {numbers.formula_of(arg).kind for arg in args} in ({int}, {float}):
-            return functools.reduce(functools.partial(numbers.apply, name), args)
+        items = args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
+        numeric = not kwargs and is_symbolic(items) and all(map(numbers.is_weak, items))
+        if numeric and {numbers.formula_of(item).kind for item in items} in ({int}, {float}):
+            return functools.reduce(functools.partial(numbers.apply, name), items)
         return getattr(builtins, name)(*args, **kwargs)
 
     return function
+
+
+def _sqrt(value: Any) -> Any:
+    return numbers.apply("sqrt", value) if isinstance(value, Number) else math.sqrt(value)
+
+
+def _type(value: Any, *rest: Any) -> Any:
+    if rest:
+        return type(value, *rest)
+    kind = value.formula.kind if isinstance(value, Number) else type(value)
+    return np.ndarray if kind in (Array, Constant) else _PYTHON_TYPES.get(kind, kind)
 
 
 def _import(name: str, *args: Any, **kwargs: Any) -> Any:
@@ -115,10 +162,11 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     return isinstance(value, kinds) or (isinstance(value, Array) and isinstance(np.empty(0), kinds))
 
 
+_PYTHON_TYPES: dict[type, _Type] = {int: _Type(int), float: _Type(float)}
 _BUILTINS = {
     **vars(builtins),
-    "int": _Type(int),
-    "float": _Type(float),
+    **{kind.__name__: proxy for kind, proxy in _PYTHON_TYPES.items()},
+    "type": _type,
     "min": _extreme("min"),
     "max": _extreme("max"),
     "len": lambda value: value.shape[0] if isinstance(value, Array) else len(value),
@@ -151,10 +199,23 @@ class _Copier:
         if type(value) in (tuple, list) and len(value) <= 64:
             self.copies[id(value)] = value, value  # in case it holds itself
             return type(value)(self.convert(item) for item in value)
+        if type(value) is dict and len(value) <= 64:
+            entries: dict[Any, Any] = {}
+            self.copies[id(value)] = value, entries  # likewise
+            entries.update((key, self.convert(item)) for key, item in value.items())
+            return entries
+        if value is math.sqrt:
+            return _sqrt
         if isinstance(value, types.ModuleType):
-            return value if _is_library(value.__name__) else _Module(value, self.convert)
-        if callable(value) and vars(np).get(getattr(value, "__name__", "")) is value:
-            return getattr(_Numpy(), value.__name__)
+            return (
+                value if value is not math and _is_library(value.__name__) else _Module(value, self.convert)
+            )
+        if isinstance(value, functools.partial):
+            return functools.partial(*self.convert([value.func, *value.args]), **self.convert(value.keywords))
+        if hasattr(type(value), "cache_info"):  # a cache must not keep what is traced
+            return self.convert(value.__wrapped__)
+        if callable(value) and vars(np).get(name := getattr(value, "__name__", "")) is value:
+            return getattr(_Numpy(), name)
         if isinstance(value, types.FunctionType) and not _is_library(value.__globals__.get("__name__") or ""):
             return self._function(value)
         return value
@@ -183,7 +244,7 @@ class _Copier:
 
 
 class _Module:
-    """A user's module of helpers."""
+    """A user's module of helpers, or ``math``."""
 
     def __init__(self, module: types.ModuleType, convert: Callable[[Any], Any]) -> None:
         self._module, self._convert = module, convert

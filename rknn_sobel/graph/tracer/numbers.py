@@ -12,6 +12,7 @@ from rknn_sobel.graph.tracer.state import NeedsValues, Refusal, Symbolic, curren
 from rknn_sobel.spec import Dim
 
 _COMPARISONS = ("lt", "le", "eq", "ne")
+_ROUNDINGS = ("trunc", "floor", "ceil", "rint")
 _ON_SIZES = ("add", "sub", "mul", "floordiv", "mod", "min", "max")
 
 
@@ -40,7 +41,7 @@ def apply(op: str, *operands: Any) -> Any:
     """One of ``scalars.OPERATIONS``, on weak numbers."""
     args = tuple(map(formula_of, operands))
     kinds = {arg.kind for arg in args}
-    dims = [Dim.of(arg.value) for arg in args if arg.op in ("size", "const") and arg.kind is not float]
+    dims = [Dim.of(arg.value) for arg in args if _is_size(arg)]
     if len(dims) == len(args) and op in _ON_SIZES:
         if op in ("floordiv", "mod") and dims[1].constant is None:
             require(dims[1] - 1, "division by a size that is not positive")
@@ -49,7 +50,7 @@ def apply(op: str, *operands: Any) -> Any:
         return size(-dims[0])
     if op in _COMPARISONS:
         return Number(Scalar(op, bool, args))
-    is_float = op != "trunc" and (float in kinds or op in ("div", "float"))
+    is_float = op not in _ROUNDINGS and (float in kinds or op in ("div", "float", "sqrt"))
     result = Number(Scalar(op, float if is_float else int, args))
     if is_float and op in ("floordiv", "mod"):
         result.need_value("// or % on floats")
@@ -65,6 +66,34 @@ def _binary(op: str, swap: bool = False) -> Callable[[Number, Any], Any]:
         return NotImplemented
 
     return method
+
+
+def _shift(op: str, swap: bool = False) -> Callable[[Number, Any], Any]:
+    def method(self: Number, other: Any) -> Any:
+        if type(other) is int and not swap:  # so that a size stays a size
+            return apply("mul" if op == "shl" else "floordiv", self, 1 << other)
+        return _binary(op, swap)(self, other)
+
+    return method
+
+
+def _rounding(op: str) -> Callable[..., Any]:
+    def method(self: Number, digits: Any = None) -> Any:
+        if digits is not None:
+            self.need_value("round with digits")
+        if self.formula.kind is int:
+            return self
+        if self.formula.op == "div" and op != "rint" and all(map(_is_size, self.formula.args)):
+            a, b = (Dim.of(arg.value) for arg in self.formula.args)
+            if bounds.interval(b)[0] > 0 and (op != "trunc" or bounds.interval(a)[0] >= 0):
+                return size((a + b - 1 if op == "ceil" else a) // b)
+        return apply(op, self)
+
+    return method
+
+
+def _is_size(formula: Scalar) -> bool:
+    return formula.op in ("size", "const") and formula.kind is not float
 
 
 def _needing_value(what: str) -> Callable[..., Any]:
@@ -88,11 +117,14 @@ class Number(Symbolic):
     def need_value(self, what: str) -> NoReturn:
         if self.formula.attrs:
             raise NeedsValues(self.formula.attrs)
-        raise Refusal(f"{what}, with a size that is known only at run time ({self.formula}),")
+        raise self._refusal(what)
+
+    def _refusal(self, what: str) -> Refusal:
+        return Refusal(f"{what}, with a size that is known only at run time ({self.formula}),")
 
     def __bool__(self) -> bool:
         formula = self.formula if self.formula.op in _COMPARISONS else apply("ne", self, 0).formula
-        if not all(arg.op in ("size", "const") and arg.kind is not float for arg in formula.args):
+        if not all(map(_is_size, formula.args)):
             self.need_value("a condition")
         gap = Dim.of(formula.args[1].value) - Dim.of(formula.args[0].value) - (formula.op == "lt")
         low, high = bounds.interval(gap)
@@ -100,10 +132,24 @@ class Number(Symbolic):
             return low >= 0
         if formula.op in ("eq", "ne") and (low == high or low > 0 or high < 0):
             return (low == high == 0) == (formula.op == "eq")
-        if formula.op != "ne" and current().origin().text.startswith(("assert ", "assert(")):
-            require(gap, "an assertion fails", equal=formula.op == "eq")
-            return True
-        self.need_value("a condition")
+        answer = current().answer(self._refusal("a condition"))
+        if formula.op in ("lt", "le"):
+            require(gap if answer else -gap - 1, "a condition cannot hold")
+        elif answer == (formula.op == "eq"):
+            require(gap, "a condition cannot hold", equal=True)
+        else:
+            require((gap if low >= 0 else Dim.apply("max", gap, -gap)) - 1, "a condition cannot hold")
+        return answer
+
+    def __and__(self, mask: Any) -> Any:
+        if type(mask) is int and mask >= 0 and mask & (mask + 1) == 0:  # H & 1
+            return self % (mask + 1)
+        if type(mask) is int and mask < 0 and ~mask & -mask == 0:  # H & ~7
+            return self // -mask * -mask
+        return _needing_value("a bitwise operator")(self, mask)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
 
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and 1 <= exponent <= (2 if self.formula.kind is float else 8):
@@ -134,13 +180,15 @@ class Number(Symbolic):
     __floordiv__, __rfloordiv__ = _binary("floordiv"), _binary("floordiv", True)
     __mod__, __rmod__ = _binary("mod"), _binary("mod", True)
     __lt__, __gt__, __le__, __ge__ = _binary("lt"), _binary("lt", True), _binary("le"), _binary("le", True)
-    __eq__, __ne__ = _binary("eq"), _binary("ne")  # type: ignore[assignment]
+    __eq__, __ne__ = _binary("eq"), _binary("ne")
     __index__ = __int__ = _needing_value("a Python loop or list index")
-    __float__ = __round__ = __floor__ = __ceil__ = __trunc__ = _needing_value("a Python function")
+    __trunc__, __floor__, __ceil__, __round__ = map(_rounding, _ROUNDINGS)
+    __lshift__, __rlshift__ = _shift("shl"), _shift("shl", True)
+    __rshift__, __rrshift__ = _shift("shr"), _shift("shr", True)
+    __float__ = _needing_value("a Python function")
     __hash__ = _needing_value("a dictionary key")
-    __rpow__ = __divmod__ = __rdivmod__ = __invert__ = _needing_value("this operator")
-    __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _needing_value("a shift")
-    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _needing_value("a bitwise operator")
+    __rpow__ = __rdivmod__ = __invert__ = _needing_value("this operator")
+    __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _needing_value("a bitwise operator")
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         self.need_value("code outside NumPy's namespace")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,8 @@ from rknn_sobel.graph.tracer.ufuncs import INT64, UFUNCS, cast, compare, true_di
 from rknn_sobel.spec import Dim
 
 _MOST_UNROLLED = 64
-_STEPS = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
+_LANES = 8
+_STEPS = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}  # other kinds name a ufunc
 
 
 def _accumulator(x: Node, dtype: Any) -> np.dtype:
@@ -35,8 +37,8 @@ def reduce(kind: str, x: Node, axis: Any = None, dtype: Any = None, keepdims: bo
         x = cast(x, FLOAT32)  # as NumPy does along the last axis
     if unrolled:
         result = _unrolled(kind, x, axes)
-    elif kind == "prod":
-        raise Refusal("np.prod along a long axis")
+    elif kind not in ("sum", "min", "max"):
+        raise Refusal(f"np.{_STEPS.get(kind, kind)}.reduce along a long axis")
     else:
         if dtype == BOOL:
             x, kind = cast(x, "uint8"), "min" if kind == "min" else "max"
@@ -47,14 +49,25 @@ def reduce(kind: str, x: Node, axis: Any = None, dtype: Any = None, keepdims: bo
 
 
 def _unrolled(kind: str, x: Node, axes: Sequence[int]) -> Node:
-    result = None
+    items = []
     for places in itertools.product(*(range(x.shape[axis].offset) for axis in axes)):
         chosen = dict(zip(axes, map(Dim.of, places), strict=True))
-        item = indexing.read(x, [chosen.get(axis, slice(None)) for axis in range(len(x.shape))])
-        result = item if result is None else UFUNCS[_STEPS[kind]](result, item)
-    if result is None:
+        items.append(indexing.read(x, [chosen.get(axis, slice(None)) for axis in range(len(x.shape))]))
+    if not items:
         raise Refusal("reducing an empty axis")
-    return result
+    is_innermost = list(axes) == list(range(len(x.shape) - len(axes), len(x.shape)))
+    if kind == "sum" and x.dtype.kind == "f" and is_innermost and len(items) >= _LANES:
+        return _sum_in_lanes(items)
+    return functools.reduce(UFUNCS[_STEPS.get(kind, kind)], items)
+
+
+def _sum_in_lanes(items: Sequence[Node]) -> Node:
+    """NumPy's order for adjacent floats, and so its bytes: eight running sums, a tree of them, the rest."""
+    add, whole = UFUNCS["add"], len(items) - len(items) % _LANES
+    sums = [functools.reduce(add, items[lane:whole:_LANES]) for lane in range(_LANES)]
+    while len(sums) > 1:
+        sums = list(map(add, sums[::2], sums[1::2]))
+    return functools.reduce(add, items[whole:], sums[0])
 
 
 def _count(x: Node, axis: Any) -> Any:

@@ -23,6 +23,10 @@ _NOT_THE_SPEC = tuple(
 )
 
 
+def is_the_spec(filename: str) -> bool:
+    return not filename.startswith(_NOT_THE_SPEC)
+
+
 # These derive from BaseException so that a spec's own "except Exception" does not swallow them.
 class Refusal(BaseException):
     """The spec does something that cannot be traced."""
@@ -45,6 +49,13 @@ class NeedsTracing(BaseException):
         self.origin = origin
 
 
+class NeedsAnswer(BaseException):
+    """Trace again, with an answer to a condition on the sizes; or give up, with ``refusal``."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = refusal
+
+
 class Symbolic:
     """Base of what stands in for arrays and numbers."""
 
@@ -57,13 +68,14 @@ class State:
     start: Origin
     entry: FrameType  # the frame that calls the spec
     traced_constants: set[Origin]
+    answers: list[bool]  # to the conditions on sizes that are still to come, in their order
     checks: dict[Check, None] = field(default_factory=dict)
     _last: tuple[FrameType, Origin] | None = None
 
     def origin(self) -> Origin:
         """The spec's line that is running. Each time that changes, the variables so far name their nodes."""
         frame: FrameType | None = sys._getframe(1)
-        while frame and frame is not self.entry and frame.f_code.co_filename.startswith(_NOT_THE_SPEC):
+        while frame and frame is not self.entry and not is_the_spec(frame.f_code.co_filename):
             frame = frame.f_back
         if frame is None or frame is self.entry:
             return self._last[1] if self._last else self.start
@@ -73,6 +85,11 @@ class State:
             self._last = frame, Origin(Path(filename).name, line, linecache.getline(filename, line).strip())
             self.collect_names()
         return self._last[1]
+
+    def answer(self, refusal: Refusal) -> bool:
+        if not self.answers:
+            raise NeedsAnswer(refusal)
+        return self.answers.pop(0)
 
     def collect_names(self) -> None:
         for name, value in self._last[0].f_locals.items() if self._last else ():

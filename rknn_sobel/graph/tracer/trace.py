@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,13 @@ from rknn_sobel.graph.tracer.namespace import with_proxies
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.state import (
     STATE,
+    NeedsAnswer,
     NeedsTracing,
     NeedsValues,
     Refusal,
     State,
     agree,
+    is_the_spec,
     node,
     require,
 )
@@ -70,13 +72,25 @@ def trace(
     code = op.function.__code__
     start = Origin(Path(code.co_filename).name, code.co_firstlineno)
     traced_constants: set[Origin] = set()
-    while True:
-        state = State(start, sys._getframe(), traced_constants)
+    answers: list[bool] = []
+
+    def attempt(*guesses: bool) -> Graph:
+        state = State(start, sys._getframe(), traced_constants, [*answers, *guesses])
         token = STATE.set(state)
         try:
             return _Attempt(op, values, fixed, known, ranks, wire, state).run()
+        finally:
+            STATE.reset(token)
+
+    while True:
+        try:
+            try:
+                return attempt()
+            except NeedsAnswer as needed:
+                answers.append(_answer_to_guard(attempt, needed.refusal))
         except NeedsValues as needed:
             fixed |= needed.attrs
+            answers.clear()
         except NeedsTracing as needed:
             traced_constants.add(needed.origin)
         except Refusal as refusal:
@@ -85,8 +99,24 @@ def trace(
             raise
         except Exception as error:
             raise _explain(error, op, values, shapes, backend, start) from error
-        finally:
-            STATE.reset(token)
+
+
+def _answer_to_guard(attempt: Callable[[bool], Graph], refusal: Refusal) -> bool:
+    """A graph has no branches. But an ``assert`` or an ``if H < 3: raise`` has only one way on."""
+
+    def raises(guess: bool) -> bool:
+        try:
+            attempt(guess)
+        except (NeedsAnswer, Refusal, Error):
+            return False
+        except Exception as error:
+            return is_the_spec(traceback.extract_tb(error.__traceback__)[-1].filename)
+        return False
+
+    ways_on = [guess for guess in (True, False) if not raises(guess)]
+    if len(ways_on) != 1:
+        raise refusal
+    return ways_on[0]
 
 
 def trace_for(
@@ -173,8 +203,8 @@ class _Attempt:
                     require(want - 1, "the output is empty")
             except ValueError:
                 raise SpecError(
-                    f"{self.op.location}: {self.op.name} returns shape {list(x.shape)} for {tensor.name}, which "
-                    f"is declared {tensor}. Mend the function or the signature."
+                    f"{self.op.location}: {self.op.name} returns shape {list(x.shape)} for {tensor.name}, "
+                    f"which is declared {tensor}. Mend the function or the signature."
                 ) from None
             x = moves.broadcast(x, shape)
         if self._is_planar(tensor):

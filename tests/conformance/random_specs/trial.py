@@ -6,14 +6,12 @@ import traceback
 from dataclasses import dataclass
 
 from rknn_sobel import api
-from rknn_sobel.compiled import CompiledOp
 from rknn_sobel.errors import UnsupportedError
-from rknn_sobel.verify import interpreter
 from rknn_sobel.verify.judge import Judge
 from tests.conformance.random_specs.spec import pack
+from tests.conformance.random_specs.traced import compile_graph
 from tests.conformance.random_specs.writer import write_spec
 
-# "graph" is the traced graph, evaluated with NumPy. It tells the tracer's faults from a backend's.
 BACKENDS = ("graph", "cpu", "opencl", "ascend")
 _CPU_SECONDS_A_PACK = 300  # CPU time, so that a busy machine does not look like a hang
 
@@ -60,7 +58,7 @@ def _run_together(specs, backend):
     judges = [Judge(spec.op, spec.attrs) for spec in specs]
     reasons = [""] * len(specs)
     try:
-        compiled = _compile(op, attrs, backend)
+        compiled = compile_graph(op, attrs) if backend == "graph" else api.compile_op(op, backend, attrs)
         for row in zip(*(spec.cases for spec in specs), strict=True):
             cases = [
                 judge.case(spec.arrays(c), c.kind) for judge, spec, c in zip(judges, specs, row, strict=True)
@@ -76,19 +74,3 @@ def _run_together(specs, backend):
         place = traceback.extract_tb(error.__traceback__)[-1]
         reasons = [f"{type(error).__name__} in {place.name}: {error}"] * len(specs)
     return [Outcome("wrong" if reason else "right", reason, len(specs)) for reason in reasons]
-
-
-def _compile(op, attrs, backend):
-    if backend != "graph":
-        return api.compile_op(op, backend, attrs)
-    return CompiledOp(op, op.coerce_attrs(attrs), backend, _interpreted)
-
-
-def _interpreted(graph):
-    def kernel(inputs, outputs, binding):
-        for target, result in zip(
-            outputs, interpreter.evaluate(graph, inputs, binding.attrs).outputs, strict=True
-        ):
-            target[...] = result
-
-    return kernel

@@ -1,0 +1,48 @@
+"""The traced graph as a backend of its own, which tells the tracer's faults from a real backend's.
+
+It evaluates the graph with NumPy, and on the way asserts all that the graph promises to backends.
+"""
+
+import numpy as np
+
+from rknn_sobel.compiled import CompiledOp
+from rknn_sobel.spec import Dim
+from rknn_sobel.verify.interpreter import Interpreter
+
+
+def compile_graph(op, attrs=None):
+    def kernel_for(graph):
+        def kernel(inputs, outputs, binding):
+            results = _StrictInterpreter(graph, inputs, binding.attrs).run().outputs
+            for target, result in zip(outputs, results, strict=True):
+                target[...] = result
+
+        return kernel
+
+    return CompiledOp(op, op.coerce_attrs(attrs), "graph", kernel_for)
+
+
+class _StrictInterpreter(Interpreter):
+    def expr(self, expr, known):
+        operands = [known[arg][0] for arg in expr.args]
+        if expr.op == "load":
+            for item, size in zip(expr.index, self.buffers[expr.value][0].shape, strict=True):
+                at = self.index(item) if isinstance(item, Dim) else known[item][0]
+                assert np.min(at) >= 0 and np.max(at) < size, f"{expr} is out of bounds"
+        elif expr.op in ("floordiv", "mod"):
+            assert not np.isin(operands[1], (0, -1)).any(), f"{expr} divides by 0 or -1"
+        elif expr.op in ("shl", "shr"):
+            assert np.isin(operands[1], range(8 * expr.dtype.itemsize)).all(), f"{expr} shifts too far"
+        values, flags = super().expr(expr, known)
+        assert np.asarray(values).dtype == expr.dtype, expr
+        assert _is_within(np.asarray(values), expr.range), f"{expr} leaves {expr.range}"
+        return values, flags
+
+
+def _is_within(values, promised):
+    if values.dtype.kind != "f":
+        return promised.low <= int(values.min()) and int(values.max()) <= promised.high
+    numbers = values[values == values].astype(np.float64)
+    on_grid = np.fmod(numbers[np.isfinite(numbers)], 2.0**promised.step) == 0
+    in_bounds = (promised.low <= numbers) & (numbers <= promised.high)
+    return (promised.nan or numbers.size == values.size) and on_grid.all() and in_bounds.all()
