@@ -81,6 +81,7 @@ class Chip:
     system_workspace_bytes: int = 2 << 20
     cast_to_half_saturates: bool = True  # overflow gives +-65504 and NaN gives 0, unlike NumPy
     allows_empty_calls: bool = False  # whether a count of 0 is promised to do nothing
+    runs_harmonyos: bool = False
 
     @property
     def usable_ub_bytes(self) -> int:
@@ -104,6 +105,7 @@ def _kirin(soc: str, arch: int, transposes: frozenset[str]) -> Chip:
         ub_bytes=118 << 10,
         calls={**_COMMON_CALLS, "Select": _ALL, "Transpose": transposes},
         casts={**_COMMON_CASTS, ("float16", "int16"): frozenset({"RINT"})},
+        runs_harmonyos=True,
     )
 
 

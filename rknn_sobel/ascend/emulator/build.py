@@ -14,6 +14,7 @@ from pathlib import Path
 from rknn_sobel.ascend.chips import Chip
 from rknn_sobel.ascend.emulator.description import Description, describe
 from rknn_sobel.ascend.emulator.process import Reply, ask
+from rknn_sobel.ascend.naming import c_type
 from rknn_sobel.errors import BuildError, InputError
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cached
@@ -90,9 +91,11 @@ class ProjectBuild:
                 f"{self._folder / kernel}: is missing. CANN looks for {op.op_type}'s kernel there."
             )
         launcher = work / "launcher.cpp"
-        context = {"op": op, "kernel": kernel, "entry": config.entry, "arch": chip.arch, "variant": variant}
-        before_entry = (self._host / kernel).read_bytes().rpartition(b"__global__")[0]
-        launcher.write_text(render(__package__, "launcher.cpp.j2", line=before_entry.count(b"\n") + 1, **context))
+        line = (self._host / kernel).read_bytes().rpartition(b"__global__")[0].count(b"\n") + 1
+        context = {"kernel": kernel, "entry": config.entry, "line": line, "variant": variant}
+        launcher.write_text(
+            render(__package__, "launcher.cpp.j2", op=op, chip=chip, c_type=c_type, **context)
+        )
         self._compile([*_LEAN, launcher], work / "kernel.o", self._host)
         self._link([work / "kernel.o", *sorted(self._host.glob("*.o"))], work / _PROGRAM, self._host)
         (work / "kernel.o").unlink()

@@ -8,6 +8,7 @@ import pytest
 
 from rknn_sobel.ascend.chips import CHIPS
 from rknn_sobel.ascend.emulator import EmulatedProject
+from rknn_sobel.ascend.naming import c_type
 from tests.ascend.emulator.projects import write_project
 
 COUNT = 4096
@@ -177,10 +178,6 @@ PADDED_ROWS += "DataCopyPadExtParams<T>{true, 2, 1, T(9)})"
 def padded_rows(a, _):
     rows = a[1:16].reshape(3, 5)[:, :3]
     return np.pad(rows, [(0, 0), (2, 32 // a.itemsize - 5)], constant_values=9)
-
-
-def c_type(dtype):
-    return {"float16": "half", "float32": "float"}.get(dtype, f"{dtype}_t")
 
 
 def build(folder, chip, cases, **options):
