@@ -272,7 +272,7 @@ class Array(NDArrayOperatorsMixin, Symbolic):
     def __index__(self) -> int:
         _refuse("using the data as a Python number", [self])
 
-    __int__ = __float__ = __index__  # type: ignore[assignment]
+    __int__ = __float__ = __index__
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self._node.shape)}>"
