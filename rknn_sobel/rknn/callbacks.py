@@ -19,6 +19,8 @@ from rknn_sobel.rknn.custom_op import CustomOp, OpNode
 from rknn_sobel.rknn.ffi import DTYPES, abi, ffi
 
 FAILED = -1
+# The name of what the runtime passes, with NULL data, for an optional input that the node skips.
+_PLACEHOLDER = b"empty_placeholder"
 
 
 class _State:
@@ -180,6 +182,8 @@ def _key(context: Any) -> int:
 def _views(tensors: Any, count: int, side: str, needs_data: bool) -> list[np.ndarray]:
     if count and not tensors:
         raise InputError(f"the list of {side}s is NULL.")
+    while count and side == "input" and ffi.string(tensors[count - 1].attr.name).startswith(_PLACEHOLDER):
+        count -= 1
     views = [_view(tensors[index], f"{side} {index}", needs_data) for index in range(count)]
     if side == "input":
         for view in views:
