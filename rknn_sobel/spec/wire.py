@@ -92,7 +92,7 @@ def fit(
         try:
             shapes = _in_spec_layout(tensors, input_shapes, planar)
             wanted = op.output_shapes(shapes, attrs)
-            if output_shapes is None or _in_spec_layout(op.outputs, output_shapes, planar) == wanted:
+            if output_shapes is None or _alike(_in_spec_layout(op.outputs, output_shapes, planar), wanted):
                 return Fit(planar, shapes, wanted)
             failure = InputError(
                 f"{op.name}: the node's output is {', '.join(map(format_shape, output_shapes))}, but this "
@@ -102,6 +102,11 @@ def fit(
             failure = failure or error
     assert failure is not None
     raise failure
+
+
+def _alike(shapes: Sequence[Shape], others: Sequence[Shape]) -> bool:
+    """The converter and the runtime show a scalar as one element."""
+    return [shape or (1,) for shape in shapes] == [shape or (1,) for shape in others]
 
 
 def _in_spec_layout(
