@@ -1,4 +1,4 @@
-"""The flags that ``scan`` and ``convert`` share, and the commands that they suggest."""
+"""The flags that ``scan``, ``convert`` and ``new`` share, and the commands that they suggest."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from rknn_sobel.onnx_io.loading import InputShapes
 from rknn_sobel.spec import Op, Shape, format_shape
 
 
-def add(parser: argparse.ArgumentParser, op_help: str) -> None:
+def add_reading(parser: argparse.ArgumentParser, op_help: str) -> None:
+    """What it takes to read a model."""
     parser.add_argument(
         "--op",
         action="extend",
@@ -30,6 +31,11 @@ def add(parser: argparse.ArgumentParser, op_help: str) -> None:
         metavar="[NAME=]S",
         help="an input's shape, as 1x3x480x640; repeats, by name or in the inputs' order",
     )
+
+
+def add(parser: argparse.ArgumentParser, op_help: str) -> None:
+    """What it takes to read a model and to convert it."""
+    add_reading(parser, op_help)
     parser.add_argument(
         "--platform",
         default="rk3588",
