@@ -16,7 +16,7 @@ typedef union {
  * Returns 0, or else rs_cpu_error() says why not. Any number of threads may call at once. */
 int rs_cpu_run(int kernel, void *const *tensors, const int32_t *sizes, const rs_param *params, int threads);
 
-/* The calling thread's last failure. */
+/* Why rs_cpu_run fails. */
 const char *rs_cpu_error(void);
 
 #endif

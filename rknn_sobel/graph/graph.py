@@ -119,13 +119,17 @@ class Graph:
         root: Expr,
         values: Mapping[str, Dim | int],
         load: Callable[[Expr, list[Dim | Expr]], Expr] | None = None,
+        known: Mapping[Expr, Expr] | None = None,
     ) -> Expr:
-        """``root`` with axes replaced by ``values``, and each load by what ``load`` makes of its new index."""
+        """``root`` with axes replaced by ``values``, each load by what ``load`` makes of its new index, and
+        the expressions in ``known`` by their values."""
         builder = self.builder
         new: dict[Expr, Expr] = {}
         for expr in walk([root]):
             builder.origin = expr.origin
-            if expr.op in ("const", "param"):
+            if known and expr in known:
+                made = known[expr]
+            elif expr.op in ("const", "param"):
                 made = expr
             elif expr.op in ("index", "holds"):
                 made = getattr(builder, expr.op)(expr.value.substitute(values))

@@ -1,0 +1,234 @@
+"""Where each step is computed. A schedule is a value, made from the graph's shape, that prints as its loops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from rknn_sobel.cpu import access
+from rknn_sobel.cpu.rewrites import Stages
+from rknn_sobel.cpu.steps import Step, make_steps
+from rknn_sobel.cpu.targets import Target
+from rknn_sobel.graph import Graph, Input, Stage
+from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
+
+# Channels that a gather fetches at once. A 128×128 block of 8 fits a core's L2 cache; one of 16 does not.
+BLOCK = 8
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """A step is computed inside the first ``len(axes)`` loops of a nest; ``axes`` are its own that follow them.
+
+    If it ``slides``, the last of these loops reads each row several times, and a ring buffer keeps the rows.
+    """
+
+    axes: tuple[str, ...]
+    slides: bool
+
+
+@dataclass(eq=False)
+class Nest:
+    """``root`` is stored whole. If an axis is ``blocked``, its loop takes ``BLOCK`` elements at a time."""
+
+    root: Step
+    blocked: str | None = None
+    fused: dict[Step, Fusion] = field(default_factory=dict)
+
+    @property
+    def shared_loops(self) -> list[str]:
+        """The outer loops, whose iterations threads share out."""
+        return self.root.loops[: min((len(fusion.axes) for fusion in self.fused.values()), default=None)]
+
+    def blocked_axis(self, step: Step) -> str | None:
+        if step is self.root or self.blocked is None:
+            return self.blocked
+        at = self.root.loops.index(self.blocked)
+        return next(iter(self.fused[step].axes[at : at + 1]), None)
+
+
+@dataclass(eq=False)
+class Schedule:
+    """It serves the sizes at which no ``requirements`` is negative. One that has ``any_size`` guards its tails."""
+
+    graph: Graph
+    target: Target
+    any_size: bool
+    steps: list[Step]
+    nests: list[Nest]
+    outputs: list[Stage]
+    requirements: list[Dim]
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.target.name}, if {' and '.join(f'{d} >= 0' for d in self.requirements) or 'all else fails'}:"
+        ]
+        for nest in self.nests:
+            loops = nest.root.loops
+            for depth, axis in enumerate(loops, 1):
+                step = f" by {BLOCK}" if axis == nest.blocked else ""
+                shared = ", shared by threads" if axis in nest.shared_loops else ""
+                lines.append(f"{'  ' * depth}for {nest.root.extents[axis]}{step}{shared}:")
+                here = [
+                    (s, fusion) for s, fusion in reversed(nest.fused.items()) if len(fusion.axes) == depth
+                ]
+                lines += [f"{'  ' * (depth + 1)}{_describe(s)}{', sliding' * f.slides}" for s, f in here]
+            lines.append(f"{'  ' * (len(loops) + 1)}{_describe(nest.root)}")
+        return "\n".join(lines)
+
+
+def _describe(step: Step) -> str:
+    notes = [step.lead.kind, f"{step.lanes} lanes"]
+    notes += ["interleaved"] * step.interleaved + ["with borders"] * bool(step.interior)
+    return f"{step.name}: {', '.join(notes)}"
+
+
+def schedules(graph: Graph, fast: list[Target], fallback: Target) -> list[Schedule]:
+    """A call runs the first that its CPU and its sizes allow."""
+    plans = []
+    for target in fast:
+        blocked = _plan(graph, target, any_size=False, block=True)
+        has_blocks = any(nest.blocked for nest in blocked.nests)
+        plans += [blocked, _plan(graph, target, any_size=False)] if has_blocks else [blocked]
+    return [*plans, _plan(graph, fallback, any_size=True)]
+
+
+def _plan(graph: Graph, target: Target, any_size: bool, block: bool = False) -> Schedule:
+    stages = Stages(graph)
+    stages.split_repeats()
+    stages.inline_cheap()
+    stages.write_scans_in_place()
+    stages.merge_axes()
+    if not any_size:
+        stages.stage_borders()
+    requirements: list[Dim] = []
+    gathers = _set_gathers_apart(stages, requirements) if block else {}
+    steps = make_steps(stages, target, any_size)
+    nests = _place(steps)
+    for nest in nests:
+        _block(nest, gathers, requirements)
+    for step in steps:
+        if not any_size and step.lead.kind == "map" and step.vector:
+            inside = step.interior
+            length = inside.stop - inside.start if inside else step.extents[step.vector]
+            requirements.append(length - step.lanes)
+    needed = [dim for dim in dict.fromkeys(requirements) if dim.constant is None or dim.constant < 0]
+    return Schedule(graph, target, any_size, steps, nests, stages.outputs, needed)
+
+
+def _set_gathers_apart(stages: Stages, requirements: list[Dim]) -> dict[Stage, int]:
+    """Find the outputs that gather the same places from each channel, as a warp does.
+
+    With the channels innermost, such a gather is one dense load. The result gives each stage that now does
+    the gathering, and which of its large axes the channels are.
+    """
+    found = {}
+    for output in stages.outputs:
+        gathers = [load for load in access.loads(output.body) if load.args]
+        *outer, row = *access.large_axes(output), None
+        *outer, row = outer or [None]
+        moving = {axis for load in gathers for arg in load.args for axis in arg.axes}
+        channels = [a for a in outer if a not in moving and all(Dim.of(a) in load.index for load in gathers)]
+        if output.kind != "map" or row not in moving or not channels:
+            continue
+        sources = list(dict.fromkeys(load.value for load in gathers))
+        work = stages.stage_apart(output)
+        for source in sources:
+            requirements.append(
+                BLOCK * access.count(output.shape) - access.count(source.shape)
+            )  # worth a copy
+            if isinstance(source, Input):
+                stages.copy_input(source, work)
+        found[work] = outer.index(channels[-1])
+    return found
+
+
+def _block(nest: Nest, gathers: dict[Stage, int], requirements: list[Dim]) -> None:
+    for step, fusion in nest.fused.items():
+        at = gathers.get(step.lead)
+        if at is None or at >= len(fusion.axes) or nest.blocked:
+            continue
+        if any(other.slides or s.lead.kind != "map" for s, other in nest.fused.items()):
+            continue
+        nest.blocked = nest.root.loops[at]
+        step.vector, step.lanes, step.interior, step.interleaved = fusion.axes[at], BLOCK, None, False
+        for other in (nest.root, *nest.fused):
+            other.lanes, other.interleaved = min(other.lanes, BLOCK), False
+
+
+def _place(steps: list[Step]) -> list[Nest]:
+    """Fuse each step as deep into its readers' loops as it can go without being computed twice."""
+    nests: dict[Step, Nest] = {}
+    # For each loop that a step follows: its own axis, and the places along it that one iteration reads.
+    follows: dict[Step, list[tuple[str, frozenset[Dim]]]] = {}
+    for step in reversed(steps):
+        homes = {nests[reader] for reader in step.readers}
+        if len(homes) == 1 and (nest := homes.pop()).root.is_plain:
+            path = _follow(step, follows)
+            slides = bool(path) and _slides(path[-1][1])
+            # Inside the batch loop alone, which mostly runs once, it would leave threads nothing to share.
+            if len(path) > 1 or slides or 0 < len(path) == len(nest.root.loops):
+                nest.fused[step] = Fusion(tuple(axis for axis, _ in path), slides)
+                nests[step], follows[step] = nest, path
+                continue
+        nests[step] = Nest(step)
+        follows[step] = [(axis, frozenset({Dim.of(_LOOP)})) for axis in step.loops]
+    return [nests[step] for step in steps if nests[step].root is step]
+
+
+_LOOP = "@"
+
+
+def _follow(
+    step: Step, follows: dict[Step, list[tuple[str, frozenset[Dim]]]]
+) -> list[tuple[str, frozenset[Dim]]]:
+    path: list[tuple[str, frozenset[Dim]]] = []
+    for depth in range(min(len(follows[reader]) for reader in step.readers)):
+        axes, places = set(), set()
+        for reader in step.readers:
+            loop, reader_places = follows[reader][depth]
+            others = (reader.extents.keys() | reader.lead.reduced.keys()) - {loop, *reader.small}
+            for load in reader.loads_of(step):
+                index = step.index_of(load)
+                moved = {a: item for a, item in index.items() if isinstance(item, Dim) and loop in item.names}
+                if len(moved) != 1:
+                    return path
+                ((axis, dim),) = moved.items()
+                if dim.names & others or not _is_monotonic(dim, loop):
+                    return path
+                axes.add(axis)
+                places |= {dim.substitute({loop: place}) for place in reader_places}
+        axis = axes.pop()
+        if axes or axis not in step.loops or not _move_together(places):
+            return path
+        path.append((axis, frozenset(places)))
+        if _slides(path[-1][1]):
+            break
+    return path
+
+
+def _is_monotonic(dim: Dim, axis: str) -> bool:
+    """Halide infers the exact span of such an index."""
+    if dim.stride(axis):
+        return True
+    calls = [atom for monomial, _ in dim.terms for atom in monomial if isinstance(atom, Call)]
+    moving = [call for call in calls if axis in call.a.names | call.b.names]
+    if len(moving) != 1 or axis in (dim - Dim.of(moving[0])).names:
+        return False
+    call = moving[0]
+    simple = call.function == "clamp" or (call.function == "floordiv" and call.b.constant is not None)
+    return simple and axis not in call.b.names and _is_monotonic(call.a, axis)
+
+
+def _move_together(places: set[Dim]) -> bool:
+    """Rows ``y`` and ``H-1-y`` span the frame, and each iteration would compute all that lies between."""
+    names = sorted({name for place in places for name in place.names})
+    for loop in (100, 300):
+        values = [place.evaluate({**dict.fromkeys(names, 1000), _LOOP: loop}) for place in places]
+        if max(values) - min(values) > 64:
+            return False
+    return True
+
+
+def _slides(places: frozenset[Dim]) -> bool:
+    return len(places) > 1 or any(place.stride(_LOOP) is None for place in places)
