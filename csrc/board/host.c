@@ -2,15 +2,19 @@
  * their ops in one call, run. It serves librknnrt and the stand-in alike.
  *
  *   host RUNTIME MODEL [PLUGIN]...
+ *   host RUNTIME MODEL --ask OP_TYPE [ATTRIBUTE]...      describes that op's nodes, and cannot run
  *
- * The model runs once for each line on stdin. It reads input0.bin, input1.bin and so on in the current folder,
- * and writes output0.bin likewise. Each holds one raw float32 tensor, in the order that the runtime reports.
+ * The model runs once for each line on stdin. It reads input0.bin, input1.bin and so on in the current
+ * folder, and writes output0.bin likewise. Each holds one raw float32 tensor, in the order that the runtime
+ * reports.
  *
  * Stdout carries one fact a line, and whatever the runtime or a plugin prints goes to stderr:
  *
  *   stage NAME                      what starts now, so that a crash can be placed
  *   input FORMAT TYPE DIMS NAME     DIMS as 1x8x8x3; `output` likewise
  *   op TYPE                         a plugin's op_type
+ *   attr NAME TYPE HEX              with --ask: an attribute of the next node
+ *   node DIMS...                    with --ask: a node, and its inputs
  *   ready                           the ops are registered
  *   done JOBS                       one run; JOBS went to the mock NPU, and is 0 without the mock
  *   failed TEXT                     the last line before exit status 1
@@ -27,15 +31,16 @@
 
 #include "rknn_abi.h"
 
-#define RUNTIME_CALLS(X) \
-    X(rknn_init)         \
-    X(rknn_destroy)      \
-    X(rknn_query)        \
-    X(rknn_inputs_set)   \
-    X(rknn_run)          \
-    X(rknn_outputs_get)  \
-    X(rknn_outputs_release) \
-    X(rknn_register_custom_ops)
+#define RUNTIME_CALLS(X)        \
+    X(rknn_init)                \
+    X(rknn_destroy)             \
+    X(rknn_query)               \
+    X(rknn_inputs_set)          \
+    X(rknn_run)                 \
+    X(rknn_outputs_get)         \
+    X(rknn_outputs_release)     \
+    X(rknn_register_custom_ops) \
+    X(rknn_custom_op_get_op_attr)
 
 static struct {
 #define DECLARE(name) __typeof__(name) *name;
@@ -60,9 +65,9 @@ __attribute__((format(printf, 1, 2))) static void tell(const char *format, ...) 
         exit(1);                     \
     } while (0)
 
-#define CALL(name, ...)                                     \
-    do {                                                    \
-        int status = api.name(__VA_ARGS__);                 \
+#define CALL(name, ...)                                      \
+    do {                                                     \
+        int status = api.name(__VA_ARGS__);                  \
         if (status != 0) FAIL(#name " returned %d", status); \
     } while (0)
 
@@ -114,21 +119,65 @@ static rknn_custom_op load_plugin(const char *path) {
     return *op;
 }
 
+static void put_dims(const rknn_tensor_attr *tensor) {
+    fprintf(facts, " %u", tensor->n_dims ? tensor->dims[0] : 1);
+    for (uint32_t axis = 1; axis < tensor->n_dims && axis < RKNN_MAX_DIMS; axis++)
+        fprintf(facts, "x%u", tensor->dims[axis]);
+}
+
 static rknn_tensor_attr *describe(rknn_context context, rknn_query_cmd query, uint32_t count) {
     rknn_tensor_attr *tensors = allocate(count, sizeof *tensors);
     for (uint32_t i = 0; i < count; i++) {
         rknn_tensor_attr *tensor = &tensors[i];
         tensor->index = i;
         CALL(rknn_query, context, query, tensor, sizeof *tensor);
-        char dims[RKNN_MAX_DIMS * 11 + 1] = "x1";
-        for (uint32_t axis = 0, used = 0; axis < tensor->n_dims && axis < RKNN_MAX_DIMS; axis++) {
-            used += (uint32_t)sprintf(dims + used, "x%u", tensor->dims[axis]);
-        }
+        fprintf(facts, "%s %d %d", query == RKNN_QUERY_INPUT_ATTR ? "input" : "output", tensor->fmt,
+                tensor->type);
+        put_dims(tensor);
         tensor->name[RKNN_MAX_NAME_LEN - 1] = '\0';
-        tell("%s %d %d %s %.*s", query == RKNN_QUERY_INPUT_ATTR ? "input" : "output", tensor->fmt,
-             tensor->type, dims + 1, (int)strcspn(tensor->name, "\r\n"), tensor->name);
+        tell(" %.*s", (int)strcspn(tensor->name, "\r\n"), tensor->name);
     }
     return tensors;
+}
+
+static char **asked_attributes; /* up to a NULL */
+
+static int describe_node(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
+                         rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
+    (void)outputs, (void)n_outputs;
+    for (char **name = asked_attributes; *name; name++) {
+        rknn_custom_op_attr attr = {0};
+        api.rknn_custom_op_get_op_attr(context, *name, &attr);
+        const size_t item_size = attr.dtype == RKNN_TENSOR_INT64     ? 8
+                                 : attr.dtype == RKNN_TENSOR_FLOAT32 ? 4
+                                                                     : attr.dtype == RKNN_TENSOR_UINT8;
+        if (item_size == 0 || (attr.n_elems && !attr.data)) continue;
+        fprintf(facts, "attr %s %d ", *name, attr.dtype);
+        for (size_t at = 0; at < attr.n_elems * item_size; at++)
+            fprintf(facts, "%02x", ((uint8_t *)attr.data)[at]);
+        fputc('\n', facts);
+    }
+    fputs("node", facts);
+    for (uint32_t i = 0; i < n_inputs; i++) put_dims(&inputs[i].attr);
+    fputc('\n', facts);
+    return 0;
+}
+
+/* Registering runs `init` on each node of the type. The status is dropped: 1.6.0 fails if there is none. */
+static void ask(rknn_context context, const char *op_type, char **attributes) {
+    rknn_custom_op op = {.target = RKNN_TARGET_TYPE_CPU, .init = describe_node, .compute = describe_node};
+    snprintf(op.op_type, sizeof op.op_type, "%s", op_type);
+    asked_attributes = attributes;
+    api.rknn_register_custom_ops(context, &op, 1);
+}
+
+static void register_plugins(rknn_context context, char **paths, uint32_t count) {
+    tell("stage plugins");
+    rknn_custom_op *ops = allocate(count, sizeof *ops);
+    for (uint32_t i = 0; i < count; i++) ops[i] = load_plugin(paths[i]);
+    tell("stage register");
+    if (count) CALL(rknn_register_custom_ops, context, ops, count);
+    free(ops);
 }
 
 static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, uint32_t count) {
@@ -175,12 +224,10 @@ static int next_line(void) {
 int main(int argc, char **argv) {
     facts = fdopen(dup(STDOUT_FILENO), "w");
     if (!facts || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return 1;
-    setvbuf(stdout, NULL, _IONBF, 0); /* or a crash loses the runtime's last words */
+    setvbuf(stdout, NULL, _IONBF, 0);               /* or a crash loses the runtime's last words */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* qemu takes seconds to write a core that nobody reads */
     if (argc < 3) FAIL("usage: host RUNTIME MODEL [PLUGIN]...");
     const char *runtime_path = argv[1], *model_path = argv[2];
-    char **plugins = argv + 3;
-    const uint32_t n_plugins = (uint32_t)argc - 3;
 
     tell("stage runtime");
     load_runtime(runtime_path);
@@ -198,11 +245,10 @@ int main(int argc, char **argv) {
     rknn_tensor_attr *inputs = describe(context, RKNN_QUERY_INPUT_ATTR, counts.n_input);
     free(describe(context, RKNN_QUERY_OUTPUT_ATTR, counts.n_output));
 
-    tell("stage plugins");
-    rknn_custom_op *ops = allocate(n_plugins, sizeof *ops);
-    for (uint32_t i = 0; i < n_plugins; i++) ops[i] = load_plugin(plugins[i]);
-    tell("stage register");
-    if (n_plugins) CALL(rknn_register_custom_ops, context, ops, n_plugins);
+    if (argc > 4 && strcmp(argv[3], "--ask") == 0)
+        ask(context, argv[4], argv + 5);
+    else
+        register_plugins(context, argv + 3, (uint32_t)argc - 3);
     tell("ready");
 
     while (next_line()) {
@@ -216,7 +262,6 @@ int main(int argc, char **argv) {
 
     tell("stage destroy");
     CALL(rknn_destroy, context);
-    free(ops);
     free(inputs);
     return 0;
 }

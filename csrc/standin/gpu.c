@@ -8,61 +8,26 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "rs_opencl.h"
+
 /* Habit: these follow the op's own options, so no op can turn them off. */
 static const char FORCED_OPTIONS[] = "-cl-fast-relaxed-math -cl-mad-enable -DCL_DTYPE_half";
 
 enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, LATE_MICROSECONDS = 5000 };
-enum {
-    CL_DEVICE_TYPE_GPU = 1 << 2,
-    CL_MEM_COPY_HOST_PTR = 1 << 5,
-    CL_DEVICE_TYPE = 0x1000,
-    CL_DEVICE_NAME = 0x102B,
-    CL_PROGRAM_BUILD_LOG = 0x1183
-};
 static const uint64_t CL_DEVICE_TYPE_ALL = 0xFFFFFFFF;
 
 /* OpenCL is found at run time, so that CPU ops run on a machine without it. */
-#define OPENCL_CALLS(X)                                                                                    \
-    X(int, GetPlatformIDs, uint32_t, void **, uint32_t *)                                                  \
-    X(int, GetDeviceIDs, void *, uint64_t, uint32_t, void **, uint32_t *)                                  \
-    X(int, GetDeviceInfo, void *, uint32_t, size_t, void *, size_t *)                                      \
-    X(void *, CreateContext, const intptr_t *, uint32_t, void **, void *, void *, int *)                   \
-    X(void *, CreateCommandQueue, void *, void *, uint64_t, int *)                                         \
-    X(void *, CreateProgramWithSource, void *, uint32_t, const char **, const size_t *, int *)             \
-    X(int, BuildProgram, void *, uint32_t, void **, const char *, void *, void *)                          \
-    X(int, GetProgramBuildInfo, void *, void *, uint32_t, size_t, void *, size_t *)                        \
-    X(void *, CreateKernel, void *, const char *, int *)                                                   \
-    X(void *, CreateBuffer, void *, uint64_t, size_t, void *, int *)                                       \
-    X(void *, CreateUserEvent, void *, int *)                                                              \
-    X(int, SetUserEventStatus, void *, int)                                                                \
-    X(int, EnqueueReadBuffer, void *, void *, uint32_t, size_t, size_t, void *, uint32_t, void **, void *) \
-    X(int, Finish, void *)                                                                                 \
-    X(int, RetainContext, void *)                                                                          \
-    X(int, RetainCommandQueue, void *)                                                                     \
-    X(int, RetainKernel, void *)                                                                           \
-    X(int, ReleaseContext, void *)                                                                         \
-    X(int, ReleaseCommandQueue, void *)                                                                    \
-    X(int, ReleaseProgram, void *)                                                                         \
-    X(int, ReleaseKernel, void *)                                                                          \
-    X(int, ReleaseMemObject, void *)                                                                       \
-    X(int, ReleaseEvent, void *)
-
-#define DECLARE(Result, name, ...) Result (*name)(__VA_ARGS__);
-static struct {
-    OPENCL_CALLS(DECLARE)
-    bool loaded;
-} cl;
+static rs_opencl cl;
+static bool has_opencl;
 
 static void load_opencl(void) {
+    static const char *const NAMES[] = {"libOpenCL.so.1", "libOpenCL.so"};
     /* An OpenCL that is already in the process, as oclgrind's is, comes first. */
-    void *library = RTLD_DEFAULT;
-    if (!dlsym(library, "clGetPlatformIDs") && !(library = dlopen("libOpenCL.so.1", RTLD_NOW)) &&
-        !(library = dlopen("libOpenCL.so", RTLD_NOW)))
-        return;
-#define LOAD(Result, name, ...) \
-    if (!(cl.name = (Result(*)(__VA_ARGS__))dlsym(library, "cl" #name))) return;
-    OPENCL_CALLS(LOAD)
-    cl.loaded = true;
+    has_opencl = rs_opencl_bind(&cl, RTLD_DEFAULT);
+    for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES && !has_opencl; i++) {
+        void *library = dlopen(NAMES[i], RTLD_NOW);
+        has_opencl = library && rs_opencl_bind(&cl, library);
+    }
 }
 
 static uint32_t list_devices(void *devices[MAX_DEVICES]) {
@@ -70,7 +35,7 @@ static uint32_t list_devices(void *devices[MAX_DEVICES]) {
     pthread_once(&once, load_opencl);
     void *platforms[MAX_PLATFORMS];
     uint32_t n_platforms = 0, count = 0;
-    if (!cl.loaded || cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &n_platforms) != 0) return 0;
+    if (!has_opencl || cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &n_platforms) != 0) return 0;
     for (uint32_t i = 0; i < n_platforms && i < MAX_PLATFORMS && count < MAX_DEVICES; i++) {
         uint32_t found = 0;
         if (cl.GetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MAX_DEVICES - count, devices + count, &found) ==

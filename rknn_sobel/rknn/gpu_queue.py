@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -27,6 +28,8 @@ _ffi.cdef(
     int clFinish(void *queue);
     """
 )
+# None is the process itself, as under oclgrind. librknnrt opens the next.
+_LIBRARIES = (None, "libOpenCL.so", "libOpenCL.so.1", "libmali.so", "libmali.so.1")
 _CL_MEM_COPY_HOST_PTR = 1 << 5
 _CL_KERNEL_NUM_ARGS = 0x1191
 _CAUSES = {
@@ -42,10 +45,10 @@ _KERNEL_LOCK = threading.Lock()
 
 @functools.cache
 def _opencl() -> Any:
-    # An OpenCL that is already in the process, as oclgrind's is, comes first.
-    for name in (None, "libOpenCL.so.1", "libOpenCL.so", "libmali.so.1"):
+    # Handles from one driver crash another, so what the runtime has loaded comes first.
+    for flags, name in itertools.product((_ffi.RTLD_NOW | _ffi.RTLD_NOLOAD, _ffi.RTLD_NOW), _LIBRARIES):
         with contextlib.suppress(OSError):
-            if hasattr(library := _ffi.dlopen(name), "clFinish"):
+            if hasattr(library := _ffi.dlopen(name, flags), "clFinish"):
                 return library
     raise ToolMissingError("libOpenCL.so was not found. Install your GPU's OpenCL driver.")
 

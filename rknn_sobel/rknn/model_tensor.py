@@ -54,7 +54,7 @@ class ModelTensor:
             return array.reshape(self.shape)
         raise InputError(
             f"the model's input '{self.name}' is {format_shape(self.shape)}, but the data is "
-            f"{format_shape(array.shape)}. Resize the data, or convert the model for that shape."
+            f"{format_shape(array.shape)}. Resize the data, or convert the model with another --input-shape."
         )
 
     def damages(self, array: np.ndarray) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import importlib.util
+import importlib
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ from rknn_sobel.spec import Op
 
 BACKENDS = ("cpu", "opencl", "numpy")
 _ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
-_COMPILERS = {"halide": "Halide", "ziglang": "the C compiler (ziglang)"}
+_BUILD_PACKAGES = ("halide", "ziglang", "jinja2", "filelock", "platformdirs")
 
 
 def register(
@@ -32,12 +32,11 @@ def register(
     *ops: Op | CustomOp | str | os.PathLike[str],
     backend: str = "cpu",
     attrs: Mapping[str, Any] | None = None,
-    model: str | os.PathLike[str] | None = None,
 ) -> Registration:
     """Register specs, ``CustomOp``s and the paths of plugins on a ``Session`` or an ``RKNNLite``.
 
-    Specs run on ``backend``. One that is compiled must know the attributes that shape its code, and
-    Rockchip's runtime does not list its nodes: name the ONNX file as ``model``, or give ``attrs``.
+    Specs run on ``backend``. ``attrs`` are for the attributes that a node lacks, and for those that shape
+    compiled code where the runtime does not list its nodes: only the stand-in does.
     """
     if backend not in BACKENDS:
         raise InputError(f"unknown backend {backend!r}. Choose one of {', '.join(BACKENDS)}.")
@@ -67,7 +66,7 @@ def register(
             if backend == "numpy" or not _can_compile(op, backend):
                 entries.append(_from_callbacks(custom_op_for(op, own_attrs), "numpy", runtime, registration))
                 continue
-            entry = _from_plugin(_build(op, backend, own_attrs, target, model), backend, runtime)
+            entry = _from_plugin(_build(op, backend, own_attrs, target), backend, runtime)
         elif isinstance(op, str | os.PathLike):
             entry = _from_plugin(Path(op), "plugin", runtime)
         else:
@@ -83,29 +82,25 @@ def register(
 
 
 def _can_compile(op: Op, backend: str) -> bool:
-    missing = [label for package, label in _COMPILERS.items() if importlib.util.find_spec(package) is None]
-    if missing:
-        warnings.warn(
-            f"{op.name} runs in NumPy, since {missing[0]} is not installed. For speed, build a plugin "
-            f"on a PC (rknn-sobel build --backend {backend} --arch aarch64) and register its path.",
-            RuntimeWarning,
-            stacklevel=3,
-        )
-    return not missing
+    for package in _BUILD_PACKAGES:
+        try:
+            importlib.import_module(package)
+        except ImportError:
+            warnings.warn(
+                f"{op.name} falls back to the numpy backend, since {package} is not installed. For speed, "
+                f"build a plugin on a PC (rknn-sobel build --backend {backend} --arch aarch64) and register "
+                "its path.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+            return False
+    return True
 
 
-def _build(
-    op: Op, backend: str, attrs: Mapping[str, Any], target: Any, model: str | os.PathLike[str] | None
-) -> Path:
+def _build(op: Op, backend: str, attrs: Mapping[str, Any], target: Any) -> Path:
     from rknn_sobel.rknn.plugin import build_plugin
 
-    nodes: Sequence[Any]
-    if model is not None:
-        from rknn_sobel import onnx_io
-
-        nodes = onnx_io.model_nodes(Path(model), op)
-    else:
-        nodes = _nodes_of(op, attrs, target.nodes if isinstance(target, Session) else [])
+    nodes = _nodes_of(op, attrs, target.nodes if isinstance(target, Session) else [])
     return build_plugin(op, backend, attrs=attrs, nodes=nodes, portable=False)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.errors import InputError, RunError
+from rknn_sobel.errors import InputError, RunError, ToolMissingError
 from rknn_sobel.rknn import locate
 from rknn_sobel.rknn.ffi import Runtime, abi, ffi, fixed_text, load_runtime, text_of
 from rknn_sobel.rknn.model_tensor import ModelTensor
@@ -41,9 +41,16 @@ class Session:
         device: int | str | None = None,
     ) -> None:
         path, data = _read(model)
-        self.runtime = _choose_runtime(runtime, data)
+        try:
+            self.runtime = _choose_runtime(runtime, data)
+            with _naming(path):
+                data = _model_for(self.runtime, path, data)
+        except ModuleNotFoundError as error:  # as on a board, which has only cffi and NumPy
+            raise ToolMissingError(
+                f"{path or 'the model'}: is not a .rknn model, and the stand-in runtime needs {error.name}. "
+                f"Run rknn-sobel convert on a PC, or: pip install {error.name}"
+            ) from None
         with _naming(path):
-            data = _model_for(self.runtime, path, data)
             handle = ffi.new("rknn_context *")
             self.runtime.call("rknn_init", handle, ffi.from_buffer(data), len(data), 0, ffi.NULL)
         self.registration = Registration()

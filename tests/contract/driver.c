@@ -51,8 +51,8 @@ static rknn_tensor_attr query(rknn_query_cmd side, uint32_t index) {
 static void describe(const char *event, rknn_query_cmd side, uint32_t count) {
     for (uint32_t i = 0; i < count; i++) {
         rknn_tensor_attr attr = query(side, i);
-        fprintf(stderr, "\n@ {\"event\": \"%s\", \"name\": \"%s\", \"fmt\": %d, \"dims\": [", event, attr.name,
-                attr.fmt);
+        fprintf(stderr, "\n@ {\"event\": \"%s\", \"name\": \"%s\", \"fmt\": %d, \"dims\": [", event,
+                attr.name, attr.fmt);
         for (uint32_t axis = 0; axis < attr.n_dims; axis++)
             fprintf(stderr, "%s%u", axis ? ", " : "", attr.dims[axis]);
         fputs("]}\n", stderr);

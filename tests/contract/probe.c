@@ -21,14 +21,17 @@ static float *data_of(const rknn_custom_op_tensor *tensor) {
 }
 
 static void begin(const char *event, const rknn_custom_op_context *context) {
-    fprintf(stderr, "\n@ {\"event\": \"%s\", \"target\": %d, \"op_ctx\": %zu, \"internal_ctx\": %zu, \"priv\": %zu",
-            event, context->target, (size_t)context, (size_t)context->internal_ctx, (size_t)context->priv_data);
+    fprintf(stderr,
+            "\n@ {\"event\": \"%s\", \"target\": %d, \"op_ctx\": %zu, \"internal_ctx\": %zu, \"priv\": %zu",
+            event, context->target, (size_t)context, (size_t)context->internal_ctx,
+            (size_t)context->priv_data);
     fprintf(stderr, ", \"cl_kernel\": %zu", (size_t)context->gpu_ctx.cl_kernel);
 }
 
 static void end(void) { fputs("}\n", stderr); }
 
-static void report_tensors(const char *key, const rknn_custom_op_tensor *tensors, uint32_t count, int values) {
+static void report_tensors(const char *key, const rknn_custom_op_tensor *tensors, uint32_t count,
+                           int values) {
     fprintf(stderr, ", \"%s\": [", key);
     for (uint32_t i = 0; i < count; i++) {
         const rknn_tensor_attr *attr = &tensors[i].attr;
@@ -43,7 +46,8 @@ static void report_tensors(const char *key, const rknn_custom_op_tensor *tensors
             fprintf(stderr, "%s%u", axis ? ", " : "", attr->dims[axis]);
         }
         fputs("], \"bytes\": \"", stderr);
-        for (uint32_t at = 0; values && mem->virt_addr && at < attr->size && at < MOST_VALUES * sizeof(float); at++) {
+        for (uint32_t at = 0; values && mem->virt_addr && at < attr->size && at < MOST_VALUES * sizeof(float);
+             at++) {
             fprintf(stderr, "%02x", ((const unsigned char *)data_of(&tensors[i]))[at]);
         }
         fputs("\"}", stderr);
@@ -61,8 +65,8 @@ static void report_attrs(rknn_custom_op_context *context) {
         probe_get_attr(context, name, &attr);
         size_t width = attr.dtype == RKNN_TENSOR_INT64 ? 8 : attr.dtype == RKNN_TENSOR_FLOAT32 ? 4 : 1;
         begin("attr", context);
-        fprintf(stderr, ", \"name\": \"%s\", \"dtype\": %d, \"n_elems\": %u, \"null\": %d, \"bytes\": \"", name,
-                attr.dtype, attr.n_elems, attr.data == NULL);
+        fprintf(stderr, ", \"name\": \"%s\", \"dtype\": %d, \"n_elems\": %u, \"null\": %d, \"bytes\": \"",
+                name, attr.dtype, attr.n_elems, attr.data == NULL);
         for (size_t at = 0; attr.data && at < attr.n_elems * width; at++) {
             fprintf(stderr, "%02x", ((const unsigned char *)attr.data)[at]);
         }

@@ -13,7 +13,7 @@ import rknn_sobel as rs
 from rknn_sobel import onnx_io
 from rknn_sobel.cli.main import main
 from rknn_sobel.rknn import board, converter
-from rknn_sobel.rknn.plugin import build_plugin
+from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
 from tests.contract import affine as affine_spec
 from tests.contract.affine import affine
 from tests.rknn.specs import GOLDEN, golden_input, pixels, sha256_as_uint8
@@ -77,7 +77,7 @@ def chain_plugins(model, backend, arch):
 def true_output(model, runtime, plugins, x):
     result = board.run_model(model, runtime.path, plugins, [x])
     assert result.warnings == []  # no layer went to the mock NPU
-    assert "cst" not in result.log  # no plugin complained, or left the GPU for the CPU
+    assert LEFT_TO_CPU not in result.log
     return result.outputs[0]
 
 
@@ -121,11 +121,13 @@ class TestPythonOnTheBoard:
     def test_a_spec_on_rknnlite_falls_back_to_numpy_and_gives_the_golden_hash(self, app, golden_model):
         done, y = app("lite_app.py", golden_model, golden_input()[0], "SobelCustom")
         assert sha256_as_uint8(y) == GOLDEN
-        assert "SobelCustom runs in NumPy, since Halide is not installed" in done.stderr
+        assert "SobelCustom falls back to the numpy backend" in done.stderr
 
     @pytest.mark.parametrize("backend", BACKENDS, indirect=True)
     def test_plugins_on_rknnlite(self, app, runtime, chain_model, backend):
-        _, y = app("lite_app.py", chain_model, IMAGE[0], *chain_plugins(chain_model, backend, runtime.arch))
+        plugins = chain_plugins(chain_model, backend, runtime.arch)
+        done, y = app("lite_app.py", chain_model, IMAGE[0], *plugins)
+        assert LEFT_TO_CPU not in done.stderr
         np.testing.assert_array_equal(y, CHAINED)
 
     def test_a_failure_that_rknnlite_hides_is_raised(self, app, runtime, chain_model, tmp_path):

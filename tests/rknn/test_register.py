@@ -139,7 +139,7 @@ with rs.Session("model", {str(standin.library())!r}) as session:
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "{'cstSobel8': 'numpy'} [[[[96.]]]]\n", done.stderr
-    assert "Sobel8 runs in NumPy, since Halide is not installed" in done.stderr
+    assert "Sobel8 falls back to the numpy backend, since halide is not installed" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -127,6 +128,13 @@ def test_a_converted_model_goes_to_the_boards_own_runtime_and_never_to_the_stand
     locate.BOARD_RUNTIME.symlink_to(standin.library())
     with pytest.raises(rs.InputError, match=r"the stand-in cannot run a \.rknn model"):
         rs.Session(b"RKNN\6\0\0\0")
+
+
+def test_a_board_is_told_what_the_standin_would_need(monkeypatch):
+    monkeypatch.delenv("RKNN_SOBEL_CACHE", raising=False)
+    monkeypatch.setitem(sys.modules, "platformdirs", None)
+    with pytest.raises(rs.ToolMissingError, match="pip install platformdirs"):
+        rs.Session(one_node())
 
 
 def test_the_variable_names_the_runtime_except_for_a_standin_model(tmp_path, monkeypatch):

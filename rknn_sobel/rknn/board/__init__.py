@@ -5,6 +5,7 @@ from rknn_sobel.rknn.board.failures import BoardError
 from rknn_sobel.rknn.board.guest_python import run_python
 from rknn_sobel.rknn.board.machine import Machine, choose_machine
 from rknn_sobel.rknn.board.model_file import ModelInfo, inspect_model
+from rknn_sobel.rknn.board.nodes import list_nodes
 from rknn_sobel.rknn.board.one_node import one_node_rknn
 from rknn_sobel.rknn.board.runner import Board, BoardResult, run_host, run_model
 from rknn_sobel.rknn.model_tensor import ModelTensor
@@ -20,6 +21,7 @@ __all__ = [
     "choose_machine",
     "inspect_model",
     "inspect_runtime",
+    "list_nodes",
     "one_node_rknn",
     "run_host",
     "run_model",

@@ -14,7 +14,8 @@
 
 enum { FAIL = -1, CRASH = -2, USE_NPU = -3, COUNT_VARIABLES = -4 };
 
-#define CALL(number, argument) ioctl(device, _IOC(_IOC_READ | _IOC_WRITE, 'd', number, sizeof argument), &argument)
+#define CALL(number, argument) \
+    ioctl(device, _IOC(_IOC_READ | _IOC_WRITE, 'd', number, sizeof argument), &argument)
 #define EXPECT(condition) \
     if (!(condition)) return fprintf(stderr, "the device broke: %s\n", #condition), -1
 

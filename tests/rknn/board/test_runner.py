@@ -6,7 +6,8 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn import board, standin
-from rknn_sobel.rknn.board import runner
+from rknn_sobel.rknn.board import host, runner
+from tests.rknn.specs import rank
 
 FAIL, CRASH, USE_NPU, COUNT_VARIABLES = -1, -2, -3, -4
 ARCHES = ["host", "aarch64", "armhf"]
@@ -61,7 +62,7 @@ def test_the_mock_serves_the_drivers_calls_and_a_job_brings_a_warning(
     def with_mock(*arguments):
         return dataclasses.replace(board.choose_machine(*arguments), mock_npu=True)
 
-    monkeypatch.setattr(runner, "choose_machine", with_mock)
+    monkeypatch.setattr(host, "choose_machine", with_mock)
     monkeypatch.setenv("RKNN_SOBEL_MOCK_CHIP", chip)
     with board.Board(twice(), standin.library(arch), [plugin(arch)]) as opened:
         opened.run(*asking(1))
@@ -88,6 +89,19 @@ def test_a_crash_is_one_line(plugin, arch):
         board.run_host(twice(), [plugin(arch)], asking(CRASH), arch)
     assert caught.value.crashed
     assert "\n" not in str(caught.value)
+
+
+def test_the_runtime_tells_each_nodes_inputs_and_attributes():
+    x, middle, y = (standin.Tensor(name, (2, size)) for name, size in (("x", 3), ("middle", 4), ("y", 5)))
+    own = {"pick": "a b\n", "shift": -3, "gain": 0.5, "weights": ()}
+    nodes = [
+        standin.Node("cstRank", "first", [x], [middle], {**own, "unknown": 1}),
+        standin.Node("cstRank", "second", [middle, x], [y], {"weights": [7]}),
+    ]
+    defaults = rank.coerce_attrs({"shift": 9})
+    first, second = board.list_nodes(standin.build_model([x], [y], nodes), standin.library(), rank, defaults)
+    assert (first.input_shapes, first.attrs) == ([(2, 3)], own)
+    assert (second.input_shapes, second.attrs) == ([(2, 4), (2, 3)], {**defaults, "weights": (7,)})
 
 
 def test_a_model_that_the_runtime_refuses(plugin):
