@@ -1,0 +1,121 @@
+// Functions that are right within a tolerance. memory.cl explains N.
+//
+// Under -cl-fast-relaxed-math a device's own sin need be good to only 11 bits, and only within -pi..pi, and the
+// others are loosened likewise. These are Taylor series on a reduced argument, and are alike on every device.
+
+// e^(x + small). The first part of ln 2 has so few bits that n times it is exact.
+static floatN rs_exp_of_sumN(floatN x, floatN small, int zero) {
+    const floatN within = rs_keep_floatN(clamp(x, -110.0f, 110.0f), zero);
+    const intN n = convert_intN(within * 1.44269504f + 256.5f) - 256;
+    const floatN near = rs_keep_floatN(within - convert_floatN(n) * 0.693359375f, zero);
+    const floatN r = rs_keep_floatN(near + convert_floatN(n) * 2.12194440e-4f + small, zero);
+    const floatN tail = 1 / 24.0f + r * (1 / 120.0f + r * (1 / 720.0f + r * (1 / 5040.0f)));
+    const floatN sum = 1.0f + rs_keep_floatN(r + r * r * (0.5f + r * (1 / 6.0f + r * tail)), zero);
+    const floatN scaled = rs_keep_floatN(sum, zero) * as_floatN((n / 2 + 127) << 23);
+    return rs_keep_floatN(rs_keep_floatN(scaled, zero) * as_floatN((n - n / 2 + 127) << 23), zero);
+}
+
+static floatN rs_exp_floatN(floatN x, int zero) {
+    return as_floatN(rs_isnan_floatN(x, zero) ? as_intN(x) : as_intN(rs_exp_of_sumN(x, 0.0f, zero)));
+}
+
+// The logarithm of the positive, finite float with these bits, as the result plus *small.
+static floatN rs_log_as_sumN(intN size, floatN *small, int zero) {
+    const intN bits = rs_normalizeN(size), n = (bits >> 23) - 127 + (((bits & 0x7fffff) + 0x4afb0d) >> 23);
+    const floatN f = rs_keep_floatN(as_floatN(bits - n * 0x800000) - 1.0f, zero), s = f / (2.0f + f), z = s * s;
+    const floatN series = z * (2 / 3.0f + z * (2 / 5.0f + z * (2 / 7.0f + z * (2 / 9.0f))));
+    const floatN tail = rs_keep_floatN(s * (series - f) - convert_floatN(n) * 2.12194440e-4f, zero);
+    const floatN whole = rs_keep_floatN(convert_floatN(n) * 0.693359375f, zero);
+    const floatN sum = rs_keep_floatN(whole + f + tail, zero);
+    *small = rs_keep_floatN(rs_keep_floatN(rs_keep_floatN(whole - sum, zero) + f, zero) + tail, zero);
+    return sum;
+}
+
+static floatN rs_log_floatN(floatN x, int zero) {
+    const intN given = as_intN(x) ^ zero, size = given & 0x7fffffff;
+    floatN small;
+    const floatN large = rs_log_as_sumN(size, &small, zero);
+    const intN bits = size >= 0x7f800000 ? given : as_intN(large + small);
+    return as_floatN(size == 0 ? (intN)(INT_MIN | 0x7f800000) : given < 0 ? (intN)0x7fc00000 : bits);
+}
+
+static floatN rs_pow_floatN(floatN x, floatN y, int zero) {
+    const intN size_x = as_intN(x) & (0x7fffffff ^ zero), size_y = as_intN(y) & (0x7fffffff ^ zero);
+    const floatN power = rs_keep_floatN(clamp(y, -0x1p40f, 0x1p40f), zero);
+    floatN small;
+    const floatN large = rs_log_as_sumN(size_x, &small, zero), product = rs_keep_floatN(power * large, zero);
+    const floatN rest = rs_keep_floatN(fma(power, large, -product), zero) + power * small;
+    intN size = as_intN(rs_exp_of_sumN(product, clamp(rest, -0.25f, 0.25f), zero));
+    const intN extreme = (size_x == 0) == (as_intN(y) < 0) ? (intN)0x7f800000 : (intN)0;
+    size = (size_x == 0) | (size_x == 0x7f800000) ? extreme : size;
+    // From 2^24 on, every float is an even integer.
+    const intN capped = min(size_y, 0x4b800000), whole = convert_intN(as_floatN(capped));
+    const intN fraction = as_intN(convert_floatN(whole)) != capped;
+    const intN unreal = fraction & (as_intN(x) < 0) & (size_x != 0) & (size_x != 0x7f800000);
+    size |= fraction ? (intN)0 : whole << 31 & as_intN(x);
+    size = unreal | (max(size_x, size_y) > 0x7f800000) ? (intN)0x7fc00000 : size;
+    return as_floatN((size_y == 0) | (as_intN(x) == 0x3f800000) ? (intN)0x3f800000 : size);
+}
+
+static floatN rs_tanh_floatN(floatN x, int zero) {
+    const intN size = as_intN(x) & (0x7fffffff ^ zero);
+    const floatN a = as_floatN(min(size, 0x41200000)), z = a * a, e = rs_exp_of_sumN(2.0f * a, 0.0f, zero);
+    const floatN series = z * (-1 / 3.0f + z * (2 / 15.0f + z * (-17 / 315.0f + z * (62 / 2835.0f))));
+    const intN bits = as_intN(a < 0.3f ? a + a * series : 1.0f - 2.0f / (e + 1.0f));
+    return as_floatN((size > 0x7f800000 ? size : bits) | (as_intN(x) & INT_MIN));
+}
+
+// |x| less the nearest multiple of pi/2, which is *quadrant times it. However large x is, only 96 bits of 2/pi
+// bear on that, and its exponent says which.
+static floatN rs_reduce_angleN(floatN x, intN *quadrant, int zero) {
+    const intN size = as_intN(x) & (0x7fffffff ^ zero);
+    const ulongN start = convert_ulongN(max((size >> 23) - 120, 0)), shift = start & 63UL;
+    const ulongN w0 = 0xa2f9836eUL, w1 = 0x4e441529fc2757d1UL, w2 = 0xf534ddc0db629599UL, w3 = 0x3c439041fe5163abUL;
+    const ulongN a = start < 64UL ? w0 : start < 128UL ? w1 : w2, b = start < 64UL ? w1 : start < 128UL ? w2 : w3;
+    const ulongN c = start < 64UL ? w2 : w3, m = convert_ulongN((size & 0x7fffff) | 0x800000);
+    const ulongN high = a << shift | b >> 1 >> (63UL - shift), low = (b << shift | c >> 1 >> (63UL - shift)) >> 32;
+    const ulongN turns = m * high + (m * low >> 32);
+    const intN reduced = as_intN(convert_floatN(as_longN(turns << 2)) * (1.57079633f * 0x1p-64f));
+    *quadrant = size < 0x3f400000 ? (intN)0 : convert_intN((turns + (1UL << 61)) >> 62);
+    return as_floatN(size < 0x3f400000 ? size : size < 0x7f800000 ? reduced : (intN)0x7fc00000);
+}
+
+// sin(r + quadrant * pi/2), for r within -pi/4..pi/4.
+static floatN rs_sin_reducedN(floatN r, intN quadrant, int zero) {
+    const floatN z = r * r;
+    const floatN sine = r + r * z * (-1 / 6.0f + z * (1 / 120.0f + z * (-1 / 5040.0f + z * (1 / 362880.0f))));
+    const floatN cosine = 1.0f + z * (-0.5f + z * (1 / 24.0f + z * (-1 / 720.0f + z * (1 / 40320.0f))));
+    return as_floatN(((quadrant & 1) == 0 ? as_intN(sine) : as_intN(cosine)) ^ (quadrant >> 1 << 31) ^ zero);
+}
+
+static floatN rs_sin_floatN(floatN x, int zero) {
+    intN quadrant;
+    const floatN r = rs_reduce_angleN(x, &quadrant, zero);
+    return as_floatN(as_intN(rs_sin_reducedN(r, quadrant, zero)) ^ (as_intN(x) & INT_MIN));
+}
+
+static floatN rs_cos_floatN(floatN x, int zero) {
+    intN quadrant;
+    const floatN r = rs_reduce_angleN(x, &quadrant, zero);
+    return rs_sin_reducedN(r, quadrant + 1, zero);
+}
+
+static floatN rs_tan_floatN(floatN x, int zero) {
+    return rs_div_floatN(rs_sin_floatN(x, zero), rs_cos_floatN(x, zero), zero);
+}
+
+static floatN rs_atan2_floatN(floatN y, floatN x, int zero) {
+    const intN size_y = as_intN(y) & (0x7fffffff ^ zero), size_x = as_intN(x) & (0x7fffffff ^ zero);
+    const intN least = min(size_y, size_x), most = max(size_y, size_x);
+    const intN ratio = as_intN(rs_div_floatN(as_floatN(least), as_floatN(most), zero));
+    const floatN t = as_floatN(most == 0 ? most : least == most ? (intN)0x3f800000 : ratio);
+    const floatN r = rs_keep_floatN(t > 0.41421356f ? (t - 1.0f) / (t + 1.0f) : t, zero), z = r * r;
+    const floatN tail = 1 / 9.0f + z * (-1 / 11.0f + z * (1 / 13.0f + z * (-1 / 15.0f)));
+    floatN angle = rs_keep_floatN(r + r * z * (-1 / 3.0f + z * (1 / 5.0f + z * (-1 / 7.0f + z * tail))), zero);
+    angle = t > 0.41421356f ? 0.785398163f + angle : angle;
+    angle = size_y > size_x ? 1.57079633f - angle : angle;
+    angle = as_intN(x) < 0 ? 3.14159265f - angle : angle;
+    return as_floatN(most > 0x7f800000 ? most : as_intN(angle) | (as_intN(y) & INT_MIN));
+}
+
+static floatN rs_atan_floatN(floatN x, int zero) { return rs_atan2_floatN(x, 1.0f, zero); }

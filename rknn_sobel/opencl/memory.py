@@ -1,0 +1,217 @@
+"""Indices, loads and stores in OpenCL C. Lanes that lie close together in a buffer move as whole vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from rknn_sobel.graph import Buffer, Expr, bounds
+from rknn_sobel.graph.ir import BOOL, FLOAT16, SMALL_AXIS
+from rknn_sobel.opencl.code import Code
+from rknn_sobel.opencl.fusion import flat
+from rknn_sobel.opencl.schedule import Schedule
+from rknn_sobel.opencl.signature import Signature
+from rknn_sobel.opencl.values import Binds, Text, Value, c_type, call, infix, stored_type, swizzle, width
+from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
+
+_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "/", "mod": "%"}
+_ZERO = Dim.of(0)
+
+
+class Memory:
+    """``axes`` has the variable of each axis. That of the lane axis holds the first lane's index."""
+
+    def __init__(
+        self, code: Code, signature: Signature, schedule: Schedule, extents: Mapping[str, Dim]
+    ) -> None:
+        self._code, self._signature, self._schedule, self._extents = code, signature, schedule, extents
+        self.axes: dict[str, str] = {}
+        self._defined: dict[str, str] = {}
+
+    def forget(self) -> None:
+        """Call at the end of a block, whose variables are then gone."""
+        self._defined.clear()
+
+    def lanes_of(self, dim: Dim) -> int:
+        return self._schedule.lanes if self._schedule.lane_axis in dim.names else 1
+
+    def index(self, dim: Dim, *, each_lane: bool = False) -> Text:
+        """An int for the first lane or, if ``each_lane`` and the lanes differ, a vector."""
+
+        def name(name: str) -> tuple[Dim, Text]:
+            if each_lane and name == self._schedule.lane_axis:
+                return Dim.of(name), Text(self._lane_indices(name))
+            return Dim.of(name), Text(self.axes.get(name) or self._signature.size(name))
+
+        def apply(function: str, left: tuple[Dim, Text], right: tuple[Dim, Text]) -> tuple[Dim, Text]:
+            (a, x), (b, y) = left, right
+            result = Dim.apply(function, a, b)
+            divides = function in ("floordiv", "mod")
+            if function in _SYMBOLS and not (divides and bounds.interval(a, self._extents)[0] < 0):
+                return result, infix(x, _SYMBOLS[function], y)
+            lanes = self.lanes_of(result) if each_lane else 1
+            if function == "clamp":
+                return result, call("clamp", x, 0, self.index(b - 1))
+            if function == "reflect":
+                return result, call(f"rs_reflect{width(lanes)}", x, y)
+            operands = [f"(int{lanes})({t})" if self.lanes_of(d) < lanes else t for d, t in (left, right)]
+            return result, call(f"rs_{function}_int{width(lanes)}" if divides else function, *operands)
+
+        dim = dim.substitute(dict.fromkeys(self._schedule.merged, 0))
+        return dim.fold(lambda number: (Dim.of(number), Text(str(number))), name, apply)[1]
+
+    def remaining(self, axis: str) -> Text:
+        """How many elements of an axis are left, from the first lane on."""
+        work = self._schedule.work
+        return infix(self.index((work.axes | work.serial)[axis]), "-", Text(self.axes[axis]))
+
+    def load(self, expr: Expr, data: Mapping[Expr, Value]) -> Value:
+        """``data`` has the values of the index's items that are expressions."""
+        buffer = expr.value
+        index = [item if isinstance(item, Dim) else data[item] for item in expr.index]
+        lanes = self._schedule.lanes if self._schedule.lane_axis in expr.axes else 1
+        if lanes == 1:
+            stored = Text(f"{self._signature.buffer(buffer)}[{self._position(buffer, index)}]")
+        else:
+            stored = self._vector(buffer, index)
+        return Value(_unpacked(stored, buffer.dtype, lanes), buffer.dtype, lanes, buffer.range)
+
+    def store(self, buffer: Buffer, values: Mapping[tuple[Dim, ...], Value]) -> None:
+        """Store values by their index. Those of an unrolled last axis are interleaved."""
+        name, lane_axis = self._signature.buffer(buffer, written=True), self._schedule.lane_axis
+        if lane_axis is None or lane_axis in self._schedule.work.serial:
+            for index, value in values.items():
+                self._code.add(f"{name}[{self._position(buffer, index)}] = {_packed(value)};")
+            return
+        lanes, items = self._schedule.lanes, list(values.items())
+        channels = flat(buffer, items[0][0]).stride(lane_axis) or 1
+        vector = stored_type(buffer.dtype, lanes)
+        for first in range(0, len(items), channels):
+            planes = [_packed(value.spread(lanes)).text for _, value in items[first : first + channels]]
+            position, count = self._position(buffer, items[first][0]), self.remaining(lane_axis)
+            if channels > 1:
+                planes = [self._define(vector, f"{buffer.name}_plane", plane) for plane in planes]
+                position = Text(self._define("int", f"{buffer.name}_at", position.text))
+                count = infix(Text(str(channels)), "*", count)
+            for start in range(0, channels * lanes, lanes):
+                picks = [at % channels * lanes + at // channels for at in range(start, start + lanes)]
+                block = swizzle(planes, picks, stored_type(buffer.dtype))
+                self._code.add(
+                    f"rs_store_{vector}({block}, {name}, {_plus(position, start)}, {_plus(count, -start)});"
+                )
+
+    def _define(self, declared_type: str, wanted: str, text: str) -> str:
+        if text not in self._defined:
+            self._defined[text] = self._code.define(declared_type, wanted, text)
+        return self._defined[text]
+
+    def _lane_indices(self, axis: str) -> str:
+        work, lanes = self._schedule.work, self._schedule.lanes
+        indices = call(f"rs_lanes{lanes}", self.axes[axis], self.index((work.axes | work.serial)[axis]))
+        return self._define(f"int{lanes}", f"{self.axes[axis]}_lanes", indices.text)
+
+    def _position(self, buffer: Buffer, index: Sequence[Dim | Value], *, each_lane: bool = False) -> Text:
+        position = None
+        for extent, item in zip(buffer.shape, index, strict=True):
+            if position and extent.constant != 1:
+                position = infix(position, "*", self.index(extent))
+            term = self.index(item, each_lane=each_lane) if isinstance(item, Dim) else item.code
+            if term.text != "0":
+                position = _sum(position, term) if position else term
+        return position or Text("0")
+
+    def _vector(self, buffer: Buffer, index: Sequence[Dim | Value]) -> Text:
+        name, lanes = self._signature.buffer(buffer), self._schedule.lanes
+
+        def gather() -> Text:
+            places = self._position(buffer, index, each_lane=True)
+            return call(f"rs_gather_{stored_type(buffer.dtype, lanes)}", name, places)
+
+        if any(isinstance(item, Value) and item.lanes > 1 for item in index):
+            return gather()
+        if close := self._close_together(buffer, index):
+            return close
+        # Away from the edges, the clamps and reflections of padding do nothing.
+        edges: list[Call] = []
+        plain = [self._unpadded(item, edges) if isinstance(item, Dim) else item for item in index]
+        if not (edges and (close := self._close_together(buffer, plain))):
+            return gather()
+        inside = " && ".join(self._inside(edge) for edge in dict.fromkeys(edges))
+        return Text(f"{self._define('bool', 'inside', inside)} ? {close} : {gather()}", Binds.LOOSELY)
+
+    def _unpadded(self, dim: Dim, edges: list[Call]) -> Dim:
+        """``dim`` without the functions that keep the lane axis within a size. They are added to ``edges``."""
+
+        def apply(function: str, a: Dim, b: Dim) -> Dim:
+            if function in ("clamp", "reflect", "mod") and a.stride(self._schedule.lane_axis or ""):
+                edges.append(Call(function, a, b))
+                return a
+            return Dim.apply(function, a, b)
+
+        return dim.fold(Dim.of, Dim.of, apply)
+
+    def _inside(self, edge: Call) -> str:
+        span = (edge.a.stride(self._schedule.lane_axis or "") or 0) * (self._schedule.lanes - 1)
+        low, high = self.index(edge.a + min(span, 0)), self.index(edge.a + max(span, 0))
+        return f"{low} >= 0 && {high} < {self.index(edge.b)}"
+
+    def _close_together(self, buffer: Buffer, index: Sequence[Dim | Value]) -> Text | None:
+        """Vector loads and a swizzle, if the lanes' distances in the buffer are small and always the same."""
+        axis, lanes = self._schedule.lane_axis or "", self._schedule.lanes
+        dims = [item if isinstance(item, Dim) else _ZERO for item in index]
+        # Loads start at a pixel's first channel, so that its channels share them.
+        last = max(at for at, dim in enumerate(dims) if axis in dim.names)
+        pixel = [_ZERO if at > last and dims[at].constant else item for at, item in enumerate(index)]
+        start = flat(buffer, tuple(item if isinstance(item, Dim) else _ZERO for item in pixel))
+        start = start.substitute({axis: Dim.of(axis) * lanes})
+        place = flat(buffer, tuple(dims))
+        found = [
+            (place.substitute({axis: Dim.of(axis) * lanes + lane}) - start).constant for lane in range(lanes)
+        ]
+        gaps = [gap for gap in found if gap is not None]
+        if len(gaps) < lanes or max(gaps) - min(gaps) >= SMALL_AXIS * lanes:
+            return None
+        first = min(gaps) // lanes * lanes if gaps[0] <= gaps[-1] else min(gaps)
+        name, vector = self._signature.buffer(buffer), stored_type(buffer.dtype, lanes)
+        size = self.index(math.prod(buffer.shape, start=Dim.of(1)))
+        position, starts = self._position(buffer, pixel), range(first, max(gaps) + 1, lanes)
+        if gaps == list(range(first, first + lanes)):
+            return call(f"rs_load_{vector}", name, _plus(position, first), size)
+        if len(starts) > 1:
+            position = Text(self._define("int", f"{buffer.name}_at", position.text))
+        blocks = [
+            self._define(
+                vector,
+                f"{buffer.name}_block",
+                call(f"rs_load_{vector}", name, _plus(position, at), size).text,
+            )
+            for at in starts
+        ]
+        return swizzle(blocks, [gap - first for gap in gaps], stored_type(buffer.dtype))
+
+
+def _sum(a: Text, b: Text) -> Text:
+    return Text(f"{a.within(Binds.SUM)} + {b.within(Binds.SUM)}", Binds.SUM)
+
+
+def _plus(text: Text, number: int) -> Text:
+    return infix(text, "+" if number > 0 else "-", Text(str(abs(number)))) if number else text
+
+
+def _unpacked(stored: Text, dtype: np.dtype, lanes: int) -> Text:
+    if dtype == FLOAT16:
+        return call(f"rs_unpack_half{width(lanes)}", stored, "zero")
+    code = call(f"convert_{c_type(dtype, lanes)}", stored) if dtype.itemsize < 4 else stored
+    return infix(code, "!=", Text("0")) if dtype == BOOL else code
+
+
+def _packed(value: Value) -> Text:
+    if value.dtype == FLOAT16:
+        return call(f"rs_pack_half{width(value.lanes)}", value.code, "zero")
+    code = infix(value.code, "&", Text("1")) if value.dtype == BOOL else value.code
+    return (
+        call(f"convert_{stored_type(value.dtype, value.lanes)}", code) if value.dtype.itemsize < 4 else code
+    )

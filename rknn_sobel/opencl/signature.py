@@ -1,0 +1,65 @@
+"""A kernel's arguments, which are gathered as its code asks for them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from rknn_sobel.graph import Buffer, Expr, Graph, Table
+from rknn_sobel.graph.ir import INT32
+from rknn_sobel.opencl.code import Names
+from rknn_sobel.opencl.program import Argument, Scratch
+from rknn_sobel.opencl.values import c_type, computed_as, stored_type
+from rknn_sobel.spec import Dim
+
+_ORDER = ("input", "output", "scratch", "input_offset", "output_offset", "size", "param", "zero")
+
+
+class Signature:
+    """``scratch`` is shared by a program's kernels, and gains the buffers that this one is the first to use."""
+
+    def __init__(self, graph: Graph, names: Names, scratch: dict[Buffer, Scratch]) -> None:
+        self._graph, self._names, self._scratch = graph, names, scratch
+        self._declared: dict[Argument, tuple[str, str]] = {Argument("zero", 0, INT32): ("int ", "zero")}
+        self.offsets: dict[str, str] = {}  # for each of the caller's buffers, its offset's name
+
+    @property
+    def arguments(self) -> tuple[Argument, ...]:
+        return tuple(
+            sorted(self._declared, key=lambda argument: (_ORDER.index(argument.kind), argument.index))
+        )
+
+    @property
+    def parameters(self) -> list[str]:
+        return ["".join(self._declared[argument]) for argument in self.arguments]
+
+    def size(self, name: str) -> str:
+        return self._named(Argument("size", self._graph.sizes.index(name), INT32), "int ", name)
+
+    def param(self, expr: Expr) -> str:
+        argument = Argument("param", self._graph.params.index(expr), computed_as(expr.dtype))
+        wanted = expr.name or "_".join(sorted(expr.value.attrs)) or "size"
+        return self._named(argument, f"{c_type(expr.dtype)} ", wanted)
+
+    def buffer(self, buffer: Buffer, *, written: bool = False) -> str:
+        pointer = f"global {'' if written else 'const '}{stored_type(buffer.dtype)} *restrict "
+        tensors: list[Buffer] = [*(self._graph.outputs if written else self._graph.inputs)]
+        if buffer not in tensors:
+            self._scratch.setdefault(buffer, _scratch_for(buffer))
+            return self._named(Argument("scratch", list(self._scratch).index(buffer)), pointer, buffer.name)
+        index = tensors.index(buffer)
+        name = self._named(Argument("output" if written else "input", index), pointer, buffer.name)
+        offset = Argument("output_offset" if written else "input_offset", index, INT32)
+        self.offsets[name] = self._named(offset, "int ", f"{buffer.name}_offset")
+        return name
+
+    def _named(self, argument: Argument, declaration: str, wanted: str) -> str:
+        if argument not in self._declared:
+            self._declared[argument] = declaration, self._names.new(wanted)
+        return self._declared[argument][1]
+
+
+def _scratch_for(buffer: Buffer) -> Scratch:
+    data = np.ascontiguousarray(buffer.values).tobytes() if isinstance(buffer, Table) else None
+    return Scratch(buffer.name, math.prod(buffer.shape, start=Dim.of(buffer.dtype.itemsize)), data)
