@@ -40,18 +40,31 @@ class Engine(contextlib.ExitStack):
         raise NotImplementedError
 
 
-class OpEngine(Engine):
-    def __init__(self, runner: runners.Runner) -> None:
+class _SingleOpEngine(Engine):
+    """Takes any layout that a plugin accepts."""
+
+    def __init__(self, op: Op, attrs: Attrs) -> None:
         super().__init__()
-        self.op, self.attrs, self._runner = runner.op, runner.attrs, self.enter_context(runner)
-        self.inputs, self.outputs = self.op.inputs, self.op.outputs
+        self.op, self.attrs = op, attrs
+        self.inputs, self.outputs = op.inputs, op.outputs
 
     def example_shapes(self) -> list[Shape]:
         return self.op.example or inputs.shapes_near(self.op, self.attrs, *_SCENE_SIZE)
 
-    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _arranged(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         fit = wire.fit(self.op, [array.shape for array in arrays], None, self.attrs)
-        arranged = _in_spec_layout(self.op.inputs, arrays, fit.input_shapes, fit.planar)
+        return _in_spec_layout(self.inputs, arrays, fit.input_shapes, fit.planar)
+
+
+class OpEngine(_SingleOpEngine):
+    """An op in the stand-in runtime or the Ascend C emulator."""
+
+    def __init__(self, runner: runners.Runner) -> None:
+        super().__init__(runner.op, runner.attrs)
+        self._runner = self.enter_context(runner)
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        arranged = self._arranged(arrays)
         results = self._runner(arranged)
         self.description = f"{self.op.name} ran as its {self._runner.title}, in {self._runner.place}."
         if not self._runner.is_plugin:
@@ -80,8 +93,7 @@ class OpEngine(Engine):
             self.warnings.setdefault(
                 tensor.name,
                 f"the runtime's tensors are float32, which rounds {count:,} of the {array.size:,} "
-                f"{tensor.dtype} "
-                f"values of {side} {tensor.name}. For exact values, call op.compile() from Python.",
+                f"{tensor.dtype} values of {side} {tensor.name}. For exact values, use op.compile().",
             )
 
 
@@ -94,7 +106,11 @@ class ModelEngine(Engine):
 
         super().__init__()
         arch = board.runtime_arch(runtime)
-        plugins = [build_plugin(op, backend, arch, attrs) for op, attrs in ops]
+        # A plugin is built for the attributes that the model's nodes have, which only the runtime can tell.
+        nodes = {
+            op.name: board.list_nodes(model, runtime, op, attrs) if op.attrs else [] for op, attrs in ops
+        }
+        plugins = [build_plugin(op, backend, arch, attrs, nodes[op.name]) for op, attrs in ops]
         self._board = self.enter_context(board.Board(model, runtime, plugins))
         self.inputs = [_float_tensor(tensor) for tensor in self._board.inputs]
         self.outputs = [_float_tensor(tensor) for tensor in self._board.outputs]
@@ -105,8 +121,11 @@ class ModelEngine(Engine):
         # Where the model's two ends are the op's, files have the spec's dtypes and shapes.
         self._fit: wire.Fit | None = None
         for op, attrs in ops if len(ops) == 1 else ():
+            own_attrs = nodes[op.name][0].attrs if nodes[op.name] else attrs
             with contextlib.suppress(InputError):
-                self._fit = wire.fit(op, self.example_shapes(), [t.shape for t in self._board.outputs], attrs)
+                self._fit = wire.fit(
+                    op, self.example_shapes(), [t.shape for t in self._board.outputs], own_attrs
+                )
                 pairs = zip(self.inputs, op.inputs, strict=False)
                 self.inputs = [dataclasses.replace(own, dtype=tensor.dtype) for own, tensor in pairs]
                 self.outputs = op.outputs
@@ -128,30 +147,27 @@ class ModelEngine(Engine):
         return [narrow if np.array_equal(narrow, wide, equal_nan=True) else wide for narrow, wide in pairs]
 
 
-class OneNodeEngine(Engine):
+class OneNodeEngine(_SingleOpEngine):
     """An op in Rockchip's runtime with no model given: each new shape is converted to a model of one node."""
 
     def __init__(self, op: Op, attrs: Attrs, runtime: Path, backend: str) -> None:
-        super().__init__()
-        self.op, self.attrs, self._runtime, self._backend = op, attrs, runtime, backend
-        self.inputs, self.outputs = op.inputs, op.outputs
+        super().__init__(op, attrs)
+        self._runtime, self._backend = runtime, backend
         self._shapes: list[Shape] | None = None
-
-    def example_shapes(self) -> list[Shape]:
-        return self.op.example or inputs.shapes_near(self.op, self.attrs, *_SCENE_SIZE)
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         from rknn_sobel.rknn import board
 
-        fit = wire.fit(self.op, [array.shape for array in arrays], None, self.attrs)
-        if fit.input_shapes != self._shapes:
+        arranged = self._arranged(arrays)
+        shapes = [array.shape for array in arranged]
+        if shapes != self._shapes:
             self._shapes = None
             self.close()
-            model = board.one_node_rknn(self.op, fit.input_shapes, self.attrs)
+            model = board.one_node_rknn(self.op, shapes, self.attrs)
             ops = [(self.op, self.attrs)]
             self._model = self.enter_context(ModelEngine(model, self._runtime, ops, self._backend))
-            self._shapes = fit.input_shapes
-        results = self._model(_in_spec_layout(self.inputs, arrays, fit.input_shapes, fit.planar))
+            self._shapes = shapes
+        results = self._model(arranged)
         self.description, self.warnings = self._model.description, self._model.warnings
         return results
 

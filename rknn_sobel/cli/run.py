@@ -105,6 +105,9 @@ def run(args: argparse.Namespace) -> int:
         engine = _engine(args, ops)
     with engine:
         plan = jobs.plan(args.inputs, args.output, engine.inputs, engine.outputs, args.format, also_read)
+        read = {files.suffix(path) for job in plan.jobs for path in job.sources}
+        if args.shape and read and ".bin" not in read:
+            progress.say("warning: --shape is for .bin files and the test scene. Nothing is resized.")
         worker = _Worker(engine, args)
         status = worker.do_all(plan) if plan.is_batch else worker.do_one(plan.jobs[0])
     for warning in engine.warnings.values():
@@ -181,7 +184,7 @@ class _Worker:
                 step()
         if done := len(plan.jobs) - len(statuses):
             _print(self.engine.description)
-        skipped = f" Skipped {plan.skipped} that are no image, array or video." if plan.skipped else ""
+        skipped = f" Skipped, as no image, array or video: {plan.skipped}." if plan.skipped else ""
         _print(f"Wrote {done} of {len(plan.jobs)} into {self.args.output[0]}.{skipped}")
         return max(statuses, default=0)
 

@@ -88,8 +88,7 @@ class Checker:
         if rejected:
             self.notes.append(
                 f"the spec itself fails on {len(rejected)} input(s) that its signature allows, which are "
-                "left "
-                f"out. On {rejected[0][0]}: {rejected[0][1]}"
+                f"left out. On {rejected[0][0]}: {rejected[0][1]}"
             )
         return cases
 

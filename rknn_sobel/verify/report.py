@@ -73,7 +73,7 @@ class Report:
         return min((result.exit_code for result in self.results if result.exit_code), default=0)
 
     def __str__(self) -> str:
-        attrs = "".join(f", {name}={value!r}" for name, value in self.attrs.items())
+        attrs = "".join(f", {name}={_shown(value)}" for name, value in self.attrs.items())
         rule = (
             f"atol={self.op.atol:g}, rtol={self.op.rtol:g}" if self.op.atol or self.op.rtol else "same bytes"
         )
@@ -113,6 +113,13 @@ def json_value(value: Any) -> Any:
     if isinstance(value, tuple):
         return [json_value(item) for item in value]
     return str(value) if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def _shown(value: Any) -> str:
+    """A float attribute is a float32, whose 0.1 is 0.10000000149011612 as a double."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_shown, value))})"
+    return str(np.float32(value)) if isinstance(value, float) else repr(value)
 
 
 def _details(result: Result) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rknn_sobel.errors import InputError, RunError
+from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
 from rknn_sobel.spec import Attrs, Op, Shape
 from rknn_sobel.verify.capture import captured_stderr
 
@@ -61,13 +62,14 @@ class PluginRunner(Runner):
             self.op.evaluate(arrays, self.attrs)  # if the spec is at fault, this names its line
             last_words = said.getvalue().strip().splitlines()[-1:]
             raise RunError(f"the {self.title} failed: {last_words[0] if last_words else error}") from error
+        if fallback := [line for line in said.getvalue().splitlines() if LEFT_TO_CPU in line]:
+            self.session = None  # a node says this once
+            raise RunError(f"the {self.title} did not run on the device: {fallback[0]}")
         if self.backend == "numpy":
             sys.stderr.write(said.getvalue())  # the spec's own prints
         return [result.reshape(shape) for result, shape in zip(results, self._output_shapes, strict=True)]
 
     def build(self, shapes: list[Shape]) -> Path:
-        from rknn_sobel.rknn.plugin import build_plugin
-
         return build_plugin(self.op, self.backend, attrs=self.attrs, shapes=shapes, portable=False)
 
     def _open(self, plugin: Path, shapes: list[Shape]) -> None:

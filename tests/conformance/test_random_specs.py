@@ -8,55 +8,17 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from rknn_sobel.verify import interpreter
 from tests.conformance.random_specs import __main__ as long_run
-from tests.conformance.random_specs import strategies, trial
+from tests.conformance.random_specs import statements, strategies, trial
 
 SEEDED = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
+OPERATORS = "+ - * / // % >> << & | ^ < <= > >= == !="
+FUNCTIONS = """abs minimum maximum clip where floor ceil rint sqrt exp log tanh
+    pad transpose moveaxis stack concatenate sum min max array"""
 VOCABULARY = [
-    *(
-        f" {operator} "
-        for operator in [
-            "+",
-            "-",
-            "*",
-            "/",
-            "//",
-            "%",
-            ">>",
-            "<<",
-            "&",
-            "|",
-            "^",
-            "<",
-            "<=",
-            ">",
-            ">=",
-            "==",
-            "!=",
-        ]
-    ),
-    *(
-        f"np.{name}("
-        for name in [
-            "abs",
-            "minimum",
-            "maximum",
-            "clip",
-            "where",
-            "floor",
-            "ceil",
-            "rint",
-            "sqrt",
-            "exp",
-            "log",
-            "tanh",
-        ]
-    ),
-    *(
-        f"np.{name}("
-        for name in ["pad", "transpose", "moveaxis", "stack", "concatenate", "sum", "min", "max", "array"]
-    ),
-    *(f"astype(np.{name}" for name in ["uint8", "int8", "int16", "int32", "float16", "float32", "bool"]),
+    *(f" {operator} " for operator in OPERATORS.split()),
+    *(f"np.{name}(" for name in FUNCTIONS.split()),
+    *(f"astype(np.{name}" for name in statements.DTYPES),
     *("~", "...", "None]", "::-1", "::2", ".shape[", "'edge'", "'reflect'", "constant_values", "for k"),
     *("def make", "'x2'", "'y1'", "level=", "gain=", "mode='plain'", "taps=", "margin="),
 ]
@@ -102,7 +64,7 @@ def test_the_writer_uses_all_of_tier_1():
 
 
 def test_a_fault_is_traced_to_its_spec_within_a_pack(monkeypatch):
-    specs = [spec for spec in map(trial.spec_for, range(40)) if not spec.tolerance]
+    specs = [spec for spec in map(trial.spec_for, range(150)) if not spec.tolerance]
     guilty = next(
         spec
         for spec in specs

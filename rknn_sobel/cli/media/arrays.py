@@ -55,10 +55,10 @@ def read_bin(path: Path, tensor: TensorSpec, shape: Shape | None) -> np.ndarray:
         shape = shape or tuple(dim.offset for dim in tensor.dims)
         wanted, present = math.prod(shape) * tensor.dtype.itemsize, _bytes_left(file)
         if present != wanted:
+            also = ", and that the file is not truncated" if present < wanted else ""
             raise InputError(
                 f"{path}: holds {present:,} bytes, but {tensor.dtype} {format_shape(shape)} takes "
-                f"{wanted:,}. "
-                f"Check --shape{', and that the file is not truncated' if present < wanted else ''}."
+                f"{wanted:,}. Check --shape{also}."
             )
         is_bool = tensor.dtype.kind == "b"
         return np.fromfile(file, np.uint8 if is_bool else tensor.dtype).astype(tensor.dtype).reshape(shape)

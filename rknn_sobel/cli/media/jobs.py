@@ -52,6 +52,8 @@ def plan(
     """Raises before any work is done if a result has no place, or would replace a file that is read."""
     groups, skipped = _groups(given, inputs)
     is_batch = len(groups) > 1 or any(os.path.isdir(path) for path in given)
+    for path in () if is_batch else groups[0]:  # a mistyped folder would otherwise be blamed on -o
+        files.open_input(path).close()
     first = Path(out[0])
     names_folder = os.path.isdir(first) or out[0].endswith(os.sep)
     is_stream = _has_video(groups[0]) and not first.suffix
@@ -137,8 +139,7 @@ def _check_formats(job: Job, outputs: Sequence[TensorSpec]) -> None:
         names = ", ".join(tensor.name for tensor in outputs)
         raise InputError(
             f"{job.targets[-1]}: the result has {len(outputs)} output(s) ({names}). "
-            "Write one .npz, or give -o "
-            "once for each."
+            "Write one .npz, or give -o once for each."
         )
     for target, suffix in zip(job.targets, suffixes, strict=True):
         if suffix not in files.WRITABLE:

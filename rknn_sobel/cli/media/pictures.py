@@ -14,6 +14,8 @@ from rknn_sobel.spec import Dim, Shape, TensorSpec, format_shape, wire
 Levels = tuple[float, float]  # the values of black and of white
 BYTE_LEVELS: Levels = (0, 255)
 
+_DIMMEST = 16  # floats that stay below this are not meant as bytes: they would show as black
+
 _CHANNEL_NAMES = ("C", "c", "CH", "Ch", "ch", "channels")
 
 
@@ -113,8 +115,10 @@ def levels_of(values: np.ndarray) -> Levels:
     """Black and white for showing these values: 0..1 or 0..255 if they lie in there, else their own range."""
     finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
     low, high = (float(finite.min()), float(finite.max())) if finite.size else BYTE_LEVELS
-    if low >= 0 and high <= 255:
-        return (0, 1) if high <= 1 and values.dtype.kind in "fb" else BYTE_LEVELS
+    if low >= 0 and high <= 1 and values.dtype.kind in "fb":
+        return (0, 1)
+    if low >= 0 and high <= 255 and (values.dtype.kind != "f" or high >= _DIMMEST):
+        return BYTE_LEVELS
     return (low, high) if low < high else (min(low, 0), max(high, 0))
 
 

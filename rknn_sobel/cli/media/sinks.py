@@ -60,8 +60,7 @@ class ImageSink(Sink):
         if len(frames) > 1:
             raise InputError(
                 f"{self.path}: output {self.tensors[0].name} holds {len(frames)} pictures, and this file "
-                "holds "
-                "one. Write .npy or a video."
+                "holds one. Write .npy or a video."
             )
         data = images.encode(frames[0], self.path)
         self.enter_context(atomic_path(self.path)).write_bytes(data)

@@ -178,6 +178,11 @@ def cast(w):
     return Statement(f"{text}.astype(np.{'bool_' if dtype.kind == 'b' else dtype})", value.dims)
 
 
+def widen(value, w):
+    w.pick(lambda other: other == value)
+    return Statement(f"{value.name}.astype(np.{w.choice(DTYPES[2:-1])})", value.dims)
+
+
 def cut(w):
     value = w.pick()
     axis = _axis(w, value, lambda dim: dim.names != {"N"} or w.chance(20))

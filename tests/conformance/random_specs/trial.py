@@ -1,5 +1,6 @@
 """Runs random specs on a backend. Several share one build, since building costs far more than running."""
 
+import contextlib
 import random
 import signal
 import traceback
@@ -8,11 +9,13 @@ from dataclasses import dataclass
 from rknn_sobel import api
 from rknn_sobel.errors import UnsupportedError
 from rknn_sobel.verify.judge import Judge
+from rknn_sobel.verify.runners import PluginRunner
 from tests.conformance.random_specs.spec import pack
 from tests.conformance.random_specs.traced import compile_graph
 from tests.conformance.random_specs.writer import write_spec
 
 BACKENDS = ("graph", "cpu", "opencl", "ascend")
+PLUGINS = ("cpu-plugin", "opencl-plugin", "numpy-plugin")  # in the stand-in runtime, on float32 tensors
 _CPU_SECONDS_A_PACK = 300  # CPU time, so that a busy machine does not look like a hang
 
 
@@ -54,23 +57,35 @@ def run(specs, backend):
 
 
 def _run_together(specs, backend):
-    op, attrs = pack(specs)
-    judges = [Judge(spec.op, spec.attrs) for spec in specs]
-    reasons = [""] * len(specs)
     try:
-        compiled = compile_graph(op, attrs) if backend == "graph" else api.compile_op(op, backend, attrs)
-        for row in zip(*(spec.cases for spec in specs), strict=True):
-            cases = [
-                judge.case(spec.arrays(c), c.kind) for judge, spec, c in zip(judges, specs, row, strict=True)
-            ]
-            results = iter(op.split_results(compiled(*(array for case in cases for array in case.arrays))))
-            for at, case in enumerate(cases):
-                verdict = case.verdict([next(results) for _ in case.expected], may_flush=backend == "opencl")
-                if verdict.differences and not reasons[at]:
-                    reasons[at] = f"{case}: {verdict.differences[0]}"
+        reasons = _faults(specs, backend)
     except UnsupportedError as error:
         return [Outcome("refused", str(error), len(specs))] * len(specs)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         reasons = [f"{type(error).__name__} in {place.name}: {error}"] * len(specs)
     return [Outcome("wrong" if reason else "right", reason, len(specs)) for reason in reasons]
+
+
+def _faults(specs, backend):
+    """For each spec, its first wrong result in words, or nothing."""
+    judges = [Judge(spec.op, spec.attrs) for spec in specs]
+    freedoms = {"plugin": backend in PLUGINS, "may_flush": backend.startswith("opencl")}
+    reasons = [""] * len(specs)
+    with _built(*pack(specs), backend) as function:
+        for row in zip(*(spec.cases for spec in specs), strict=True):
+            triples = zip(judges, specs, row, strict=True)
+            cases = [judge.case(spec.arrays(case), case.kind) for judge, spec, case in triples]
+            results = iter(function([array for case in cases for array in case.arrays]))
+            for at, case in enumerate(cases):
+                verdict = case.verdict([next(results) for _ in case.expected], **freedoms)
+                if verdict.differences and not reasons[at]:
+                    reasons[at] = f"{case}: {verdict.differences[0]}"
+    return reasons
+
+
+def _built(op, attrs, backend):
+    if backend in PLUGINS:
+        return PluginRunner(op, op.coerce_attrs(attrs), backend.removesuffix("-plugin"))
+    compiled = compile_graph(op, attrs) if backend == "graph" else api.compile_op(op, backend, attrs)
+    return contextlib.nullcontext(lambda arrays: op.split_results(compiled(*arrays)))

@@ -4,6 +4,8 @@ Each statement runs at once on sample arrays. NumPy thereby gives its dtype, and
 raise on, so that the writer needs no promotion table that could share a mistake with the tracer's.
 """
 
+import functools
+
 import numpy as np
 
 from rknn_sobel.spec import Dim
@@ -54,8 +56,8 @@ class Writer:
         with np.errstate(all="ignore"):
             return eval(expression, self.scope)
 
-    def add_input(self, dims):
-        tensor = Tensor(f"x{len(self.values)}", np.dtype(self.choice(statements.DTYPES)), tuple(dims))
+    def add_input(self, dims, dtypes):
+        tensor = Tensor(f"x{len(self.values)}", np.dtype(self.choice(dtypes)), tuple(dims))
         shape = tuple(dim.evaluate(_SAMPLE_SIZES) for dim in dims)
         self.scope[tensor.name] = inputs.values(
             shape, tensor.dtype, "noise", np.random.default_rng(len(self.values))
@@ -125,12 +127,17 @@ def write_spec(random):
     writer = Writer(random)
     channels = writer.choice((3, 1, 2, 3, 4, 5))
     dims = [Dim.of(channels if letter == "c" else letter) for letter in writer.choice(_LAYOUTS)]
-    writer.add_input(dims)
+    # Pictures that are widened have known ranges, from which backends pick narrow types and cheap rounding.
+    is_picture = writer.chance(40)
+    dtypes = ("uint8", "uint8", "int8") if is_picture else statements.DTYPES
+    writer.add_input(dims, dtypes)
     for _ in range(writer.choice((0, 0, 0, 1, 1, 2))):
-        writer.add_input(dims[-1:] if writer.chance(12) else dims)
+        writer.add_input(dims[-1:] if writer.chance(12) else dims, dtypes)
     taken = list(writer.values)
+    for tensor in taken if is_picture else ():
+        writer.add_statement(functools.partial(statements.widen, tensor))
 
-    wanted = len(taken) + random.randint(2, 7)
+    wanted = len(writer.values) + random.randint(2, 7)
     for _ in range(60):
         if len(writer.values) < wanted:
             writer.add_statement(writer.choice(statements.EXACT))
