@@ -8,14 +8,12 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.rknn import standin
 from rknn_sobel.rknn.plugin import build_plugin
-from rknn_sobel.support.files import resource
 from tests.rknn import fake_lite
+from tests.rknn.plugin.common import SOBEL, build_host
 from tests.rknn.specs import pixels
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SOBEL = rs.load_op("SobelCustom")
 X = pixels(1, 20, 30, 3) // 8
 
 
@@ -36,10 +34,7 @@ def model(tmp_path):
 
 
 def test_the_c_host_runs_each_plugin(tmp_path, model):
-    folder = standin.library().parent
-    link = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lrknnrt", "-ldl"]
-    flags = ["-Wall", "-Werror", f"-I{resource('csrc/include')}"]
-    subprocess.run(["gcc", *flags, EXAMPLES / "host.c", *link, "-o", tmp_path / "host"], check=True)
+    build_host(EXAMPLES / "host.c", tmp_path)
     X.tofile(tmp_path / "x.bin")
     for backend in ("cpu", "opencl", "numpy"):
         subprocess.run(

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _SUFFIXES = {"cpu": "", "opencl": "_gpu", "numpy": "_numpy"}
 BACKENDS = tuple(_SUFFIXES)
+# Part of what an opencl plugin says on stderr when the GPU fails. The run itself succeeds.
+LEFT_TO_CPU = "so it is left to the CPU"
 
 
 def build_plugin(

@@ -11,14 +11,12 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.rknn import board, elf, standin
+from rknn_sobel.rknn import board, standin
 from rknn_sobel.rknn.plugin import build_plugin, numpy_plugin
 from rknn_sobel.spec import numpy2
-from rknn_sobel.support import toolchain
-from rknn_sobel.support.files import resource
-from tests.rknn.specs import GOLDEN, golden_input, pixels, rank, sha256_as_uint8
+from tests.rknn.plugin.common import HOSTS, SOBEL, build_host
+from tests.rknn.specs import pixels, rank
 
-SOBEL = rs.load_op("SobelCustom")
 X = pixels(1, 6, 7, 3)
 
 
@@ -33,10 +31,6 @@ def in_this_process(op, x=X, attrs=None, plugin=None):
     with rs.Session(rs.one_node_model(op, [x.shape], attrs)) as session:
         rs.register(session, plugin or build_plugin(op, "numpy"))
         return session.run(x)[0]
-
-
-def test_a_c_host_with_an_empty_environment_gets_the_golden_hash():
-    assert sha256_as_uint8(in_c_host(SOBEL, golden_input())) == GOLDEN
 
 
 @pytest.mark.parametrize("run", [in_c_host, in_this_process])
@@ -62,7 +56,7 @@ def test_a_spec_that_raises_fails_the_run_and_shows_its_line(capfd):
     assert log.splitlines()[-1].startswith("cstRank: compute failed: specs.py:")
 
 
-def test_two_plugins_start_at_once_from_the_threads_of_a_c_host(tmp_path):
+def test_plugins_start_at_once_from_the_threads_of_a_c_host(tmp_path):
     x = np.arange(126, dtype=np.uint8).reshape(X.shape)
     arguments = []
     for op, attrs in [(SOBEL, {}), (rank, {"shift": 5})]:
@@ -70,11 +64,12 @@ def test_two_plugins_start_at_once_from_the_threads_of_a_c_host(tmp_path):
         arguments += [tmp_path / op.name, build_plugin(op, "numpy")]
     # A second copy of one plugin has the same module name inside.
     arguments += [tmp_path / rank.name, shutil.copy(arguments[-1], tmp_path / "copy.so")]
-    source, runtime = Path(__file__).with_name("threads_host.c"), standin.library()
-    link = [runtime, f"-Wl,-rpath,{runtime.parent}", "-ldl", "-lpthread"]
-    toolchain.cc(["-O2", "-s", source, "-I", resource("csrc/include"), *link, "-o", tmp_path / "host"])
     done = subprocess.run(
-        [tmp_path / "host", *arguments], env={}, capture_output=True, text=True, timeout=120
+        [build_host(HOSTS / "threads.c", tmp_path), *arguments],
+        env={},
+        capture_output=True,
+        text=True,
+        timeout=120,
     )
     assert (done.returncode, done.stderr) == (0, "")
     sums = [SOBEL(x).sum(), rank(x, shift=5).sum(), rank(x, shift=5).sum()]
@@ -87,18 +82,6 @@ def test_two_plugins_run_from_the_threads_of_a_python_host():
         results = pool.map(lambda job: in_this_process(job[0], plugin=job[1]), jobs)
         for (op, _), result in zip(jobs, results, strict=True):
             np.testing.assert_array_equal(result, op(X))
-
-
-@pytest.mark.parametrize("arch", ["x86_64", "aarch64", "armhf"])
-def test_it_exports_two_names_and_links_to_no_python(arch):
-    plugin = build_plugin(SOBEL, "numpy", arch)
-    assert elf.library_arch(plugin.read_bytes(), "", "") == arch
-    table = subprocess.check_output(["readelf", "--dyn-syms", "--dynamic", "--wide", plugin], text=True)
-    symbols = [line.split() for line in table.splitlines() if " GLOBAL " in line]
-    assert {fields[7] for fields in symbols if fields[6] != "UND"} == {"get_custom_op", "get_rknn_custom_op"}
-    assert "NODELETE" in table
-    assert "libpython" not in table
-    assert " Py" not in table
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,23 @@
+import functools
+
+import pytest
+
+from rknn_sobel.support.files import resource
+from tests.rknn.plugin.common import HOSTS, gcc
+
+
+@pytest.fixture(scope="session")
+def spy(tmp_path_factory):
+    """``spy(mali)``: an LD_PRELOAD that watches OpenCL. With ``mali``, it is a GPU that imports memory."""
+
+    @functools.cache
+    def build(mali):
+        folder = tmp_path_factory.mktemp("spy")
+        link = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-l:libOpenCL.so.1", "-ldl"]
+        libraries = [gcc(folder / "spy.so", HOSTS / "opencl_spy.c", *["-DWITH_IMPORT"] * mali, *link)]
+        if mali:
+            shim = resource("csrc/board/opencl_shim.c")
+            libraries.append(gcc(folder / "mali.so", shim, "-I", resource("csrc/include"), *link))
+        return " ".join(map(str, libraries))
+
+    return build
