@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph.tracer import composites, numbers
+from rknn_sobel.graph.tracer import composites, einsum, numbers
 from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.state import current
 from rknn_sobel.spec import Op
 
-__all__ = ["composites", "with_proxies"]  # importing "composites" fills the table that "call" reads
+__all__ = ["composites", "einsum", "with_proxies"]  # importing the two fills the table that "call" reads
 
 
 class _Type:

@@ -115,8 +115,9 @@ class Number(Symbolic):
         self.formula = formula
 
     def need_value(self, what: str) -> NoReturn:
-        if self.formula.attrs:
-            raise NeedsValues(self.formula.attrs)
+        sizes = {name for leaf in self.formula.leaves() if leaf.op == "size" for name in leaf.value.names}
+        if self.formula.attrs or sizes <= current().fixable:
+            raise NeedsValues(self.formula.attrs or sizes)
         raise self._refusal(what)
 
     def _refusal(self, what: str) -> Refusal:

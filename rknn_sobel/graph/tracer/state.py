@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import linecache
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -36,7 +36,7 @@ class Refusal(BaseException):
 
 
 class NeedsValues(BaseException):
-    """Trace again, with these attributes fixed."""
+    """Trace again, with these attributes or sizes fixed."""
 
     def __init__(self, attrs: Iterable[str]) -> None:
         self.attrs = frozenset(attrs)
@@ -69,6 +69,7 @@ class State:
     entry: FrameType  # the frame that calls the spec
     traced_constants: set[Origin]
     answers: list[bool]  # to the conditions on sizes that are still to come, in their order
+    fixable: Set[str]  # the sizes whose values the spec may ask for
     checks: dict[Check, None] = field(default_factory=dict)
     _last: tuple[FrameType, Origin] | None = None
 

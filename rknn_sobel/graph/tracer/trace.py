@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +37,8 @@ from rknn_sobel.graph.tracer.state import (
 from rknn_sobel.graph.tracer.ufuncs import cast
 from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, TensorSpec, numpy2
 from rknn_sobel.spec.wire import FROM_PLANAR, TO_PLANAR
+
+_MOST_AXES = 6
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def trace(
     answers: list[bool] = []
 
     def attempt(*guesses: bool) -> Graph:
-        state = State(start, sys._getframe(), traced_constants, [*answers, *guesses])
+        state = State(start, sys._getframe(), traced_constants, [*answers, *guesses], _fixable(op, sizes))
         token = STATE.set(state)
         try:
             return _Attempt(op, values, fixed, known, ranks, wire, state).run()
@@ -90,6 +92,7 @@ def trace(
                 answers.append(_answer_to_guard(attempt, needed.refusal))
         except NeedsValues as needed:
             fixed |= needed.attrs
+            known |= {name: sizes[name] for name in needed.attrs & sizes.keys()}
             answers.clear()
         except NeedsTracing as needed:
             traced_constants.add(needed.origin)
@@ -99,6 +102,15 @@ def trace(
             raise
         except Exception as error:
             raise _explain(error, op, values, shapes, backend, start) from error
+
+
+def _fixable(op: Op, sizes: Mapping[str, int]) -> set[str]:
+    """The sizes under ``...`` that are small enough to count axes, as the length of a row of indices does.
+
+    Such a graph is made for one rank already, so it may be made for one value of these too.
+    """
+    under_dots = tuple(f"{tensor.name}_" for tensor in op.inputs if tensor.group == tensor.name)
+    return {name for name, size in sizes.items() if name.startswith(under_dots) and size <= _MOST_AXES}
 
 
 def _answer_to_guard(attempt: Callable[[bool], Graph], refusal: Refusal) -> bool:
