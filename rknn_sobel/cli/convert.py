@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rknn_sobel import api, onnx_io
-from rknn_sobel.cli import model_options
+from rknn_sobel.cli import model_options, progress
 from rknn_sobel.cli.main import report
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import rewrite
@@ -60,19 +60,21 @@ def run(args: argparse.Namespace) -> int:
             "convert needs a model and a file to write: rknn-sobel convert MODEL.onnx -o FILE.rknn"
         )
     named = model_options.named_ops(args)
-    conversion = converter.convert(
-        args.model,
-        args.output,
-        named,
-        platform=args.platform,
-        spare_ops=api.builtin_ops().values(),
-        input_shapes=model_options.input_shapes(args),
-        mean=args.mean,
-        std=args.std,
-        force=args.force,
-        toolkit=args.toolkit_python,
-        **_sample_arguments(args),
-    )
+    samples = _sample_arguments(args)
+    with progress.if_slow("Converting with Rockchip's toolkit..."):
+        conversion = converter.convert(
+            args.model,
+            args.output,
+            named,
+            platform=args.platform,
+            spare_ops=api.builtin_ops().values(),
+            input_shapes=model_options.input_shapes(args),
+            mean=args.mean,
+            std=args.std,
+            force=args.force,
+            toolkit=args.toolkit_python,
+            **samples,
+        )
     _print_report(conversion, args, named)
     return 0
 
@@ -80,20 +82,18 @@ def run(args: argparse.Namespace) -> int:
 def _sample_arguments(args: argparse.Namespace) -> dict[str, Any]:
     if not (args.calibration or args.sample):
         return {}
-    from tqdm import tqdm
-
-    from rknn_sobel.cli import samples
+    from rknn_sobel.cli import samples  # it imports OpenCV
 
     model = onnx_io.open_model(args.model, input_shapes=model_options.input_shapes(args))
     rewrite.require_fixed_inputs(model)
     inputs = {value.name: model.tensors[value.name] for value in model.proto.graph.input}
     arguments: dict[str, Any] = {}
     if args.sample:
-        (arguments["sample"],) = samples.read_all([args.sample], inputs)
+        arguments["sample"] = samples.read(args.sample, inputs)
     if args.calibration:
-        paths = samples.calibration_files(args.calibration, inputs)
-        progress = {"total": len(paths), "desc": "calibration", "delay": 2, "leave": False}
-        arguments["calibration"] = tqdm(samples.read_all(paths, inputs), disable=None, **progress)
+        arguments["calibration"] = samples.read_all(
+            samples.calibration_files(args.calibration, inputs), inputs
+        )
     return arguments
 
 
@@ -119,17 +119,8 @@ def _print_report(conversion: converter.Conversion, args: argparse.Namespace, na
     if ops := list(dict.fromkeys(node.op for node in conversion.nodes)):
         print("Next, build the plugins that the board needs:")
     for op in ops:
-        flags = [
-            "--op",
-            named.get(op, op.name),
-            "--backend",
-            "cpu",
-            "--arch",
-            "aarch64",
-            "--model",
-            args.model,
-        ]
-        print(f"  {model_options.command('build', *flags, '-o', 'plugins')}")
+        flags = ("--op", named.get(op, op.name), "--backend", "cpu", "--arch", "aarch64")
+        print(f"  {model_options.command('build', *flags, '--model', args.model, '-o', 'plugins')}")
     sys.stdout.flush()
     for note in conversion.notes:
         report(f"note: {note}")

@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from rknn_sobel.cli import progress
 from rknn_sobel.cli.media import arrays, files, images, pictures
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import TensorType
@@ -27,7 +28,7 @@ def calibration_files(folder: Path, inputs: Mapping[str, TensorType]) -> list[tu
     columns = [_listing(path) for path in folders]
     if len(set(map(len, columns))) > 1:
         raise InputError(
-            f"{folder}: its folders hold different numbers of files. Give each input one a sample."
+            f"{folder}: its folders hold different numbers of files. Give every input a file for each sample."
         )
     return list(zip(*columns, strict=True))
 
@@ -47,10 +48,17 @@ def _listing(folder: Path) -> list[Path]:
 def read_all(
     samples: Sequence[Sequence[Path]], inputs: Mapping[str, TensorType]
 ) -> Iterator[list[np.ndarray]]:
-    for paths in samples:
-        if len(paths) != len(inputs):
-            raise InputError(f"the model's inputs are: {', '.join(inputs)}. Give --sample a file for each.")
-        yield [_read(path, name, inputs[name]) for path, name in zip(paths, inputs, strict=True)]
+    with progress.bar(len(samples), "sample", "calibration") as step:
+        for paths in samples:
+            yield read(paths, inputs)
+            step()
+
+
+def read(paths: Sequence[Path], inputs: Mapping[str, TensorType]) -> list[np.ndarray]:
+    """One sample, from a file for each input."""
+    if len(paths) != len(inputs):
+        raise InputError(f"the model's inputs are: {', '.join(inputs)}. Give --sample a file for each.")
+    return [_read(path, name, inputs[name]) for path, name in zip(paths, inputs, strict=True)]
 
 
 def _read(path: Path, name: str, tensor: TensorType) -> np.ndarray:

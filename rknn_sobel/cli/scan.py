@@ -11,20 +11,28 @@ from pathlib import Path
 from typing import Any
 
 from rknn_sobel import api, onnx_io
-from rknn_sobel.cli import model_options
+from rknn_sobel.cli import model_options, progress
 from rknn_sobel.errors import InputError, ToolMissingError
 from rknn_sobel.onnx_io import Finding, Model, Verdict, rewrite, vendor
-from rknn_sobel.rknn import board, converter
+from rknn_sobel.rknn import board, converter, locate
 from rknn_sobel.rknn.converter import conversion, install
 from rknn_sobel.spec import Op
 
 _MOST_NAMES = 3
+_COUNTED_AS = {
+    Verdict.NPU: "on the NPU",
+    Verdict.CPU: "on the CPU",
+    Verdict.FOLDED: "constant",
+    Verdict.UNKNOWN: "not known",
+}
 
 
-@dataclass
-class _Asked:
-    """Who gave the verdicts. None stands for our table."""
+@dataclass(frozen=True)
+class _Answer:
+    """The findings, and who gave them. None stands for our table."""
 
+    findings: list[Finding]
+    notes: list[str]
     converter: str | None = None
     runtime: str | None = None
 
@@ -34,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model_options.add(parser, "a spec of yours that covers the nodes of its name")
     parser.add_argument(
         "--runtime",
-        default=os.environ.get("RKNN_SOBEL_RUNTIME") or None,
+        default=locate.named_runtime(),
         metavar="librknnrt.so",
         help="a real runtime to try each CPU node in (default: RKNN_SOBEL_RUNTIME)",
     )
@@ -48,25 +56,17 @@ def run(args: argparse.Namespace) -> int:
     model = onnx_io.open_model(
         args.model, [*api.builtin_ops().values(), *named], model_options.input_shapes(args)
     )
-    asked, notes = _Asked(), list(model.notes)
-    findings = None if args.table else _ask(model, args, asked, notes)
-    findings = findings or onnx_io.scan(model)
-    steps = _next_steps(findings, args, named)
+    answer = _Answer(onnx_io.scan(model), model.notes) if args.table else _ask(model, args)
+    step = _next_step(answer.findings, args, named)
     if args.json:
-        nodes = [_as_json(finding) for finding in findings]
-        print(
-            json.dumps(
-                {"model": str(args.model), **vars(asked), "nodes": nodes, "notes": notes, "next": steps},
-                indent=2,
-            )
-        )
+        print(json.dumps(_as_json(answer, args.model, step), indent=2))
     else:
-        _print_report(findings, args, asked, notes, steps)
+        _print_report(answer, args.model, step)
     return 0
 
 
-def _ask(model: Model, args: argparse.Namespace, asked: _Asked, notes: list[str]) -> list[Finding] | None:
-    """The real tools' findings, or None, with a note on why, if they cannot be asked."""
+def _ask(model: Model, args: argparse.Namespace) -> _Answer:
+    """The real tools' findings. If they cannot be asked, the table's, with a note on why."""
     runtime = board.inspect_runtime(args.runtime) if args.runtime else None
     if runtime and runtime.is_standin:
         raise InputError(
@@ -74,73 +74,73 @@ def _ask(model: Model, args: argparse.Namespace, asked: _Asked, notes: list[str]
         )
     try:
         python = converter.find_toolkit(args.toolkit_python)
-    except ToolMissingError as error:
-        if args.toolkit_python or os.environ.get(install.VARIABLE):
-            raise
-        notes.append(f"{'the runtime cannot be asked without the converter. ' if runtime else ''}{error}")
-        return None
-    try:
         rewrite.require_fixed_inputs(model)
-    except InputError as error:
-        notes.append(str(error))
-        return None
-    if runtime:
-        asked.runtime = f"{runtime} {board.choose_machine(runtime)}"
-    with converter.Toolkit(python) as toolkit:
-        asked.converter = f"{toolkit} for {args.platform}"
-        return converter.survey(model, toolkit, args.platform, args.runtime)
+    except (ToolMissingError, InputError) as error:
+        if isinstance(error, ToolMissingError) and (args.toolkit_python or os.environ.get(install.VARIABLE)):
+            raise
+        notes = [str(error), *(["the runtime cannot be asked without the converter."] if runtime else [])]
+        return _Answer(onnx_io.scan(model), [*model.notes, *notes])
+    machine = f"{runtime} {board.choose_machine(runtime)}" if runtime else None
+    with progress.if_slow("Asking Rockchip's converter..."), converter.Toolkit(python) as toolkit:
+        findings = converter.survey(model, toolkit, args.platform, args.runtime)
+    return _Answer(findings, model.notes, f"{toolkit} for {args.platform}", machine)
 
 
-def _next_steps(findings: list[Finding], args: argparse.Namespace, named: dict[Op, str]) -> list[str]:
+def _next_step(findings: list[Finding], args: argparse.Namespace, named: dict[Op, str]) -> str | None:
     if any(finding.needs_spec for finding in findings):
-        return [model_options.command("new", "--from", args.model)]
+        return model_options.command("new", "--from", args.model)
     if any(finding.verdict is Verdict.DATA_DEPENDENT for finding in findings):
-        return []
+        return None
     refs = [ref for op, ref in named.items() if any(finding.op is op for finding in findings)]
     flags = [*(word for ref in refs for word in ("--op", ref)), *model_options.shape_flags(args)]
     flags += ["--toolkit-python", args.toolkit_python] if args.toolkit_python else []
     output = args.model.with_suffix(".rknn")
-    return [model_options.command("convert", args.model, *flags, "--platform", args.platform, "-o", output)]
+    return model_options.command("convert", args.model, *flags, "--platform", args.platform, "-o", output)
 
 
-def _as_json(finding: Finding) -> dict[str, Any]:
-    return {
-        "name": finding.name,
-        "op_type": finding.op_type,
-        "verdict": finding.verdict.value,
-        "source": finding.source,
-        "needs_custom_op": finding.needs_custom_op,
-        "covered_by": finding.op.name if finding.op else None,
-        "detail": finding.detail or finding.obstacle,
-    }
+def _as_json(answer: _Answer, model: Path, step: str | None) -> dict[str, Any]:
+    nodes = [
+        {
+            "name": finding.name,
+            "op_type": finding.op_type,
+            "verdict": finding.verdict.value,
+            "source": finding.source,
+            "needs_custom_op": finding.needs_custom_op,
+            "covered_by": finding.op.name if finding.op else None,
+            "detail": "; ".join(filter(None, [finding.detail, finding.obstacle])),
+        }
+        for finding in answer.findings
+    ]
+    asked = {"converter": answer.converter, "runtime": answer.runtime}
+    return {"model": str(model), **asked, "nodes": nodes, "notes": answer.notes, "next": step}
 
 
-def _print_report(
-    findings: list[Finding], args: argparse.Namespace, asked: _Asked, notes: list[str], steps: list[str]
-) -> None:
-    counts = collections.Counter(finding.verdict for finding in findings)
-    fine = {Verdict.NPU: "on the NPU", Verdict.CPU: "on the CPU", Verdict.FOLDED: "constant"}
-    parts = [f"{counts[verdict]} {words}" for verdict, words in fine.items() if counts[verdict]]
-    parts += [f"{counts[Verdict.UNKNOWN]} not known"] if counts[Verdict.UNKNOWN] else []
-    troubles = sum(count for verdict, count in counts.items() if verdict.is_trouble)
-    print(f"{args.model}: {len(findings)} node(s): {', '.join([*parts, f'{troubles} that will not run'])}.")
-    print(f"  converter  {asked.converter or f'not asked: our table of {vendor.VERSIONS} answers'}")
-    print(f"  runtime    {asked.runtime or 'not asked: our table answers; --runtime names one to ask'}")
+def _print_report(answer: _Answer, model: Path, step: str | None) -> None:
+    print(f"{model}: {_summary(answer.findings)}.")
+    print(f"  converter  {answer.converter or f'not asked: our table of {vendor.VERSIONS} answers'}")
+    print(f"  runtime    {answer.runtime or 'not asked: our table answers; --runtime names one to ask'}")
     groups = collections.defaultdict(list)
-    for finding in findings:
+    for finding in answer.findings:
         if finding.verdict not in (Verdict.NPU, Verdict.FOLDED):
             groups[finding.op_type, finding.verdict, finding.source, _advice(finding)].append(finding)
-    for (op_type, verdict, _, advice), group in groups.items():
+    for (op_type, verdict, source, advice), group in groups.items():
         names = [finding.name for finding in group[:_MOST_NAMES]]
         names += [f"{len(group) - _MOST_NAMES} more"] if len(group) > _MOST_NAMES else []
         print(f"\n{op_type} ({', '.join(names)})")
-        print(f"  {'; '.join(filter(None, [verdict.words, group[0].detail]))} [{group[0].source}]")
+        print(f"  {'; '.join(filter(None, [verdict.words, group[0].detail]))} [{source}]")
         if advice:
             print(f"  {advice}")
-    for note in notes:
+    for note in answer.notes:
         print(f"\nNote: {note}")
-    for step in steps:
+    if step:
         print(f"\nNext: {step}")
+
+
+def _summary(findings: list[Finding]) -> str:
+    counts = collections.Counter(finding.verdict for finding in findings)
+    parts = [f"{counts[verdict]} {words}" for verdict, words in _COUNTED_AS.items() if counts[verdict]]
+    troubles = sum(finding.verdict.is_trouble for finding in findings)
+    return f"{len(findings)} node(s): {', '.join([*parts, f'{troubles} that will not run'])}"
 
 
 def _advice(finding: Finding) -> str:

@@ -1,4 +1,4 @@
-"""Keeping channels-last inputs from being scrambled.
+"""Giving a model's inputs shapes that the converter and the runtime get right.
 
 The runtime takes every 4-D input for NCHW and reorders the buffer that it is given from NHWC. So a
 ``[N,H,W,c]`` input either stops being 4-D, or becomes NCHW with a Transpose behind it. Either way the
@@ -13,13 +13,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from rknn_sobel.onnx_io import editing, vendor
 from rknn_sobel.onnx_io.dtypes import Types
 from rknn_sobel.onnx_io.nodes import ModelNode
 from rknn_sobel.onnx_io.tensors import TensorType
-from rknn_sobel.spec import TensorSpec, wire
+from rknn_sobel.spec import Shape, TensorSpec, wire
 
 _KEEP_LAYOUT = vendor.names("Add Cast Clip Div Floor Identity Max Min Mul Neg Relu Sigmoid Sub Tanh")
 _MOST_IMAGE_CHANNELS = 4
@@ -58,13 +58,30 @@ def mend_layouts(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]
         if shape[0] == 1 and droppable:
             types[name] = dataclasses.replace(types[name], dims=shape[1:])
             continue
-        inner = editing.unused_name(f"{name}_nhwc", editing.all_names(graph))
-        editing.rename_reads(graph.node, name, inner)
-        graph.node.insert(0, helper.make_node("Transpose", [name], [inner], inner, perm=wire.FROM_PLANAR))
-        types[inner] = types[name]
-        types[name] = dataclasses.replace(types[name], dims=tuple(shape[axis] for axis in wire.TO_PLANAR))
+        restore = helper.make_node("Transpose", [name], [], perm=wire.FROM_PLANAR)
+        _redeclare(graph, types, tuple(shape[axis] for axis in wire.TO_PLANAR), restore)
         made_planar.add(name)
     return made_planar
+
+
+def mend_scalars(graph: onnx.GraphProto, types: Types) -> None:
+    """The converter fails on an input with no dimensions, so each gets one."""
+    for name in [value.name for value in graph.input if types[value.name].dims == ()]:
+        no_dims = editing.unused_name(f"{name}_shape", editing.all_names(graph))
+        graph.initializer.append(numpy_helper.from_array(np.zeros(0, np.int64), no_dims))
+        _redeclare(graph, types, (1,), helper.make_node("Reshape", [name, no_dims], []))
+    editing.prune(graph)
+
+
+def _redeclare(graph: onnx.GraphProto, types: Types, shape: Shape, restore: onnx.NodeProto) -> None:
+    """Give the input that ``restore`` reads this shape. Its other readers then read what ``restore`` gives."""
+    name = restore.input[0]
+    restore.name = editing.unused_name(f"{name}_restored", editing.all_names(graph))
+    restore.output.append(restore.name)
+    editing.rename_reads(graph.node, name, restore.name)
+    graph.node.insert(0, restore)
+    types[restore.name] = types[name]
+    types[name] = dataclasses.replace(types[name], dims=shape)
 
 
 def _roles(name: str, node: ModelNode) -> list[TensorSpec]:

@@ -7,11 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import external_data_helper, inliner
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import editing
+from rknn_sobel.onnx_io.tensors import TensorType
 from rknn_sobel.spec import format_shape
 from rknn_sobel.support.cache import log_path
 
@@ -53,14 +54,46 @@ def _read(path: Path) -> onnx.ModelProto:
     if not (model.graph.node and model.graph.output and model.opset_import):
         cause = "is not an ONNX model with nodes, outputs and an opset" if data else "is empty"
         raise _bad_file(f"{path}: {cause}. {advice}", f"{len(data)} bytes, {len(model.graph.node)} nodes")
-    files = {
-        external_data_helper.ExternalDataInfo(tensor).location
-        for tensor in model.graph.initializer
-        if external_data_helper.uses_external_data(tensor)
-    }
+    try:
+        _check_text(model)
+        _load_external_data(model, path)
+        _check_tensors(model.graph)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
+        raise _bad_file(f"{path}: is damaged: a name or a tensor cannot be read. {advice}", error) from None
+    return model
+
+
+def _check_text(message: Message) -> None:
+    """Protobuf hands out a name that is not UTF-8 as bytes."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING):
+            for item in [value] if isinstance(value, Message | str | bytes) else value:
+                if isinstance(item, bytes):
+                    raise ValueError(f"{field.full_name} is {item!r}")
+                if isinstance(item, Message):
+                    _check_text(item)
+
+
+def _check_tensors(graph: onnx.GraphProto) -> None:
+    """Reading a tensor fails on an unknown dtype, and on data that does not fill its shape."""
+    for tensor in graph.initializer:
+        onnx.numpy_helper.to_array(tensor)
+    for value in [*graph.input, *graph.value_info, *graph.output]:
+        TensorType.of(value.type)
+    for node in graph.node:
+        editing.attributes_of(node)
+
+
+def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
+    outside = [
+        tensor for tensor in model.graph.initializer if external_data_helper.uses_external_data(tensor)
+    ]
+    files = {external_data_helper.ExternalDataInfo(tensor).location for tensor in outside}
     try:
         external_data_helper.load_external_data_for_model(model, str(path.parent))
-        for tensor in model.graph.initializer if files else ():
+        for tensor in outside:
             onnx.numpy_helper.to_array(tensor)  # older onnx reads a short file without complaint
     except (OSError, ValueError, onnx.checker.ValidationError) as error:
         missing = sorted(name for name in files if not (path.parent / name).is_file())
@@ -70,7 +103,6 @@ def _read(path: Path) -> onnx.ModelProto:
             "Put a whole copy of it beside the model.",
             error,
         ) from None
-    return model
 
 
 def _bad_file(message: str, detail: object) -> InputError:

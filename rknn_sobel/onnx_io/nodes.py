@@ -140,13 +140,19 @@ def _split_inputs(node: onnx.NodeProto, op: Op, tensors: Tensors) -> tuple[list[
 
 def _attributes(op: Op, given: dict[str, Any], onnx_defaults: dict[str, Any]) -> dict[str, AttrValue]:
     """An attribute that the spec lacks is harmless only while it has ONNX's default."""
-    return op.coerce_attrs(
+    values = op.coerce_attrs(
         {
             name: value
             for name, value in (onnx_defaults | given).items()
             if name in op.attrs or value != onnx_defaults.get(name)
         }
     )
+    # Another opset's word for the spec's default becomes that default, which every plugin serves.
+    for name, attr in op.attrs.items():
+        value, default = (spelling.older_value(op.name, name, v) for v in (values[name], attr.default))
+        if isinstance(value, str) and value == default:
+            values[name] = attr.default
+    return values
 
 
 def _fit(

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import dtypes, editing, inputs, layout, nodes, opset
+from rknn_sobel.onnx_io import dtypes, editing, inputs, layout, nodes, opset, vendor
 from rknn_sobel.onnx_io.dtypes import Types
 from rknn_sobel.onnx_io.inputs import ModelInput
 from rknn_sobel.onnx_io.loading import describe_dims
@@ -38,7 +38,7 @@ class Prepared:
 
 def require_fixed_inputs(model: Model) -> None:
     for value in model.proto.graph.input:
-        if not model.tensors[value.name].shape and model.tensors[value.name].dims != ():
+        if (shape := model.tensors[value.name].shape) is None or 0 in shape:
             raise InputError(
                 f"input {value.name} is {describe_dims(value)}, and the converter needs every size. "
                 f"Give them with --input-shape {value.name}=SHAPE, as in 1x3x480x640."
@@ -48,6 +48,11 @@ def require_fixed_inputs(model: Model) -> None:
 def prepare(model: Model, replace: Collection[str]) -> Prepared:
     """The model with the nodes of these names turned into ``cst`` nodes, and every known trap mended."""
     require_fixed_inputs(model)
+    if replace and model.tensors.opset < vendor.LOWEST_OPSET_WITH_CUSTOM_OPS:
+        raise InputError(
+            f"the model has opset {model.tensors.opset}, in which the converter takes no custom op. "
+            f"Export it at an opset from {vendor.LOWEST_OPSET_WITH_CUSTOM_OPS} up."
+        )
     reference = editing.copy_of(model.proto)
     taken = editing.all_names(reference.graph)
     original = {name: model.tensors[name] for name in taken}
@@ -63,6 +68,7 @@ def prepare(model: Model, replace: Collection[str]) -> Prepared:
     editing.keep_only(proto.opset_import, lambda entry: entry.domain in domains)
     notes = _keep_unused_outputs(graph, ours)
     dtypes.widen(graph, types, ours)
+    inputs.mend_scalars(graph, types)
     made_planar = inputs.mend_layouts(graph, types, ours)
     for node in graph.node:
         if node.name in adopted:

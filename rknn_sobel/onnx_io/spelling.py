@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from rknn_sobel.onnx_io import editing
 
 # Attribute values that opset 20 renamed.
-_OLDER_VALUES = {("GridSample", "mode"): {b"linear": b"bilinear", b"cubic": b"bicubic"}}
+_OLDER_VALUES = {("GridSample", "mode"): {"linear": "bilinear", "cubic": "bicubic"}}
 # ONNX's defaults that the converter does not know: it fails on a node that leaves one out.
 _DEFAULTS: dict[str, dict[str, object]] = {
     "ConstantOfShape": {"value": numpy_helper.from_array(np.zeros(1, np.float32))},
@@ -35,10 +35,17 @@ def respell(nodes: Iterable[onnx.NodeProto]) -> None:
             _respell(node)
 
 
+def older_value(op_type: str, name: str, value: object) -> object:
+    """An attribute's value, as the converter's opset spells it."""
+    return _OLDER_VALUES.get((op_type, name), {}).get(value, value) if isinstance(value, str) else value
+
+
 def _respell(node: onnx.NodeProto) -> None:
     for attribute in node.attribute:
-        if renamed := _OLDER_VALUES.get((node.op_type, attribute.name)):
-            attribute.s = renamed.get(attribute.s, attribute.s)
+        if (node.op_type, attribute.name) in _OLDER_VALUES:
+            attribute.s = str(
+                older_value(node.op_type, attribute.name, editing.attribute_value(attribute))
+            ).encode()
         elif node.op_type == "Constant" and attribute.name in _CONSTANT_DTYPES:
             value = np.array(editing.attribute_value(attribute), _CONSTANT_DTYPES[attribute.name])
             attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(value)))

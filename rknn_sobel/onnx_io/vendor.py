@@ -9,6 +9,7 @@ from __future__ import annotations
 
 VERSIONS = "converter 2.5.0 and runtime 2.3.2"
 HIGHEST_OPSET = 19
+LOWEST_OPSET_WITH_CUSTOM_OPS = 9
 HIGHEST_IR_VERSION = 9
 PLATFORMS = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588", "rv1126b")
 # The converter knows these too, but their runtimes cannot register a custom op.

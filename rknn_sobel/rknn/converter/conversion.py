@@ -26,6 +26,9 @@ from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
 from rknn_sobel.spec import Op
 from rknn_sobel.support.files import atomic_path
 
+# A spec that could stand for any other node waits for the converter's word on where that node runs.
+_NO_NEED_TO_ASK = (Verdict.CUSTOM, Verdict.FOLDED)
+
 
 @dataclass(frozen=True)
 class Conversion:
@@ -65,13 +68,13 @@ def convert(
     ``force`` writes a model that a check refuses. ``toolkit`` is a running one, or its interpreter.
     """
     _check_destination(model, Path(output))
+    check_platform(platform)
     ops, normalisation = list(ops), Normalisation(tuple(mean), tuple(std))
     opened = onnx_io.open_model(model, [*spare_ops, *ops], input_shapes)
     rewrite.require_fixed_inputs(opened)
     findings = onnx_io.scan(opened)
     replaced = _named_nodes(opened, ops)
     _refuse_hopeless(findings, replaced)
-    check_platform(platform)
     with contextlib.ExitStack() as stack:
         if not isinstance(toolkit, Toolkit):
             toolkit = stack.enter_context(Toolkit(toolkit))
@@ -86,49 +89,24 @@ def convert(
         prepared = rewrite.prepare(opened, replaced)
         job = stack.enter_context(new_job(prepared, platform))
         arrays = _give_inputs(job, calibration, sample, normalisation)
-        limits = precision.integer_limits(prepared)
-        output_names = opened.tensors.outputs
-        normalised = [normalisation.apply(*pair) for pair in zip(prepared.inputs, arrays, strict=True)]
-        job.simulate(arrays, normalised, watch=[*output_names, *limits])
-        layers = job.run(toolkit)
-
-        expected = dict(zip([*output_names, *limits], job.arrays("reference"), strict=False))
-        comparisons = [
-            Comparison(name, simulated.reshape(expected[name].shape), expected[name])
-            for name, simulated in zip(
-                output_names if expected else (), job.arrays("simulated"), strict=False
-            )
-        ]
-        concerns = [
-            *_layer_concerns(layers, prepared.nodes, findings),
-            *precision.integer_concerns(limits, expected),
-            *precision.grid_concerns(prepared.nodes, opened.tensors.constant),
-            *precision.output_concerns(comparisons),
-        ]
-        if not expected:
-            concerns.append(Concern("ONNX Runtime cannot run the model, so nothing was compared.", False))
+        layers, comparisons, concerns = _run_and_judge(job, toolkit, opened, arrays, normalisation)
+        concerns = [*_layer_concerns(layers, prepared.nodes, findings), *concerns]
         if not force and (refusal := next((concern for concern in concerns if concern.refuses), None)):
             raise BuildError(f"{refusal.text} --force writes the model anyway. The full log is {job.log}.")
         with atomic_path(output) as temporary:
             shutil.copyfile(job.rknn_file, temporary)
-    outputs = [(value.name, prepared.types[value.name]) for value in prepared.proto.graph.output]
-    notes = [*opened.notes, *prepared.notes, *(concern.text for concern in concerns)]
     return Conversion(
-        Path(output),
-        str(toolkit),
-        prepared.inputs,
-        outputs,
-        prepared.nodes,
-        layers,
-        arrays,
-        comparisons,
-        notes,
-        job.log,
+        path=Path(output),
+        toolkit=str(toolkit),
+        inputs=prepared.inputs,
+        outputs=[(value.name, prepared.types[value.name]) for value in prepared.proto.graph.output],
+        nodes=prepared.nodes,
+        layers=layers,
+        sample=arrays,
+        comparisons=comparisons,
+        notes=[*opened.notes, *prepared.notes, *(concern.text for concern in concerns)],
+        log=job.log,
     )
-
-
-# A spec that could stand for any other node waits for the converter's word on where that node runs.
-_NO_NEED_TO_ASK = (Verdict.CUSTOM, Verdict.FOLDED)
 
 
 def check_platform(platform: str) -> None:
@@ -193,6 +171,31 @@ def _give_inputs(
         job.calibrate(itertools.chain([first], checked), precision.unquantised_nodes(job.prepared))
         sample = first if sample is None else sample
     return samples.noise(job.prepared, normalisation) if sample is None else samples.checked(sample, ends)
+
+
+def _run_and_judge(
+    job: Job, toolkit: Toolkit, model: Model, sample: Sample, normalisation: Normalisation
+) -> tuple[list[Layer], list[Comparison], list[Concern]]:
+    """Convert, and compare the simulator with the user's model on ``sample``."""
+    outputs, limits = model.tensors.outputs, precision.integer_limits(job.prepared)
+    watched = [*outputs, *limits]
+    normalised = [normalisation.apply(*pair) for pair in zip(job.prepared.inputs, sample, strict=True)]
+    job.simulate(sample, normalised, watched)
+    layers = job.run(toolkit)
+    expected = dict(zip(watched, job.arrays("reference"), strict=False))
+    comparisons = [
+        Comparison(name, simulated.reshape(expected[name].shape), expected[name])
+        for name, simulated in zip(outputs, job.arrays("simulated"), strict=False)
+        if expected
+    ]
+    concerns = [
+        *precision.integer_concerns(limits, expected),
+        *precision.grid_concerns(job.prepared.nodes, model.tensors.constant),
+        *precision.output_concerns(comparisons),
+    ]
+    if not expected:
+        concerns.append(Concern("ONNX Runtime cannot run the model, so nothing was compared.", False))
+    return layers, comparisons, concerns
 
 
 def _layer_concerns(

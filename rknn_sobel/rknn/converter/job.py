@@ -28,7 +28,7 @@ class Job:
 
     def __init__(self, folder: Path, prepared: Prepared, platform: str) -> None:
         self.folder, self.prepared = folder, prepared
-        self.rknn_file = folder / "model.rknn"
+        self.rknn_file, self.log = folder / "model.rknn", log_path("convert")
         self.settings: dict[str, Any] = {"config": {"target_platform": platform}, "ops": []}
         (folder / "model.onnx").write_bytes(prepared.proto.SerializeToString())
         for op in {node.op.name: node.op for node in prepared.nodes}.values():
@@ -66,7 +66,6 @@ class Job:
 
     def run(self, toolkit: Toolkit) -> list[Layer]:
         (self.folder / "job.json").write_text(json.dumps(self.settings))
-        self.log = log_path("convert")
         return toolkit.run(self.folder, self.log)
 
     def arrays(self, name: str) -> list[np.ndarray]:

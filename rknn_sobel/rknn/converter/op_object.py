@@ -61,9 +61,9 @@ class ToolkitOp:
             (layout.carrier(tensor.dtype), layout.laid_out(tensor, shape, fit))
             for tensor, shape in zip(self.op.outputs, fit.output_shapes, strict=True)
         ]
-        # The converter turns every float16 and float64 of a model into float32.
-        return (
-            attrs,
-            fit,
-            [(layout.FLOAT32 if dtype.kind == "f" else dtype, shape) for dtype, shape in outputs],
-        )
+        return attrs, fit, [_as_carried(dtype, shape) for dtype, shape in outputs]
+
+
+def _as_carried(dtype: np.dtype, shape: Shape) -> tuple[np.dtype, Shape]:
+    """The converter turns every float of a model into float32, and every scalar into one element."""
+    return layout.FLOAT32 if dtype.kind == "f" else dtype, shape or (1,)

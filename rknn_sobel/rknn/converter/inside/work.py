@@ -40,7 +40,8 @@ def _describe(error: BaseException) -> tuple[str, str]:
             return type(cause).__name__, str(cause)
         cause = cause.__cause__ or cause.__context__
     # The converter raises ValueError with the whole traceback of what went wrong as its message.
-    return "", re.split(r"^[\w.]+: ", str(error), flags=re.MULTILINE)[-1]
+    # A KeyError's message says nothing without its type.
+    return "", re.split(r"^(?:(?=KeyError: )|[\w.]+: )", str(error), flags=re.MULTILINE)[-1]
 
 
 def _work(job: dict[str, Any]) -> None:

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from rknn_sobel import onnx_io
+from rknn_sobel.onnx_io import Verdict
+from rknn_sobel.rknn import converter
+from tests.onnx_io.models import SPECS, floats, model
+from tests.onnx_io.operators import OPERATORS
+
+
+def verdicts(proto, toolkit):
+    findings = converter.survey(onnx_io.open_model(proto, SPECS), toolkit)
+    return [(finding.verdict, finding.source) for finding in findings]
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_the_real_converter_bears_the_table_out(toolkit, name):
+    proto, verdict = OPERATORS[name]
+    assert verdicts(proto, toolkit) == [(verdict, "converter")]
+
+
+def test_the_converter_overrules_the_table(toolkit):
+    too_long = model("(float[1,20000] x) => (float[1,20000] y) { y = CumSum(x, axis) }", axis=np.int64(1))
+    assert onnx_io.scan(too_long)[0].verdict is Verdict.NPU
+    assert verdicts(too_long, toolkit) == [(Verdict.CRASHES, "converter")]
+
+
+def test_nodes_behind_a_custom_one_are_judged_too(toolkit):
+    proto = model(
+        "(float[1,3,8,8] x) => (float[1,4,6,6] y) { a = Scale(x) b = Conv(a, w) c = Relu(b) y = Tan(c) }",
+        w=floats(4, 3, 3, 3),
+    )
+    found = [verdict for verdict, _ in verdicts(proto, toolkit)]
+    assert found == [Verdict.CUSTOM, Verdict.NPU, Verdict.NPU, Verdict.CRASHES]
+
+
+def test_every_refused_node_is_found_although_the_converter_stops_at_the_first(toolkit):
+    proto = model(
+        """(float[1,4,8,8] x, float[1,4] boxes) => (int64[4,?] y, float[1,4,1,1] z, float[1,4,8,8] u) {
+            a = Atan(x) y = NonZero(a) z = RoiAlign<mode="max">(x, boxes, first) u = my.Odd(x)
+        }""",
+        first=np.int64([0]),
+    )
+    found = converter.survey(onnx_io.open_model(proto), toolkit)
+    wanted = [Verdict.CRASHES, Verdict.DATA_DEPENDENT, Verdict.REFUSED, Verdict.CUSTOM]
+    assert [finding.verdict for finding in found] == wanted
+    assert "unsupported mode in RoiAlign" in found[2].detail
