@@ -81,6 +81,7 @@ class Chip:
     system_workspace_bytes: int = 2 << 20
     cast_to_half_saturates: bool = True  # overflow gives +-65504 and NaN gives 0, unlike NumPy
     allows_empty_calls: bool = False  # whether a count of 0 is promised to do nothing
+    short_gather_indices: bool = True  # for 8- and 16-bit elements, an offset reaches 65,536 of them
     runs_harmonyos: bool = False
 
     @property
@@ -142,6 +143,7 @@ CHIPS = {
             system_workspace_bytes=16 << 20,
             cast_to_half_saturates=False,
             allows_empty_calls=True,
+            short_gather_indices=False,
         ),
     ]
 }

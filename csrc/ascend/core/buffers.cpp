@@ -17,9 +17,9 @@ struct Buffer {
     int64_t start, end;
     State state;
     uint32_t lease;
-    uint64_t turn;  // when it was queued
-    Clock clock;    // what the next holder waits for
-    Site site;      // where the state last changed
+    uint64_t turn;      // when it was queued
+    Handover handover;  // what the next holder waits for
+    Site site;          // where the state last changed
 };
 
 struct Queue {
@@ -185,7 +185,7 @@ Local AllocTensor(int handle, Site site) {
         Buffer& buffer = buffers[index];
         if (buffer.state != State::Free) continue;
         Move(buffer, State::Held);
-        Await(queue.producer, buffer.clock);
+        TakeOver(buffer.handover, queue.producer);
         MarkNeverWritten(buffer.start, buffer.end - buffer.start);
         return TensorOf(index);
     }
@@ -202,7 +202,7 @@ void EnQue(int handle, const Local& tensor, Site site) {
     }
     Move(buffer, State::Queued);
     buffer.turn = ++turns;
-    buffer.clock = Signal(queue.producer);
+    buffer.handover = HandOver(queue.producer, queue.consumer);
 }
 
 Local DeQue(int handle, Site site) {
@@ -215,7 +215,7 @@ Local DeQue(int handle, Site site) {
     }
     if (oldest < 0) Fail("queue", "the queue is empty. An EnQue is missing");
     Move(buffers[oldest], State::Held);
-    Await(queue.consumer, buffers[oldest].clock);
+    TakeOver(buffers[oldest].handover, queue.consumer);
     return TensorOf(oldest);
 }
 
@@ -225,7 +225,7 @@ void FreeTensor(int handle, const Local& tensor, Site site) {
     Buffer& buffer = HeldBuffer(queue, tensor);
     Move(buffer, State::Free);
     buffer.lease = ++leases;
-    buffer.clock = Signal(queue.consumer);
+    buffer.handover = HandOver(queue.consumer, queue.producer);
 }
 
 int QueuedCount(int handle) { return CountIn(QueueOf(handle), State::Queued); }

@@ -89,6 +89,7 @@ void ReadChip() {
     chip.maxGatherBytes = ReadNumber();
     chip.castToHalfSaturates = ReadNumber();
     chip.allowsEmptyCalls = ReadNumber();
+    chip.hasShortGatherIndices = ReadNumber();
     chip.lastBit = ReadNumber();
     if (chip.ubBytes > kMaxUbBytes) Fail("emulator", "the core's Unified Buffer is smaller than the chip's");
     for (int64_t left = ReadNumber(); left > 0; --left) {

@@ -57,7 +57,7 @@ constexpr int kRepeatBytes = 256;
 struct Chip : fe::PlatFormInfos {
     const char* soc;
     int64_t maxBuffers, maxQueueBuffers, maxCopyBlocks, maxGatherBytes, selectScratchBytes;
-    bool castToHalfSaturates, allowsEmptyCalls;
+    bool castToHalfSaturates, allowsEmptyCalls, hasShortGatherIndices;
     int lastBit;
 };
 
@@ -84,14 +84,16 @@ bool StartCast(Type from, Type to, AscendC::RoundMode mode, int64_t count, Site 
 constexpr int kPipeCount = 3;  // the compiler orders the scalar unit with the others by itself
 constexpr int64_t kMaxUbBytes = 256 * 1024;
 
-// For each pipe, the number of the last call that has ended.
-struct Clock {
-    uint32_t ended[kPipeCount];
+// The flag with which a queue passes a buffer from one pipe to another.
+struct Handover {
+    bool pending;
+    AscendC::HardEvent event;
+    int id;
 };
 
 uint32_t Issue(pipe_t pipe);
-Clock Signal(pipe_t pipe);
-void Await(pipe_t pipe, const Clock& clock);
+Handover HandOver(pipe_t from, pipe_t to);
+void TakeOver(const Handover& handover, pipe_t pipe);
 void Touch(pipe_t pipe, int64_t start, int64_t bytes, bool write);
 bool HasEnded(pipe_t earlier, uint32_t number, pipe_t later);
 [[noreturn]] void FailUnordered(pipe_t earlier, uint32_t number, pipe_t later, const char* what);

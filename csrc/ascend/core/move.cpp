@@ -84,6 +84,10 @@ void Gather(const Local& dst, const Local& src, const Local& offsets, uint32_t b
         allBits |= entries[i];
     }
     if (allBits % size != 0) Fail("alignment", "offsets count bytes, and one is not a multiple of %d", size);
+    if (chip.hasShortGatherIndices && size < 4 && highest / size > UINT16_MAX) {
+        Fail("argument", "an offset is %u, and %s reaches only 65536 elements. Move the rest into the base",
+             highest, chip.soc);
+    }
     CheckOperand(src, 0, "the source");
     const Span read = CheckRange(src, int64_t{base} + lowest, int64_t{highest} - lowest + size, "the source");
     CheckDisjoint(result, read);

@@ -18,6 +18,11 @@ constexpr uint32_t kRememberedCalls = 1024;
 const char* const kPipeNames[] = {"V", "MTE2", "MTE3", "S"};
 const char* const kPipeJobs[] = {"vector call", "copy in", "copy out"};
 
+// For each pipe, the number of the last call that has ended.
+struct Clock {
+    uint32_t ended[kPipeCount];
+};
+
 struct Pipe {
     uint32_t issued;
     Clock known;  // what has ended before this pipe's next call starts
@@ -27,7 +32,7 @@ struct Pipe {
 };
 
 struct Flag {
-    bool reserved, set;
+    bool reserved, set, ofQueue;
     Clock clock;
     Site site;
 };
@@ -46,16 +51,11 @@ Flag& FlagOf(HardEvent event, int id) {
     return flags[static_cast<int>(event)][id];
 }
 
-void AwaitEverything() {
-    for (int pipe = 0; pipe < kPipeCount; ++pipe) Await(PIPE_S, Signal(static_cast<pipe_t>(pipe)));
-}
-
-}  // namespace
-
-uint32_t Issue(pipe_t pipe) {
-    Pipe& self = pipes[pipe];
-    self.sites[++self.issued % kRememberedCalls] = CurrentSite();
-    return self.issued;
+int FreeEventId(HardEvent event) {
+    for (int id = 0; id < kEventIds; ++id) {
+        if (!FlagOf(event, id).reserved) return id;
+    }
+    Fail("flag", "queue buffers and AllocEventID hold all %d ids of this event", kEventIds);
 }
 
 Clock Signal(pipe_t pipe) {
@@ -73,6 +73,18 @@ void Await(pipe_t pipe, const Clock& clock) {
         for (int other = 0; other < kPipeCount; ++other)
             ended[other] = Larger(ended[other], clock.ended[other]);
     }
+}
+
+void AwaitEverything() {
+    for (int pipe = 0; pipe < kPipeCount; ++pipe) Await(PIPE_S, Signal(static_cast<pipe_t>(pipe)));
+}
+
+}  // namespace
+
+uint32_t Issue(pipe_t pipe) {
+    Pipe& self = pipes[pipe];
+    self.sites[++self.issued % kRememberedCalls] = CurrentSite();
+    return self.issued;
 }
 
 bool HasEnded(pipe_t earlier, uint32_t number, pipe_t later) {
@@ -114,19 +126,36 @@ void Touch(pipe_t pipe, int64_t start, int64_t bytes, bool write) {
 
 int EventId(HardEvent event, bool reserve, Site site) {
     Begin(reserve ? "AllocEventID" : "FetchEventID", site);
-    for (int id = 0; id < kEventIds; ++id) {
-        Flag& flag = FlagOf(event, id);
-        if (flag.reserved) continue;
-        flag.reserved = reserve;
-        return id;
+    const int id = FreeEventId(event);
+    FlagOf(event, id).reserved = reserve;
+    return id;
+}
+
+// A queue takes the lowest id that is not reserved, even one that the kernel has fetched and set.
+Handover HandOver(pipe_t from, pipe_t to) {
+    if (from == to) return {};
+    const auto event = static_cast<HardEvent>(4 * from + to);
+    const int id = FreeEventId(event);
+    Flag& flag = FlagOf(event, id);
+    if (flag.set) {
+        Fail("flag", "the queue takes the event id of the flag set at %s. Get that id from AllocEventID",
+             Where(flag.site).text);
     }
-    Fail("flag", "all %d ids of this event are taken. Release one with ReleaseEventID", kEventIds);
+    flag = {true, false, true, Signal(from), CurrentSite()};
+    return {true, event, id};
+}
+
+void TakeOver(const Handover& handover, pipe_t pipe) {
+    if (!handover.pending) return;
+    Flag& flag = FlagOf(handover.event, handover.id);
+    Await(pipe, flag.clock);
+    flag = {};
 }
 
 void ReleaseEventId(HardEvent event, int id, Site site) {
     Begin("ReleaseEventID", site);
     Flag& flag = FlagOf(event, id);
-    if (!flag.reserved) Fail("flag", "the id %d did not come from AllocEventID", id);
+    if (!flag.reserved || flag.ofQueue) Fail("flag", "the id %d did not come from AllocEventID", id);
     flag.reserved = false;
 }
 
@@ -134,7 +163,11 @@ void SetFlag(HardEvent event, int id, Site site) {
     Begin("SetFlag", site);
     Flag& flag = FlagOf(event, id);
     if (flag.set) Fail("flag", "the flag was set at %s and has not been waited for", Where(flag.site).text);
-    flag = {flag.reserved, true, Signal(static_cast<pipe_t>(static_cast<int>(event) / 4)), site};
+    if (flag.ofQueue) {
+        Fail("flag", "a queue has held the id %d since %s. Get an id from FetchEventID", id,
+             Where(flag.site).text);
+    }
+    flag = {flag.reserved, true, false, Signal(static_cast<pipe_t>(static_cast<int>(event) / 4)), site};
 }
 
 void WaitFlag(HardEvent event, int id, Site site) {
@@ -155,7 +188,7 @@ void Barrier(pipe_t pipe, Site site) {
 void FinishPipes() {
     for (auto& kind : flags) {
         for (Flag& flag : kind) {
-            flag.reserved = false;
+            flag.reserved = flag.ofQueue = false;
             if (!flag.set) continue;
             Begin("SetFlag", flag.site);
             Fail("flag", "the kernel ends without a WaitFlag for this flag, which upsets the next kernel");

@@ -96,6 +96,7 @@ extern "C" __global__ __aicore__ void probe(GM_ADDR xAddress, GM_ADDR, GM_ADDR y
     CASE(half_an_element) { DataCopyPad(y.ReinterpretCast<half>(), a, DataCopyExtParams{1, 3, 0, 0, 0}); }  // copy: no whole number
     CASE(wide_padding) { DataCopyPad(bytes, x, DataCopyExtParams{1, 8, 0, 0, 0}, {true, 33, 0, 0}); }  // copy: over 32 bytes
     CASE(long_shift) { ShiftRight(shorts, shorts, int16_t(17), 16); }  // argument: 0..16
+    CASE(far_gather, ascend310b) { pipe.InitBuffer(extra, 140000); Duplicate(ints, 131072, 16); Gather(a, extra.Get<half>(), offsets, 0, 16); }  // argument: only 65536 elements
     CASE(scalar_in_tensor_mode) { Select(a, bytes, a, half(0), kTensors, 16); }  // argument: VSEL_TENSOR_SCALAR_MODE
 
     CASE(third_of_two_buffers) { for (int i = 0; i < 3; ++i) in.AllocTensor<half>(); }  // queue: FreeTensor is missing
@@ -123,6 +124,9 @@ extern "C" __global__ __aicore__ void probe(GM_ADDR xAddress, GM_ADDR, GM_ADDR y
     CASE(wait_with_no_set) { WaitFlag<HardEvent::MTE2_V>(0); }  // flag: wait for ever
     CASE(set_twice) { for (int i = 0; i < 2; ++i) SetFlag<HardEvent::MTE2_V>(0); }  // flag: has not been waited for
     CASE(set_and_never_waited_for) { SetFlag<HardEvent::V_MTE3>(1); }  // flag: without a WaitFlag
+    CASE(event_id_that_a_queue_holds) { auto t = in.AllocTensor<half>(); in.FreeTensor(t); SetFlag<HardEvent::V_MTE2>(0); }  // flag: a queue has held the id 0
+    CASE(queue_takes_a_fetched_id) { SetFlag<HardEvent::V_MTE3>(pipe.FetchEventID(HardEvent::V_MTE3)); out.EnQue(out.AllocTensor<half>()); }  // flag: Get that id from AllocEventID
+    CASE(no_event_id_left) { for (int i = 0; i < 9; ++i) pipe.AllocEventID<HardEvent::V_MTE3>(); }  // flag: all 8 ids
     CASE(event_id_too_large) { SetFlag<HardEvent::V_MTE3>(8); }  // flag: outside 0..7
     CASE(two_cores_write_one_place, ascend910b) { Duplicate(ints, int32_t(GetBlockIdx()), 64); PipeBarrier<PIPE_ALL>(); DataCopy(y.ReinterpretCast<int32_t>(), ints, 64); }  // race: another core
 
@@ -176,6 +180,7 @@ extern "C" __global__ __aicore__ void probe(GM_ADDR xAddress, GM_ADDR, GM_ADDR y
     CASE(undefined_bits_that_are_masked_off) { And(ints.ReinterpretCast<int16_t>(), ints.ReinterpretCast<int16_t>(), never.ReinterpretCast<int16_t>(), 128); give(ints); }
     CASE(undefined_bits_that_are_shifted_out) { bytes.SetValue(1, 9); auto s = bytes.ReinterpretCast<int16_t>(); ShiftRight(shorts, s, int16_t(8), 1); give(a); }
     CASE(ordered_by_a_flag) { const auto id = GetTPipePtr()->FetchEventID(HardEvent::V_MTE3); SetFlag<HardEvent::V_MTE3>(id); WaitFlag<HardEvent::V_MTE3>(id); DataCopy(y, a.ReinterpretCast<uint8_t>(), 256); }
+    CASE(fetched_id_beside_a_queues) { auto t = in.AllocTensor<half>(); in.FreeTensor(t); const auto id = pipe.FetchEventID(HardEvent::V_MTE2); SetFlag<HardEvent::V_MTE2>(id); WaitFlag<HardEvent::V_MTE2>(id); give(a); }
     CASE(ordered_by_a_barrier) { give(a); PipeBarrier<PIPE_MTE3>(); DataCopy(y, b.ReinterpretCast<uint8_t>(), 32); }
     CASE(same_bytes_from_two_cores, ascend910b) { give(a); }
     CASE(through_the_workspace) { DataCopy(bytes, x, 256); PipeBarrier<PIPE_ALL>(); DataCopy(spare, bytes, 256); PipeBarrier<PIPE_ALL>(); DataCopy(bytes, spare, 256); give(bytes); }
