@@ -1,0 +1,226 @@
+"""A tile's vector calls, as data.
+
+A type is a NumPy dtype's name, or ``MASK``: one bit for each lane, as ``Compare`` writes them.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from rknn_sobel.ascend.compiler.indices import PITCH, ZERO, nominal
+from rknn_sobel.graph import Expr, Origin, Range
+from rknn_sobel.spec import Dim
+
+MASK, HALF, FLOAT, INT16, INT32, OFFSETS = "mask", "float16", "float32", "int16", "int32", "uint32"
+BITS = {MASK: 1, "uint8": 8, "int8": 8, HALF: 16, INT16: 16, FLOAT: 32, INT32: 32, OFFSETS: 32}
+
+# The helpers that go on reading their operands after they have begun to write, and Gather.
+_NOT_IN_PLACE = ("Gather", "ToHalf", "FloorDivide", "ExactFmod", "HyperbolicTangent", "ShiftBy")
+
+
+@dataclass(eq=False)
+class Tensor:
+    """Part of the Unified Buffer. Unless it ``is_fixed``, it gets a slot, or lies inside its ``home``."""
+
+    type: str
+    count: Dim
+    name: str | None = None
+    is_fixed: bool = False  # in a queue, or filled once before the first tile
+    home: Operand | None = None
+
+    @property
+    def root(self) -> Tensor:
+        return self.home.tensor.root if self.home else self
+
+    @property
+    def bytes(self) -> Dim:
+        return (self.count * BITS[self.type] + 7) // 8
+
+
+@dataclass(frozen=True)
+class Operand:
+    tensor: Tensor
+    offset: Dim = ZERO
+
+
+@dataclass(frozen=True)
+class Vector:
+    """``count`` lanes of a tensor, which hold values in ``range`` exactly.
+
+    They start at ``offset + slide``. An operand must be aligned, so a ``slide`` costs a Gather when it is used.
+    """
+
+    tensor: Tensor
+    count: Dim
+    range: Range
+    offset: Dim = ZERO
+    slide: int = 0
+
+    @property
+    def type(self) -> str:
+        return self.tensor.type
+
+    @property
+    def is_whole(self) -> bool:
+        return (self.count, self.offset, self.slide) == (self.tensor.count, ZERO, 0)
+
+    def within(self, known: Range) -> Vector:
+        return replace(self, range=known)
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """The same value in each lane: a number, a ``Dim`` of sizes and outer axes, or a "param" expression."""
+
+    value: float | Dim | Expr
+    range: Range
+    type: str = INT32
+    # 0.0 and -0.0 are equal, but a call with one is not a call with the other.
+    _spelling: str = field(init=False, default="")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_spelling", repr(self.number))
+
+    @staticmethod
+    def of(value: float | Dim) -> Scalar:
+        if isinstance(value, Dim):
+            return Scalar(value, range_of(INT32)) if value.constant is None else Scalar.of(value.constant)
+        return Scalar(value, Range.of_values(value))
+
+    @property
+    def number(self) -> Any:
+        return self.value if isinstance(self.value, int | float) else None
+
+    def within(self, known: Range) -> Scalar:
+        return replace(self, range=known)
+
+
+Value = Vector | Scalar
+Argument = Operand | Scalar | Dim | str
+
+
+@dataclass(frozen=True)
+class Call:
+    """``function(result, *args, count)``. A helper's ``scratch`` tensors are among its ``args``."""
+
+    function: str
+    result: Tensor
+    args: tuple[Argument, ...]
+    count: Dim
+    origin: Origin
+    scratch: tuple[Tensor, ...] = ()
+
+    @property
+    def operands(self) -> list[Operand]:
+        return [arg for arg in self.args if isinstance(arg, Operand)]
+
+    @property
+    def may_overwrite(self) -> bool:
+        """Whether the result may lie exactly on an operand."""
+        return self.function not in _NOT_IN_PLACE
+
+
+def range_of(type: str) -> Range:
+    return Range.of_dtype(np.dtype(bool if type == MASK else type))
+
+
+class Program:
+    """The calls of one tile, and the constants that they read. New calls get ``origin`` as theirs."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        self.calls: list[Call] = []
+        self.tables: dict[Tensor, np.ndarray] = {}
+        self.offsets: dict[
+            tuple[str, tuple[Dim, ...]], Tensor
+        ] = {}  # by the helper and arguments that fill them
+        self._made: dict[object, Tensor] = {}
+
+    def call(
+        self,
+        function: str,
+        type: str,
+        count: Dim,
+        *args: Value | Argument,
+        scratch: tuple[str, ...] = (),
+        shared: bool = True,
+        unused: int = 0,
+    ) -> Vector:
+        """A new vector, or if ``shared`` the one that an equal call made. Its last ``unused`` lanes are not set."""
+        plain = tuple(self.operand(arg) if isinstance(arg, Vector) else arg for arg in args)
+        key = (function, type, count, plain)
+        if not shared or key not in self._made:
+            spare = tuple(Tensor(kind, count, "spare") for kind in scratch)
+            result = Tensor(type, count)
+            self.calls.append(
+                Call(function, result, (*plain, *map(Operand, spare)), count - unused, self.origin, spare)
+            )
+            self._made[key] = result
+        return Vector(self._made[key], count, range_of(type))
+
+    def operand(self, vector: Vector) -> Operand:
+        """The whole tensor slides at once, so that its rows share one Gather."""
+        source = vector.tensor
+        if vector.slide:
+            whole = Vector(source, source.count, vector.range)
+            slid = self.gather(
+                whole, self.ramp(source.type, source.count, PITCH, 1), Dim.of(vector.slide), vector.slide
+            )
+            slid.tensor.name = slid.tensor.name or (source.name and f"{source.name}Right{vector.slide}")
+            source = slid.tensor
+        return Operand(source, vector.offset)
+
+    def gather(self, source: Vector, offsets: Vector, start: Dim = ZERO, unused: int = 0) -> Vector:
+        """``start`` counts elements of the source, and ``offsets`` bytes from there."""
+        base = start * (BITS[source.type] // 8)
+        picked = self.call("Gather", source.type, offsets.count, source, offsets, base, unused=unused)
+        return picked.within(source.range)
+
+    def ramp(self, type: str, count: Dim, row_step: Dim | int, column_step: Dim | int) -> Vector:
+        """The offsets of a tile whose rows and columns are so many elements of ``type`` apart."""
+        size = BITS[type] // 8
+        return self._offsets("FillRamp", count, PITCH, Dim.of(row_step) * size, Dim.of(column_step) * size)
+
+    def interleaving(self, type: str, planes: int, count: Dim) -> Vector:
+        """The offsets that take one lane from each of some planes in turn."""
+        size = Dim.of(BITS[type] // 8)
+        return self._offsets("FillInterleaving", count * planes, Dim.of(planes), count * size, size)
+
+    def _offsets(self, helper: str, count: Dim, *args: Dim) -> Vector:
+        name = "ramp" if helper == "FillRamp" else "interleaving"
+        table = self.offsets.setdefault((helper, args), Tensor(OFFSETS, count, name, is_fixed=True))
+        table.count = max(table.count, count, key=nominal)
+        return Vector(table, count, range_of(OFFSETS))
+
+    def table(self, name: str, type: str, values: np.ndarray) -> Tensor:
+        tensor = Tensor(type, Dim.of(math.prod(values.shape)), name, is_fixed=True)
+        self.tables[tensor] = values.ravel()
+        return tensor
+
+    def store(self, vector: Vector, home: Operand) -> None:
+        """Have ``vector`` computed in ``home``, or copy it there."""
+        if not vector.is_whole or vector.tensor.is_fixed or vector.tensor.home:
+            type, count = vector.type, vector.count
+            if BITS[type] == 8:
+                wide = self.call("Cast", HALF, count, vector, "RoundMode::CAST_NONE")
+                vector = self.call("Cast", type, count, wide, "RoundMode::CAST_RINT", shared=False)
+            else:
+                vector = self.call(
+                    "Muls", type, count, vector, replace(Scalar.of(1), type=type), shared=False
+                )
+        vector.tensor.home = home
+
+    def prune(self, outputs: list[Tensor]) -> None:
+        """Drop what no output needs."""
+        needed, kept = set(outputs), []
+        for call in reversed(self.calls):
+            if call.result in needed or call.result.root in needed:
+                kept.append(call)
+                needed |= {operand.tensor for operand in call.operands}
+        self.calls = kept[::-1]
+        self.tables = {tensor: values for tensor, values in self.tables.items() if tensor in needed}
+        self.offsets = {key: tensor for key, tensor in self.offsets.items() if tensor in needed}
