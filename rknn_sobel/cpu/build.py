@@ -38,20 +38,14 @@ def link_args(graphs: Sequence[Graph], arch: str = "host", portable: bool = True
     """
     machine = toolchain.resolve_arch(arch)
     portable = portable or machine != toolchain.resolve_arch()
-    return link_args_for(graphs, machine, [targets_for(graph, machine, portable) for graph in graphs])
-
-
-def link_args_for(
-    graphs: Sequence[Graph], arch: str, targets: Sequence[tuple[list[Target], Target]]
-) -> list[str]:
-    """``link_args``, with each graph's targets chosen by the caller from ``TARGETS[arch]``."""
-    keys = [_key(graph, arch, *chosen) for graph, chosen in zip(graphs, targets, strict=True)]
+    targets = [targets_for(graph, machine, portable) for graph in graphs]
+    keys = [_key(graph, machine, *chosen) for graph, chosen in zip(graphs, targets, strict=True)]
     folders = [
         cached("cpu", [key], functools.partial(_build_kernel, graph, key, *chosen))
         for graph, key, chosen in zip(graphs, keys, targets, strict=True)
     ]
-    table = cached("cpu", [keys], functools.partial(_build_table, keys, folders, arch))
-    runtime = cached("cpu", [fingerprint(), arch], functools.partial(_build_runtime, arch))
+    table = cached("cpu", [keys], functools.partial(_build_table, keys, folders, machine))
+    runtime = cached("cpu", [fingerprint(), machine], functools.partial(_build_runtime, machine))
     objects = [
         path for folder in dict.fromkeys([*folders, table, runtime]) for path in sorted(folder.glob("*.o"))
     ]

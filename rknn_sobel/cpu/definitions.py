@@ -68,7 +68,7 @@ class Definitions:
 
         def values(bodies: Sequence[Expr], names: Names) -> hl.Expr | hl.Tuple:
             results = self._translator.translate([bodies[at] for at in kept], names)
-            stored = [hl.cast(kind, result) for kind, result in zip(types, results, strict=True)]
+            stored = list(map(self._translator.stored, results, types, (bodies[at].range for at in kept)))
             return stored[0] if len(stored) == 1 else hl.Tuple(tuple(stored))
 
         if step.is_plain:
@@ -90,7 +90,8 @@ class Definitions:
         return [names[axis] for axis in reversed(step.extents)]
 
     def _body(self, step: Step, kind: hl.Type, **axes: hl.Expr) -> hl.Expr:
-        return hl.cast(kind, self._translator.translate(step.values, {**self.names, **axes})[0])
+        (value,) = self._translator.translate(step.values, {**self.names, **axes})
+        return self._translator.stored(value, kind, step.values[0].range)
 
     def _pieces(self, step: Step) -> list[tuple[Sequence[Expr], Names]]:
         """Whole vectors over the interior, the last one overlapping; then both borders, element by element."""
@@ -121,7 +122,7 @@ class Definitions:
         func[self._at(step, first)] = self._body(step, kind, **{axis: first[axis]})
         before = hl.cast(work, func[self._at(step, last)])
         total = self._translator.combine("add", dtype, before, self._body(step, work, **{axis: this[axis]}))
-        func[self._at(step, this)] = hl.cast(kind, total)
+        func[self._at(step, this)] = self._translator.stored(total, kind, step.lead.range)
 
     def _define_reduction(self, step: Step, kind: hl.Type) -> None:
         stage, func, here = step.lead, self.funcs[step], self._pure(step)
@@ -129,7 +130,7 @@ class Definitions:
         spans = {axis: (0, self.value(extent)) for axis, extent in reversed(stage.reduced.items())}
 
         def reduce(into: hl.Func, at: list[hl.Var], dtype: np.dtype, item: hl.Expr) -> None:
-            into[at] = self._translator.combine(op, dtype, into[at], item)
+            into[at] = self._translator.combine(op, dtype, hl.cast(item.type(), into[at]), item)
 
         def over(spans: dict[str, tuple[hl.Expr, hl.Expr]]) -> tuple[hl.RDom, dict[str, hl.Expr]]:
             domain = hl.RDom(list(spans.values()))

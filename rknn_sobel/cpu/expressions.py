@@ -77,6 +77,10 @@ class Translator:
             done[expr] = hl.cast(self.type_of(expr.dtype, expr.range), self._value(expr, done, names))
         return [done[root] for root in roots]
 
+    def stored(self, x: hl.Expr, kind: hl.Type, values: Range) -> hl.Expr:
+        """A value in a buffer's type, which holds it exactly."""
+        return floats.to_half(x, values, self.target) if kind == F16 else hl.cast(kind, x)
+
     def combine(self, op: str, dtype: np.dtype, a: hl.Expr, b: hl.Expr) -> hl.Expr:
         """One step of a reduction or a scan: "add", "min" or "max"."""
         anything = Range.of_dtype(dtype)
@@ -126,7 +130,7 @@ class Translator:
     def _rounded(self, x: hl.Expr, dtype: np.dtype, exact: Range) -> hl.Expr:
         if dtype != FLOAT16 or exact.fits(FLOAT16):
             return x
-        return hl.cast(F16, x) if self.target.native_half else floats.round_half(x, exact)
+        return hl.cast(F16, x) if self.target.native_half else floats.round_half(x, exact, self.target)
 
     def _float(self, expr: Expr, args: list[hl.Expr]) -> hl.Expr:
         op, ranges = expr.op, [arg.range for arg in expr.args]
@@ -138,6 +142,8 @@ class Translator:
             return args[0] * constant(-1, args[0].type())
         if op == "ne":
             return hl.logical_not(args[0] == args[1])
+        if op == "le" and any(values.nan for values in ranges):  # Halide's is "not greater"
+            return (args[0] < args[1]) | (args[0] == args[1])
         if op == "abs" or op in COMPARISONS:
             return _OPERATORS[op](*args)
         if op == "fmod":

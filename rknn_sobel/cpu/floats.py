@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import halide as hl
 
+from rknn_sobel.cpu.targets import Target
 from rknn_sobel.graph import Range
 
 F16, F32, F64, I32, I64, U32 = hl.Float(16), hl.Float(32), hl.Float(64), hl.Int(32), hl.Int(64), hl.UInt(32)
@@ -27,10 +28,18 @@ def has_cheap_half(values: Range) -> bool:
     return values.step >= _HALF_STEP and values.magnitude <= _HALF_MAX
 
 
-def round_half(x: hl.Expr, values: Range) -> hl.Expr:
+def to_half(x: hl.Expr, values: Range, target: Target) -> hl.Expr:
+    """Where Halide converts in software, it turns NaN into infinity."""
+    half = hl.cast(F16, x)
+    if target.converts_half or not values.nan:
+        return half
+    return hl.reinterpret(F16, hl.select(hl.is_nan(x), hl.u16(0x7E00), hl.reinterpret(hl.UInt(16), half)))
+
+
+def round_half(x: hl.Expr, values: Range, target: Target) -> hl.Expr:
     """The nearest float16, as a float32. Veltkamp's splitting is faster than converting there and back."""
     if not has_cheap_half(values):
-        return hl.cast(F32, hl.cast(F16, x))
+        return hl.cast(F32, to_half(x, values, target))
     if values.magnitude <= 2.0 ** (values.step + 23):  # the last bit is free, so x * 8192 needs no rounding
         return x * 8193.0 - x * 8192.0
     scaled = x * 8193.0
@@ -86,10 +95,11 @@ def _fmod_of_doubles(x: hl.Expr, y: hl.Expr) -> hl.Expr:
         return bits - ((exponent - 1) << 52), exponent
 
     (m, e), (n, f) = parts(x), parts(y)
+    n = hl.max(n, 1)
 
     def times(p: hl.Expr, q: hl.Expr) -> hl.Expr:
         """The quotient's estimate is off by a few at most, so the products may wrap around."""
-        estimate = hl.cast(I64, hl.cast(F64, p) * hl.cast(F64, q) / hl.cast(F64, hl.max(n, 1)))
+        estimate = hl.cast(I64, hl.cast(F64, p) * hl.cast(F64, q) / hl.cast(F64, n))
         return hl.i64(hl.u64(p) * hl.u64(q) - hl.u64(estimate) * hl.u64(n)) % n
 
     gap, power = hl.max(e - f, 0), hl.i64(1)

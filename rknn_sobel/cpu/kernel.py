@@ -28,12 +28,12 @@ def _ffi() -> Any:
     return ffi
 
 
-def link_library(objects: Sequence[str], arch: str = "host") -> Path:
-    """A shared library of ``link_args``' result that exports ``rs_cpu.h``'s functions."""
+def _link(graph: Graph) -> Path:
+    objects = link_args([graph], portable=False)
 
     def link(folder: Path) -> None:
         exports = f"-Wl,--version-script={resource('csrc/cpu/exports.map')}"
-        toolchain.cc(["-shared", "-O2", "-s", exports, *objects, "-o", folder / "kernel.so"], arch)
+        toolchain.cc(["-shared", "-O2", "-s", exports, *objects, "-o", folder / "kernel.so"])
 
     return cached("cpu", ["library", *objects], link) / "kernel.so"
 
@@ -41,10 +41,10 @@ def link_library(objects: Sequence[str], arch: str = "host") -> Path:
 class Kernel:
     """``threads=None`` picks the number by the size of each call."""
 
-    def __init__(self, graph: Graph, threads: int | None = None, library: Path | None = None) -> None:
+    def __init__(self, graph: Graph, threads: int | None = None) -> None:
         self.graph = graph
         self._threads = min(threads or 0, _MOST_THREADS)
-        self._library = _ffi().dlopen(str(library or link_library(link_args([graph], portable=False))))
+        self._library = _ffi().dlopen(str(_link(graph)))
 
     def __call__(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray], binding: Binding) -> None:
         ffi = _ffi()

@@ -48,10 +48,12 @@ class _Pipeline(Definitions):
         return hl.Pipeline(outputs), [*scalars, *self.inputs.values()]
 
     def _make_dense(self, step: Step) -> None:
-        for buffer in self.funcs[step].output_buffers():
+        for number, buffer in enumerate(self.funcs[step].output_buffers()):
             stride = hl.i32(1)
             for at, extent in enumerate(reversed(step.extents.values())):
-                buffer.dim(at).set_bounds(0, self.value(extent)).set_stride(stride)
+                if number == 0:  # the others' bounds follow
+                    buffer.dim(at).set_bounds(0, self.value(extent))
+                buffer.dim(at).set_stride(stride)
                 stride = stride * self.value(extent)
 
     def _schedule(self, nest: Nest) -> None:

@@ -19,6 +19,10 @@ class Target:
     native_half: bool = False
     flags: frozenset[str] = frozenset()  # as /proc/cpuinfo has them
 
+    @property
+    def converts_half(self) -> bool:
+        return self.native_half or "f16c" in self.halide
+
 
 _AVX2 = "x86-64-linux-sse41-avx-f16c-fma-avx2"
 _AVX512 = f"{_AVX2}-avx512-avx512_skylake-avx512_cannonlake"

@@ -1,0 +1,88 @@
+"""Each operation against NumPy, in the fast schedule and in the one for short rows, on each kind of CPU."""
+
+import numpy as np
+import pytest
+
+from rknn_sobel.graph import Wire, trace
+from rknn_sobel import cpu
+from rknn_sobel.spec import wire
+from tests import tier1
+from tests.cpu import fenced
+
+WIDE = ["a + b", "a - b", "a * b", "a // b", "a % b", "a % 7", "np.abs(a)", "-a", "a < b", "np.maximum(a, b)"]
+CASTS = [f"a.astype(np.{dtype})" for dtype in ("float16", "float32", "float64")]
+TIER2 = {
+    **dict.fromkeys([*WIDE, *CASTS], ("uint16", "int64", "float64")),
+    **dict.fromkeys(["a << b", "a >> b", "a ^ b", "~a", "a.astype(np.int8)"], ("uint16", "int64")),
+    **dict.fromkeys(["np.fmod(a, b)", "np.sqrt(a)", "np.floor(a)", "np.rint(a)"], ("float64",)),
+    "(a.astype(np.float64) * 1.0000000001).astype(np.float16)": ("uint16",),
+}
+CURVES = dict.fromkeys(
+    [*tier1.APPROXIMATE, "np.arctan(a)", "np.tan(a)", "np.sin(a)", "np.arctan2(a, b)"], tier1.FLOATS
+)
+
+
+def wrong_cases(chosen, machine, **options):
+    a, b = tier1.operands(chosen[0].dtype)
+    calls = [[a, b], [a.reshape(-1, 1)[:21], b.reshape(-1, 1)[-21:]]]
+    wrong = fenced.wrong_outputs(tier1.packed(chosen, **options), calls, machine)
+    return [
+        f"{chosen[at]}: {[x[place] for x in calls[shapes[0] != a.shape]]} gives {got!r}, not {want!r}"
+        for at, shapes, place, want, got in wrong
+    ]
+
+
+def machines(dtypes):
+    """Float16 is where CPUs differ most."""
+    quick = {("float16", "cortex-a76"), ("float32", "cortex-a7")}
+    return [
+        pytest.param(dtype, name, marks=() if name == "host" or (dtype, name) in quick else pytest.mark.long)
+        for dtype in dtypes
+        for name in fenced.MACHINES
+    ]
+
+
+@pytest.mark.parametrize(("dtype", "machine"), machines(tier1.DTYPES))
+def test_tier_1(dtype, machine):
+    assert wrong_cases(tier1.cases(dtype), machine) == []
+
+
+@pytest.mark.parametrize(("dtype", "machine"), machines(["uint16", "int64", "float64"]))
+def test_tier_2(dtype, machine):
+    assert wrong_cases(tier1.cases(dtype, TIER2), machine) == []
+
+
+@pytest.mark.parametrize(("dtype", "machine"), machines(tier1.FLOATS))
+def test_curves(dtype, machine):
+    assert wrong_cases(tier1.cases(dtype, CURVES), machine, **tier1.TOLERANCES[dtype]) == []
+
+
+def test_curves_keep_within_three_units_in_the_last_place():
+    x = np.arange(0, 2**32, 4099, dtype=np.uint32).view(np.float32)
+    names = ["np.exp(a)", "np.log(a)", "np.tanh(a)", "np.arctan(a)"]
+    results = tier1.make_op({"a": "float32[W]"}, dict.fromkeys(names, "float32[W]"), rtol=1e-6).compile()(x)
+    for name, actual in zip(names, results, strict=True):
+        with np.errstate(all="ignore"):
+            true = tier1.Case(name, "float64").reference(x.astype(np.float64), None)
+            near = np.abs(actual - true) <= 3 * np.spacing(np.abs(true).astype(np.float32))
+            assert (near | (actual == true.astype(np.float32)) | (np.isnan(actual) & np.isnan(true))).all(), (
+                name
+            )
+
+
+@pytest.mark.parametrize("bits", [23, 24])
+def test_the_cheap_rounding_to_float16_is_exact_for_every_value(bits):
+    expression = f"((a & {2**bits - 1}).astype(np.float32) * 2.0**-12).astype(np.float16)"
+    op = tier1.make_op({"a": "int32[W]"}, {expression: "float16[W]"})
+    a = np.arange(2**bits, dtype=np.int32)
+    assert np.array_equal(op.compile()(a), op(a))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint16", "int16", "int32", "int64"])
+def test_runtime_tensors_round_and_saturate(dtype):
+    op = tier1.make_op({"a": f"{dtype}[H,W]"}, {"a": f"{dtype}[H,W]", "a % 101": f"{dtype}[H,W]"})
+    graph = trace(op, wire=Wire())
+    x = tier1.operands("float32")[0]
+    outputs = [np.empty_like(x), np.empty_like(x)]
+    cpu.Kernel(graph)([x], outputs, graph.bind([x.shape], {}))
+    assert np.array_equal(outputs, wire.to_float32(np.array(op(wire.from_float32(x, np.dtype(dtype))))))
