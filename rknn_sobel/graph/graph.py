@@ -72,6 +72,13 @@ class Graph:
                 return check
         return None
 
+    def serves(self, shapes: Sequence[Shape]) -> bool:
+        """Whether the graph is right for these input shapes."""
+        if len(shapes) != len(self.inputs):
+            return False
+        sizes, misfit = bind_sizes([buffer.shape for buffer in self.inputs], shapes, {})
+        return misfit is None and self.failed_check(sizes) is None
+
     def bind(self, shapes: Sequence[Shape], attrs: Attrs) -> Binding:
         """Check a call's input shapes, which are as ``inputs`` has them, and compute its numbers."""
         sizes, misfit = bind_sizes([buffer.shape for buffer in self.inputs], shapes, {})

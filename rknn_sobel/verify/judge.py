@@ -27,14 +27,17 @@ class Judge:
     def __init__(self, op: Op, attrs: Attrs) -> None:
         self.op, self.attrs = op, op.coerce_attrs(attrs)
         self.unfit_casts: dict[str, interpreter.UnfitCast] = {}
-        self.graph_for = functools.cache(self._trace)
+        self._graphs: list[Graph] = []
 
-    def _trace(self, shapes: tuple[Shape, ...]) -> Graph | None:
+    def graph_for(self, shapes: Sequence[Shape]) -> Graph | None:
         """None if the spec cannot be traced. Then NumPy alone runs it, which has no freedoms."""
+        if known := next((graph for graph in self._graphs if graph.serves(shapes)), None):
+            return known
         try:
-            return trace_for(self.op, self.attrs, shapes)
+            self._graphs.append(trace_for(self.op, self.attrs, shapes))
         except InputError:
             return None
+        return self._graphs[-1]
 
     def case(self, arrays: Sequence[np.ndarray], kind: str = "") -> Case:
         """Runs the spec, and raises ``InputError`` if it rejects these inputs."""
@@ -56,9 +59,9 @@ class Case:
             return self
         return self.judge.case(compare.as_plugin_sees(self.judge.op, self.arrays), self.kind)
 
-    @property
+    @functools.cached_property
     def graph(self) -> Graph | None:
-        return self.judge.graph_for(tuple(self.shapes))
+        return self.judge.graph_for(self.shapes)
 
     @functools.cached_property
     def _flags(self) -> list[np.ndarray]:

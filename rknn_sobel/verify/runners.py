@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rknn_sobel.errors import InputError, RunError
+from rknn_sobel.graph import Graph, trace_for
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
 from rknn_sobel.spec import Attrs, Op, Shape
 from rknn_sobel.verify.capture import captured_stderr
@@ -37,6 +40,18 @@ class Runner(contextlib.ExitStack):
         raise NotImplementedError
 
 
+@dataclass
+class _Built:
+    path: Path
+    op: Op
+    attrs: Attrs
+    shapes: list[Shape]
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return trace_for(self.op, self.attrs, self.shapes)
+
+
 class PluginRunner(Runner):
     """A plugin in the stand-in runtime. A model has fixed shapes, so new shapes get a new session."""
 
@@ -48,6 +63,7 @@ class PluginRunner(Runner):
         self.title, self.place = f"{backend} plugin", "the stand-in runtime"
         self.session: Session | None = None
         self._shapes: list[Shape] = []
+        self._built: _Built | None = None
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         shapes = [array.shape for array in arrays]
@@ -70,7 +86,11 @@ class PluginRunner(Runner):
         return [result.reshape(shape) for result, shape in zip(results, self._output_shapes, strict=True)]
 
     def build(self, shapes: list[Shape]) -> Path:
-        return build_plugin(self.op, self.backend, attrs=self.attrs, shapes=shapes, portable=False)
+        """The last plugin again, if it serves these shapes: even finding one in the cache takes a trace."""
+        if self._built is None or not (self.backend == "numpy" or self._built.graph.serves(shapes)):
+            path = build_plugin(self.op, self.backend, attrs=self.attrs, shapes=shapes, portable=False)
+            self._built = _Built(path, self.op, self.attrs, shapes)
+        return self._built.path
 
     def _open(self, plugin: Path, shapes: list[Shape]) -> None:
         from rknn_sobel.rknn.register import register

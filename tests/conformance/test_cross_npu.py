@@ -10,12 +10,9 @@ from tests.conformance import specs
 OPS = [rs.load_op("SobelCustom"), rs.load_op("Sobel8"), *loading.ops_in(specs)]
 
 
-@pytest.mark.parametrize("backend", api.BACKENDS)
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
-def test_the_backend_gives_what_the_spec_gives(op, backend, tmp_path):
-    report = rs.check(op, [backend], folder=tmp_path)
+def test_every_backend_gives_what_the_spec_gives(op, tmp_path):
+    report = rs.check(op, api.BACKENDS, folder=tmp_path)
     assert report.cases >= 50 and report.notes == []
-    assert [(row.backend, row.cases) for row in report.results] == [
-        ("spec", report.cases),
-        (backend, report.cases),
-    ]
+    passed = {row.backend: row.cases for row in report.results}
+    assert passed == dict.fromkeys(("spec", *api.BACKENDS), report.cases)
