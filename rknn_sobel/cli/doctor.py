@@ -78,7 +78,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _probes(args: argparse.Namespace) -> list[Probe]:
     return [
-        Probe("Python packages", "every command", _packages, is_essential=True),
+        Probe(
+            "Python packages",
+            "the commands; rs.Session and rs.register need only numpy and cffi",
+            _packages,
+            is_essential=True,
+        ),
         Probe(
             "C compiler", "every plugin, the stand-in and the Ascend emulator", _compiler, is_essential=True
         ),

@@ -59,14 +59,16 @@ def chain_model(toolkit, tmp_path_factory):
         helper.make_node("Affine", ["edges"], ["middle"], "first", **FIRST),
         helper.make_node("Affine", ["middle"], ["y"], "second", **SECOND),
     ]
-    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, IMAGE.shape[1:])
-    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, CHAINED.shape)
-    model = helper.make_model(
-        helper.make_graph(nodes, "chain", [x], [y]), opset_imports=[helper.make_opsetid("", 19)], ir_version=8
-    )
     path = tmp_path_factory.mktemp("chain") / "m.onnx"
-    onnx.save(model, path)
+    onnx.save(onnx_model(nodes, IMAGE.shape[1:], CHAINED.shape), path)
     return converter.convert(path, path.with_suffix(".rknn"), [SOBEL, affine], toolkit=toolkit).path
+
+
+def onnx_model(nodes, input_shape, output_shape, constants=()):
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, input_shape)
+    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, output_shape)
+    graph = helper.make_graph(nodes, "graph", [x], [y], constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=8)
 
 
 def chain_plugins(model, backend, arch):
@@ -99,6 +101,15 @@ def test_run_takes_a_picture_through_a_model(runtime, chain_model, tmp_path, cap
     assert main(["run", *map(os.fspath, arguments), "-o", str(tmp_path / "y.npy")]) == 0
     assert f"librknnrt {runtime.version}" in capsys.readouterr().out
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), CHAINED)
+
+
+def test_run_warns_that_values_behind_npu_layers_are_not_true(toolkit, tmp_path, capsys):
+    weights = onnx.numpy_helper.from_array(np.ones((3, 3, 1, 1), np.float32), "w")
+    steps = [("Conv", ["x", "w"], ["a"]), ("Ceil", ["a"], ["b"]), ("Conv", ["b", "w"], ["y"])]
+    model = onnx_model([helper.make_node(*step) for step in steps], (1, 3, 8, 8), (1, 3, 8, 8), [weights])
+    converter.convert(model, tmp_path / "m.rknn", [rs.load_op("Ceil")], force=True, toolkit=toolkit)
+    assert main(["run", "--model", str(tmp_path / "m.rknn"), "-o", str(tmp_path / "y.npy")]) == 0
+    assert "values are not true" in capsys.readouterr().err
 
 
 @pytest.mark.usefixtures("guest_python")

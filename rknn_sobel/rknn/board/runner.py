@@ -11,6 +11,7 @@ import numpy as np
 from rknn_sobel.errors import InputError, RunError
 from rknn_sobel.rknn.board.binaries import StrPath, check_plugin, inspect_runtime
 from rknn_sobel.rknn.board.host import Host, parse_dims
+from rknn_sobel.rknn.board.model_file import ModelInfo
 from rknn_sobel.rknn.model_tensor import ModelTensor
 
 NPU_WARNING = (
@@ -48,15 +49,11 @@ class Board:
         with contextlib.ExitStack() as cleanup:
             self._host = cleanup.enter_context(Host(model, self.runtime, paths, environment))
             facts = self._host.read_until("ready")
-            if missing := [op_type for op_type in self._host.model.op_types if ("op", op_type) not in facts]:
-                raise InputError(
-                    f"the model has {', '.join(missing)}, and no plugin serves it. Name its spec with --op."
-                )
+            self.warnings = _match_ops(self._host.model, [rest for kind, rest in facts if kind == "op"])
             cleanup.pop_all()
         self.description = f"{self.runtime} ({self.runtime.arch}) {self._host.machine}"
         self.inputs = [_parse_tensor(rest) for kind, rest in facts if kind == "input"]
         self.outputs = [_parse_tensor(rest) for kind, rest in facts if kind == "output"]
-        self.warnings: list[str] = []
 
     def run(self, *arrays: np.ndarray) -> list[np.ndarray]:
         """One array for each input, in any shape that ``ModelTensor.fit`` takes."""
@@ -102,6 +99,19 @@ class Board:
     def _warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings.append(warning)
+
+
+def _match_ops(model: ModelInfo, served: Sequence[str]) -> list[str]:
+    """Refuse a custom op with no plugin, and give a warning for each plugin with no node."""
+    if missing := [op_type for op_type in model.op_types if op_type not in served]:
+        raise InputError(
+            f"the model has {', '.join(missing)}, and no plugin serves it. Name its spec with --op."
+        )
+    return [
+        f"the model has no {op_type}, so that plugin did not run. Name its op to rknn-sobel convert."
+        for op_type in served
+        if model.platform and op_type.startswith("cst") and op_type not in model.op_types
+    ]
 
 
 def _parse_tensor(fact: str) -> ModelTensor:

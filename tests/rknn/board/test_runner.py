@@ -104,6 +104,14 @@ def test_the_runtime_tells_each_nodes_inputs_and_attributes():
     assert (second.input_shapes, second.attrs) == ([(2, 4), (2, 3)], {**defaults, "weights": (7,)})
 
 
+def test_a_converted_models_ops_are_matched_with_the_plugins():
+    model = board.ModelInfo("rk3588", ("cstA",))
+    (warning,) = runner._match_ops(model, ["cstA", "cstB", "Floor"])
+    assert "has no cstB" in warning
+    with pytest.raises(rs.InputError, match="has cstA, and no plugin"):
+        runner._match_ops(model, ["cstB"])
+
+
 def test_a_model_that_the_runtime_refuses(plugin):
     with pytest.raises(board.BoardError, match=r"rknn_init returned -6\) while loading the model"):
         board.run_host(twice()[:-9], [plugin()], asking(1))
