@@ -13,7 +13,7 @@ import rknn_sobel as rs
     "GatherND",
     inputs={"data": "float32[...]", "indices": "int64[...]"},
     outputs={"y": "float32[...]"},
-    example=[(4, 5, 6), (4, 7, 1)],
+    example=[(5, 6), (5, 1)],
 )
 def gather_nd(data: np.ndarray, indices: np.ndarray, *, batch_dims: int = 0) -> np.ndarray:
     *rows, depth = indices.shape
