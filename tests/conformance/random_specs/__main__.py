@@ -93,9 +93,7 @@ def parse_arguments(argv):
     parser = argparse.ArgumentParser(prog=f"python -m {__package__}", description=__doc__)
     parser.add_argument("--count", type=int, default=2000, help="how many specs (default: %(default)s)")
     parser.add_argument("--first", type=int, default=0, help="the first spec's number")
-    parser.add_argument(
-        "--backend", nargs="+", choices=trial.BACKENDS + trial.PLUGINS, default=trial.BACKENDS
-    )
+    parser.add_argument("--backend", nargs="+", choices=trial.TARGETS, default=trial.BACKENDS)
     parser.add_argument("--pack", type=int, default=8, help="specs in one build (default: %(default)s)")
     parser.add_argument("--log", type=Path, default=Path("random-specs.jsonl"), help="kept, to resume from")
     parser.add_argument("--summary", action="store_true", help="only print the log's counts")

@@ -7,6 +7,7 @@ import traceback
 from dataclasses import dataclass
 
 from rknn_sobel import api
+from rknn_sobel.ascend.chips import CHIPS
 from rknn_sobel.errors import UnsupportedError
 from rknn_sobel.verify.judge import Judge
 from rknn_sobel.verify.runners import PluginRunner
@@ -16,6 +17,7 @@ from tests.conformance.random_specs.writer import write_spec
 
 BACKENDS = ("graph", "cpu", "opencl", "ascend")
 PLUGINS = ("cpu-plugin", "opencl-plugin", "numpy-plugin")  # in the stand-in runtime, on float32 tensors
+TARGETS = (*BACKENDS, *PLUGINS, *CHIPS)
 _CPU_SECONDS_A_PACK = 300  # CPU time, so that a busy machine does not look like a hang
 
 
@@ -87,5 +89,10 @@ def _faults(specs, backend):
 def _built(op, attrs, backend):
     if backend in PLUGINS:
         return PluginRunner(op, op.coerce_attrs(attrs), backend.removesuffix("-plugin"))
-    compiled = compile_graph(op, attrs) if backend == "graph" else api.compile_op(op, backend, attrs)
+    if backend == "graph":
+        compiled = compile_graph(op, attrs)
+    elif backend in CHIPS:
+        compiled = api.compile_op(op, "ascend", attrs, soc=backend)
+    else:
+        compiled = api.compile_op(op, backend, attrs)
     return contextlib.nullcontext(lambda arrays: op.split_results(compiled(*arrays)))
