@@ -9,20 +9,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "rs_opencl.h"
+
 #define EXPORT __attribute__((visibility("default")))
 #define REAL(name) ((__typeof__(&name))dlsym(dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_NOLOAD), #name))
 
-enum {
-    CL_OUT_OF_HOST_MEMORY = -6,
-    CL_INVALID_VALUE = -30,
-    CL_DEVICE_TYPE_GPU = 1 << 2,
-    CL_MEM_USE_HOST_PTR = 1 << 3,
-    CL_DEVICE_TYPE = 0x1000,
-    CL_DEVICE_EXTENSIONS = 0x1030,
-    CL_IMPORT_TYPE_ARM = 0x40B2,
-    CL_IMPORT_TYPE_DMA_BUF_ARM = 0x40B4,
-};
-static const uint64_t CL_DEVICE_TYPE_ALL = 0xFFFFFFFF;
+enum { CL_OUT_OF_HOST_MEMORY = -6, CL_INVALID_VALUE = -30, CL_DEVICE_EXTENSIONS = 0x1030 };
 static const char IMPORT_EXTENSIONS[] = " cl_arm_import_memory cl_arm_import_memory_dma_buf";
 
 void *clCreateBuffer(void *context, uint64_t flags, size_t size, void *memory, int *status);

@@ -25,6 +25,8 @@ enum {
     CL_IMPORT_TYPE_DMA_BUF_ARM = 0x40B4
 };
 
+#define CL_DEVICE_TYPE_ALL UINT64_C(0xFFFFFFFF)
+
 #define RS_OPENCL_CALLS(X)                                                                                 \
     X(int, GetPlatformIDs, uint32_t, void **, uint32_t *)                                                  \
     X(void *, GetExtensionFunctionAddressForPlatform, void *, const char *)                                \

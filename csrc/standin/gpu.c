@@ -14,7 +14,6 @@
 static const char FORCED_OPTIONS[] = "-cl-fast-relaxed-math -cl-mad-enable -DCL_DTYPE_half";
 
 enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, LATE_MICROSECONDS = 5000 };
-static const uint64_t CL_DEVICE_TYPE_ALL = 0xFFFFFFFF;
 
 /* OpenCL is found at run time, so that CPU ops run on a machine without it. */
 static rs_opencl cl;
@@ -110,7 +109,11 @@ static int compile(Gpu *gpu, const rknn_custom_op *op, const char *source, void 
 
 int gpu_build_kernel(Gpu *gpu, const rknn_custom_op *op, void **kernel) {
     if (!op->cl_kernel_source) return fail(RKNN_ERR_PARAM_INVALID, "%s has no cl_kernel_source", op->op_type);
+    /* PoCL crashes, or lists no device, if two threads start it at once. */
+    static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&opening);
     int status = gpu->queue ? RKNN_SUCC : open_gpu(gpu);
+    pthread_mutex_unlock(&opening);
     if (status != RKNN_SUCC) return status;
     if (op->cl_source_size > 0) return compile(gpu, op, op->cl_kernel_source, kernel);
 
