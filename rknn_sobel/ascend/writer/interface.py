@@ -20,7 +20,6 @@ from rknn_sobel.spec import Attrs, AttrValue, Dim
 from rknn_sobel.support.templates import c_string
 
 _KINDS = {int: "Int", float: "Float", str: "String"}
-_GE_TYPES = {"float32": "FLOAT", "float64": "DOUBLE"}
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,7 @@ class Array:
 
     @property
     def ge_type(self) -> str:
-        dtype = self.buffer.dtype.name
-        return f"ge::DT_{_GE_TYPES.get(dtype, dtype.upper())}"
+        return f"ge::DT_{type_code(self.buffer.dtype)}"
 
 
 @dataclass(frozen=True)
@@ -69,6 +67,14 @@ class Attr:
     def elements(self) -> list[str]:
         values = self.value if isinstance(self.value, tuple) else (self.value,)
         return [c_string(value) if isinstance(value, str) else _host_number(value) for value in values]
+
+    @property
+    def default(self) -> str:
+        return f"{{{', '.join(self.elements)}}}" if self.is_list else self.elements[0]
+
+    @property
+    def onnx_type(self) -> str:
+        return self.kind.removeprefix("List").upper() + "S" * self.is_list
 
     @property
     def condition(self) -> str:
@@ -175,6 +181,11 @@ class Interface:
         value = c_text.param(expr, self._host_name, self._host_attr)
         type = "float" if expr.dtype.kind == "f" else "int32_t"
         return Field(fields.new(f"param{capitalized(stem)}"), type, members.new(stem, "_"), value)
+
+
+def type_code(dtype: np.dtype) -> str:
+    """A dtype as both CANN and ONNX spell it."""
+    return {"float32": "FLOAT", "float64": "DOUBLE"}.get(dtype.name, dtype.name.upper())
 
 
 def _host_number(value: float) -> str:
