@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 IS_NUMPY_1 = np.__version__.startswith("1.")
 _PROMOTION_LOCK = threading.RLock()
+_WHERE, _SELECT = np.where, np.select
 
 
 @contextlib.contextmanager
@@ -22,8 +24,29 @@ def semantics() -> Iterator[None]:
             return
         with _PROMOTION_LOCK:  # the switch is one for the whole process
             previous = vars(np)["_get_promotion_state"]()
+            choosers = {"where": np.where, "select": np.select}
             switch("weak")
+            vars(np).update(where=_where, select=_select)
             try:
                 yield
             finally:
+                vars(np).update(choosers)
                 switch(previous)
+
+
+# The switch does not reach these two: with it, np.where(x > 0, x, 0) of float32 would be float64.
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    return _WHERE(condition, *_in_one_dtype(choices))
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    *choices, otherwise = _in_one_dtype([*choicelist, default])
+    return _SELECT(condlist, choices, otherwise)
+
+
+def _in_one_dtype(choices: Sequence[Any]) -> list[np.ndarray]:
+    """Python numbers take the dtype of the arrays beside them."""
+    values = [choice if isinstance(choice, int | float) else np.asarray(choice) for choice in choices]
+    return [np.asarray(value).astype(np.result_type(*values), copy=False) for value in values]

@@ -10,7 +10,7 @@ import pytest
 import rknn_sobel as rs
 from rknn_sobel import api
 from rknn_sobel.spec import vectors
-from tests.ops.common import floats, run
+from tests.ops.common import EXAMPLES, floats, run
 
 ROW = np.array([[[[1, 2, 3, 4]]]], np.float32)
 WILD = np.array([[[[x, 0] for x in (np.nan, -np.inf, -1e30, 1e30, np.inf)]]], np.float32)
@@ -93,13 +93,26 @@ def test_the_built_ins_import_with_numpy_alone():
     assert set(imported) - sys.stdlib_module_names == {"rknn_sobel"}
 
 
-def test_the_built_ins_mean_the_same_under_the_converters_numpy(toolkit, tmp_path):
-    for name, op in api.builtin_ops().items():
-        (tmp_path / name).write_bytes(vectors.make(op))
+CHOOSING = """
+import numpy as np
+import rknn_sobel as rs
+
+@rs.op("Choosing", inputs={"x": "float32[W]", "n": "uint8[W]"}, outputs={"y": "float32[W]", "m": "uint8[W]"})
+def choosing(x, n):
+    return np.where(x > 0, 0.1, x) + np.select([x > 1], [x]), np.where(n > 3, n, 255) + 9
+"""
+
+
+def test_specs_mean_the_same_under_the_converters_numpy(toolkit, tmp_path):
+    (tmp_path / "choosing.py").write_text(CHOOSING)
+    refs = [*api.builtin_ops(), *map(str, [tmp_path / "choosing.py", *EXAMPLES.glob("*.py")])]
+    for number, ref in enumerate(refs):
+        (tmp_path / str(number)).write_bytes(vectors.make(rs.load_op(ref)))
     program = (
         "import pathlib, sys; sys.path.insert(0, sys.argv[1]); from rknn_sobel import api, spec\n"
         "from rknn_sobel.spec import vectors; assert spec.numpy2.IS_NUMPY_1\n"
-        "for name, op in api.builtin_ops().items(): vectors.verify(op, pathlib.Path(name).read_bytes())"
+        "for number, ref in enumerate(sys.argv[2:]):\n"
+        "    vectors.verify(api.load_op(ref), pathlib.Path(str(number)).read_bytes())"
     )
     package_parent = api.__file__.removesuffix("rknn_sobel/api.py")
-    subprocess.run([toolkit.python, "-c", program, package_parent], cwd=tmp_path, check=True)
+    subprocess.run([toolkit.python, "-c", program, package_parent, *refs], cwd=tmp_path, check=True)
