@@ -21,7 +21,8 @@ static const char *name_of(const rs_call *call, uint32_t tensor) {
 
 static bool count_tensors(rs_call *call, const rs_arguments *arguments, rs_message *why) {
     uint32_t n_inputs = arguments->n_inputs;
-    if (n_inputs < rs_op.least_inputs || n_inputs > rs_op.n_inputs || arguments->n_outputs != rs_op.n_outputs) {
+    if (n_inputs < rs_op.least_inputs || n_inputs > rs_op.n_inputs ||
+        arguments->n_outputs != rs_op.n_outputs) {
         rs_say(why, "the node has %" PRIu32 " input(s) and %" PRIu32 " output(s), but the op has ", n_inputs,
                arguments->n_outputs);
         if (rs_op.least_inputs < rs_op.n_inputs) rs_say(why, "%" PRIu32 " to ", rs_op.least_inputs);
@@ -66,7 +67,8 @@ static bool read_shape(rs_call *call, uint32_t tensor, rs_message *why) {
     if (attr->type != RKNN_TENSOR_FLOAT32)
         return rs_say(why, "%s has type %d, but custom ops take float32 (type 0).", name, (int)attr->type);
     if (attr->n_dims > RKNN_MAX_DIMS)
-        return rs_say(why, "%s has %" PRIu32 " dimensions; the most is %d.", name, attr->n_dims, RKNN_MAX_DIMS);
+        return rs_say(why, "%s has %" PRIu32 " dimensions; the most is %d.", name, attr->n_dims,
+                      RKNN_MAX_DIMS);
 
     rs_shape *shape = &call->given[tensor];
     uint64_t elements = 1;
@@ -83,12 +85,14 @@ static bool read_shape(rs_call *call, uint32_t tensor, rs_message *why) {
     return true;
 }
 
-bool rs_plan_call(rs_call *call, const rs_arguments *arguments, const rs_settings *settings, rs_message *why) {
+bool rs_plan_call(rs_call *call, const rs_arguments *arguments, const rs_settings *settings,
+                  rs_message *why) {
     *call = (rs_call){0};
     if (!count_tensors(call, arguments, why)) return false;
     if (!allocate(call)) return rs_say(why, "out of memory.");
     for (uint32_t i = 0; i < call->n_tensors; i++) {
-        call->tensors[i] = i < call->n_inputs ? &arguments->inputs[i] : &arguments->outputs[i - call->n_inputs];
+        call->tensors[i] =
+            i < call->n_inputs ? &arguments->inputs[i] : &arguments->outputs[i - call->n_inputs];
         if (!read_shape(call, i, why)) return false;
     }
     return rs_fit(call, settings, why);

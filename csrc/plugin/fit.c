@@ -56,9 +56,10 @@ static verdict judge(rs_call *call, const rs_variant *variant, const char **brok
         if (has_rank(&call->arranged[i], variant->input_ranks[i])) continue;
         return spec->any_rank && call->arranged[i].rank >= spec->rank ? NO_VARIANT : INPUT_MISFIT;
     }
-    if (!variant->measure(call->arranged, call->sizes, call->wanted)) return INPUT_MISFIT;
+    const verdict misfit = variant->pins_sizes ? NO_VARIANT : INPUT_MISFIT;
+    if (!variant->measure(call->arranged, call->sizes, call->wanted)) return misfit;
     for (uint32_t i = 0; i < call->n_inputs; i++)
-        if (!is_as_wanted(call, i)) return INPUT_MISFIT;
+        if (!is_as_wanted(call, i)) return misfit;
     for (uint32_t i = call->n_inputs; i < call->n_tensors; i++)
         if (declared(call, i)->declared && is_empty(&call->wanted[i])) return TOO_SMALL;
     /* The signature comes before the graph's checks: it alone says whether this is the node's layout. */
@@ -91,9 +92,10 @@ static void try_layout(rs_call *call, uint32_t layout, const rs_settings *settin
 static void say_signatures(rs_message *why, const rs_call *call, uint32_t first, uint32_t end) {
     for (uint32_t i = first; i < end; i++) {
         bool may_be_planar = false;
-        for (uint32_t layout = 0; layout < rs_op.n_layouts; layout++) may_be_planar |= is_planar(call, layout, i);
-        rs_say(why, "%s%s: %s%s", i > first ? ", " : "", declared(call, i)->name, declared(call, i)->signature,
-               may_be_planar ? " (or planar)" : "");
+        for (uint32_t layout = 0; layout < rs_op.n_layouts; layout++)
+            may_be_planar |= is_planar(call, layout, i);
+        rs_say(why, "%s%s: %s%s", i > first ? ", " : "", declared(call, i)->name,
+               declared(call, i)->signature, may_be_planar ? " (or planar)" : "");
     }
 }
 
@@ -113,11 +115,8 @@ static bool explain(const rs_call *call, const search *found, rs_message *why) {
             rs_say(why, ", which gives %s, but its output is ", found->detail.text);
             rs_say_shapes(why, call->given + call->n_inputs, rs_op.n_outputs);
             return rs_say(why, ". Mend the model.");
-        case UNSERVED:
-            rs_say(why, ", but this plugin needs %s", found->detail.text);
-            break;
-        default:
-            rs_say(why, ", but this plugin was built for other ranks, or another number of inputs");
+        case UNSERVED: rs_say(why, ", but this plugin needs %s", found->detail.text); break;
+        default: rs_say(why, ", but this plugin was built for other shapes, or another number of inputs");
     }
     return rs_say(why, ". Run rknn-sobel build again, with --model MODEL.onnx.");
 }

@@ -17,16 +17,18 @@ bool rs_share_tensors(const rs_device *device, const rs_call *call, rs_shared *s
         shared[i] = import(device, &call->tensors[i]->mem, call->bytes[i]);
         if (shared[i].buffer) continue;
         /* Where the device shares the host's memory, this copies nothing either. */
-        const uint64_t flags = CL_MEM_USE_HOST_PTR | (i < call->n_inputs ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE);
+        const uint64_t flags =
+            CL_MEM_USE_HOST_PTR | (i < call->n_inputs ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE);
         int status = 0;
-        shared[i] = (rs_shared){
-            .buffer = device->cl->CreateBuffer(device->context, flags, call->bytes[i], call->data[i], &status)};
+        shared[i] = (rs_shared){.buffer = device->cl->CreateBuffer(device->context, flags, call->bytes[i],
+                                                                   call->data[i], &status)};
         if (!rs_cl_ok(status, "clCreateBuffer", why)) return false;
     }
     return true;
 }
 
-bool rs_fetch_outputs(const rs_device *device, const rs_call *call, const rs_shared *shared, rs_message *why) {
+bool rs_fetch_outputs(const rs_device *device, const rs_call *call, const rs_shared *shared,
+                      rs_message *why) {
     for (uint32_t i = call->n_inputs; i < call->n_tensors; i++) {
         if (shared[i].imported) continue;
         const int status = device->cl->EnqueueReadBuffer(device->queue, shared[i].buffer, false, 0,

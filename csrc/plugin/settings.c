@@ -72,8 +72,7 @@ static bool from_number(const rknn_custom_op_attr *found, uint32_t index, rs_kin
         case RKNN_TENSOR_FLOAT32:
             memcpy(&real, data + index * sizeof real, sizeof real);
             return from_real(real, kind, element);
-        default:
-            return false;
+        default: return false;
     }
 }
 
@@ -94,7 +93,8 @@ static read_result read_value(rs_get_op_attr get_op_attr, rknn_custom_op_context
     const int64_t count = is_text ? rs_decode_texts(found.data, found.n_elems, text) : found.n_elems;
     bool fits = attr->is_tuple ? count >= 0 : count == 1;
     for (uint32_t i = 0; fits && i < count; i++) {
-        fits = is_text ? from_text(text, attr->kind, &items[i]) : from_number(&found, i, attr->kind, &items[i]);
+        fits =
+            is_text ? from_text(text, attr->kind, &items[i]) : from_number(&found, i, attr->kind, &items[i]);
         if (is_text) text += strlen(text) + 1;
     }
     if (!fits) {
@@ -109,7 +109,8 @@ static read_result read_value(rs_get_op_attr get_op_attr, rknn_custom_op_context
 static void read_text(rs_get_op_attr get_op_attr, rknn_custom_op_context *context, const char *name,
                       char *out, size_t room) {
     rs_value value;
-    if (read_value(get_op_attr, context, &(rs_attribute){.name = name, .kind = RS_TEXT}, &value) != READ_FOUND)
+    if (read_value(get_op_attr, context, &(rs_attribute){.name = name, .kind = RS_TEXT}, &value) !=
+        READ_FOUND)
         return;
     snprintf(out, room, "%s", value.items[0].text);
     free((void *)value.items);
@@ -187,8 +188,9 @@ bool rs_read_settings(rs_settings *settings, rs_get_op_attr get_op_attr, rknn_cu
     snprintf(settings->name, sizeof settings->name, "%s", rs_op.op_type);
     if (!get_op_attr && rs_op.n_attrs == 0) return true;
     if (!get_op_attr)
-        return rs_say(why, "the node's attributes cannot be read, as rknn_custom_op_get_op_attr is not in this "
-                           "process. Register the plugin with librknnrt.so.");
+        return rs_say(why,
+                      "the node's attributes cannot be read, as rknn_custom_op_get_op_attr is not in this "
+                      "process. Register the plugin with librknnrt.so.");
 
     read_text(get_op_attr, context, "name", settings->name, sizeof settings->name);
     /* The runtime logs an error for each attribute that is missing, so ask only where it matters. */

@@ -48,6 +48,7 @@ typedef struct {
 typedef struct {
     int kernel;
     uint32_t layout;
+    bool pins_sizes; /* it is for one value of a size that the signature leaves open */
     uint32_t n_inputs;
     const uint32_t *input_ranks;
     /* What each attribute must be. NULL items: any value with that many elements. */

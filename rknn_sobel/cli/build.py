@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rknn_sobel import api
-from rknn_sobel.cli import options
+from rknn_sobel.cli import model_options, options
 from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import plugin
 from rknn_sobel.spec import Attrs, Op
@@ -16,6 +16,7 @@ from rknn_sobel.support import files, toolchain
 
 if TYPE_CHECKING:
     from rknn_sobel.onnx_io import ModelNode
+    from rknn_sobel.onnx_io.loading import InputShapes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M.onnx",
         help="build for the attributes and ranks that this model's nodes have",
     )
+    model_options.add_input_shape(parser)
     parser.add_argument(
         "-o",
         "--output",
@@ -51,7 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     op, attrs = options.chosen_op(args)
     given = {name: attrs[name] for name in options.split_attrs(args.attr)}
-    nodes = _nodes(args.model, op, given) if args.model else []
+    input_shapes = model_options.input_shapes(args)
+    if input_shapes and not args.model:
+        raise InputError("--input-shape is for a --model. Leave it out: a plugin serves every size.")
+    nodes = _nodes(args.model, input_shapes, op, given) if args.model else []
     built = plugin.build_plugin(op, args.backend, args.arch, attrs, nodes)
     target = args.output if args.output.suffix == ".so" else args.output / built.name
     files.write_bytes(target, built.read_bytes(), executable=True)
@@ -61,13 +66,13 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _nodes(model: Path, op: Op, given: Attrs) -> list[ModelNode]:
+def _nodes(model: Path, input_shapes: InputShapes, op: Op, given: Attrs) -> list[ModelNode]:
     """The op's nodes. Each may lack an attribute that ``--attr`` gives, so each is listed with those too."""
     from rknn_sobel import onnx_io
 
     if model.suffix == ".rknn":
         raise InputError(f"{model}: a converted model cannot be read. Give the .onnx that it was made from.")
-    nodes = onnx_io.model_nodes(model, op, api.builtin_ops().values())
+    nodes = onnx_io.model_nodes(model, op, api.builtin_ops().values(), input_shapes)
     if not nodes:
         raise InputError(
             f"{model}: has no {op.name} or {op.op_type} node. Name the op with --op; "

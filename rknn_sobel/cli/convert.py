@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rknn_sobel import api, onnx_io
+from rknn_sobel import api, graph, onnx_io
 from rknn_sobel.cli import model_options, progress
 from rknn_sobel.cli.main import report
-from rknn_sobel.errors import InputError
+from rknn_sobel.errors import InputError, SpecError
 from rknn_sobel.onnx_io import rewrite
 from rknn_sobel.onnx_io.inputs import ModelInput
 from rknn_sobel.rknn import converter
@@ -110,20 +110,35 @@ def _print_report(conversion: converter.Conversion, args: argparse.Namespace, na
         attrs = "".join(f", {name}={value!r}" for name, value in node.attrs.items())
         print(f"  custom  {node.name}: {node.op.op_type}{attrs}")
     if conversion.comparisons:
-        source = (
-            "the sample" if args.sample else "the first calibration sample" if args.calibration else "noise"
+        print(
+            f"The toolkit's simulator, beside the model and its specs at full precision, on {_source(args)}:"
         )
-        print(f"The toolkit's simulator, beside the model and its specs at full precision, on {source}:")
     for comparison in conversion.comparisons:
         print(f"  {comparison.name}: {comparison}")
-    if ops := list(dict.fromkeys(node.op for node in conversion.nodes)):
+    if conversion.nodes:
         print("Next, build the plugins that the board needs:")
-    for op in ops:
-        flags = ("--op", named.get(op, op.name), "--backend", "cpu", "--arch", "aarch64")
-        print(f"  {model_options.command('build', *flags, '--model', args.model, '-o', 'plugins')}")
+    for op in dict.fromkeys(node.op for node in conversion.nodes):
+        backend = _backend([node for node in conversion.nodes if node.op is op])
+        flags = ("--op", named.get(op, op.name), "--backend", backend, "--arch", "aarch64")
+        model = ("--model", args.model, *model_options.shape_flags(args))
+        print(f"  {model_options.command('build', *flags, *model, '-o', 'plugins')}")
     sys.stdout.flush()
     for note in conversion.notes:
         report(f"note: {note}")
+
+
+def _source(args: argparse.Namespace) -> str:
+    return "the sample" if args.sample else "the first calibration sample" if args.calibration else "noise"
+
+
+def _backend(nodes: list[onnx_io.ModelNode]) -> str:
+    """``cpu``, unless the nodes' spec cannot be compiled."""
+    try:
+        for node in nodes:
+            graph.trace_for(node.op, node.attrs, node.input_shapes or [])
+    except SpecError:
+        return "numpy"
+    return "cpu"
 
 
 def _how_to_feed(end: ModelInput) -> str:

@@ -1,16 +1,18 @@
-"""The flags that ``scan``, ``convert`` and ``new`` share, and the commands that they suggest."""
+"""The flags that ``scan``, ``convert``, ``new`` and ``build`` share, and the commands that they suggest."""
 
 from __future__ import annotations
 
 import argparse
 import shlex
+from typing import TYPE_CHECKING
 
 from rknn_sobel import api
 from rknn_sobel.cli import options
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import vendor
-from rknn_sobel.onnx_io.loading import InputShapes
 from rknn_sobel.spec import Op, Shape, format_shape
+
+if TYPE_CHECKING:
+    from rknn_sobel.onnx_io.loading import InputShapes
 
 
 def add_reading(parser: argparse.ArgumentParser, op_help: str) -> None:
@@ -23,6 +25,10 @@ def add_reading(parser: argparse.ArgumentParser, op_help: str) -> None:
         metavar="REF",
         help=f"{op_help}: {options.OP_HELP}; repeats",
     )
+    add_input_shape(parser)
+
+
+def add_input_shape(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input-shape",
         action="append",
@@ -35,6 +41,8 @@ def add_reading(parser: argparse.ArgumentParser, op_help: str) -> None:
 
 def add(parser: argparse.ArgumentParser, op_help: str) -> None:
     """What it takes to read a model and to convert it."""
+    from rknn_sobel.onnx_io import vendor  # imports onnx, which `build` seldom needs
+
     add_reading(parser, op_help)
     parser.add_argument(
         "--platform",

@@ -62,6 +62,18 @@ def test_a_model_gets_each_variant_that_it_uses(tmp_path):
         np.testing.assert_array_equal(y, X * factor)
 
 
+def test_input_shapes_settle_a_dynamic_models_broadcast(tmp_path):
+    a, b, y = (onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, ["rows", n]) for n in "aby")
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Mod", ["a", "b"], ["y"], fmod=1)], "g", [a, b], [y]
+    )
+    onnx.save(onnx.helper.make_model(graph), "mod.onnx")
+    assert build("--op Mod --model mod.onnx --input-shape a=3x4 --input-shape b=3x1 -o mod.so") == 0
+    many, few = pixels(3, 4).astype(np.float32), X[:, None]
+    (result,) = run(tmp_path / "mod.so", rs.load_op("Mod"), many, few, attrs={"fmod": 1})
+    np.testing.assert_array_equal(result, np.fmod(many, few))
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -70,6 +82,7 @@ def test_a_model_gets_each_variant_that_it_uses(tmp_path):
         ("--op ops.py:Pick --attr how=thrice", "ops.py:7: KeyError: 'thrice'"),
         ("--attr level=3", "has no attribute 'level'"),
         ("--model model.onnx", "model.onnx: has no SobelCustom or cstSobelCustom node"),
+        ("--input-shape 1x5x5x3", "--input-shape is for a --model"),
         ("--model missing.onnx", "missing.onnx"),
         ("--model ops.py", "ops.py"),
         ("--model model.rknn", "model.rknn"),

@@ -79,7 +79,7 @@ def write(op: Op, attrs: Attrs, folder: Path, arch: str = "host") -> list[str]:
     )
     generated = folder / "embedded.c"
     with contextlib.redirect_stdout(io.StringIO()):  # older cffi announces the file
-        recompiler.make_c_source(builder, module_name, preamble, str(generated))  # type: ignore[attr-defined]
+        recompiler.make_c_source(builder, module_name, preamble, str(generated))
 
     shim = resource("csrc/numpy_plugin")
     return linking.arguments([generated, *sorted(shim.glob("*.c"))], [shim])

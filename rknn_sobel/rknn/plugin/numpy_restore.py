@@ -35,7 +35,7 @@ def array(npy: bytes) -> np.ndarray:
     return np.load(io.BytesIO(npy), allow_pickle=False)
 
 
-def scalar(npy: bytes) -> np.generic:
+def scalar(npy: bytes) -> Any:
     return array(npy)[()]
 
 

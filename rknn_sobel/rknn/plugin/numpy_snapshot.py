@@ -152,8 +152,8 @@ def _reduce_numpy(value: Any) -> Any:
         npy = io.BytesIO()
         np.save(npy, value, allow_pickle=False)
         return restore.scalar if isinstance(value, np.generic) else restore.array, (npy.getvalue(),)
-    if isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is value:
-        return getattr, (np, value.__name__)
+    if isinstance(value, np.ufunc) and getattr(np, name := value.__name__, None) is value:
+        return getattr, (np, name)
     return NotImplemented
 
 

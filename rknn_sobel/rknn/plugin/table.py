@@ -81,7 +81,10 @@ def _graph(graph: Graph) -> dict[str, Any]:
     for stage in graph.stages:  # the shim itself limits the inputs and outputs
         elements = c_text.dim(math.prod(stage.shape, start=Dim.of(1)), size)
         checks.append((f"{elements} <= {LARGEST_SIZE}", f"fewer than 2^31 elements at {stage.origin}"))
+    named = zip(graph.op.inputs, graph.inputs, strict=False)
+    names = {dim.name for tensor, x in named for dim in tensor.with_rank(len(x.shape)) or () if dim.name}
     return {
+        "pins_sizes": bool(names - graph.op.shape_attrs - set(graph.sizes)),
         "title": ", ".join(map(str, graph.inputs)),
         "input_ranks": [len(buffer.shape) for buffer in graph.inputs],
         "attrs": [_accepted(graph, attribute) for attribute in attrs.values()],

@@ -20,9 +20,9 @@ from rknn_sobel.spec.signature import evaluate_shape
 _MOST_DIMS = 6
 # Stands for a dimension under `...`: not 1, which would broadcast, and small, since a spec may be run on it.
 _SOME_SIZE = 3
-# Each graph takes a second or so to compile, which bounds those that are made for tiny sizes.
-_TINY_SIZES = range(1, 5)
+# Each graph takes a second or so to compile, so tiny sizes get theirs only where they need few.
 _MOST_TINY_GRAPHS = 8
+_TINY_SIZES = range(1, _MOST_TINY_GRAPHS + 2)
 
 
 class Node(Protocol):
@@ -84,16 +84,18 @@ class _Tracer:
 
     def _for_all_sizes(self, shapes: Sequence[Shape], fix: frozenset[str] = frozenset()) -> list[Graph]:
         """The general graph, then those for sizes that are valid but too small for it: ``x[1:]`` of one."""
-        found = [(self._trace(shapes, fix), self.op.bind(shapes, self.attrs), fix)]
+        general, sizes = self._trace(shapes, fix), self.op.bind(shapes, self.attrs)
         declared = [t.with_rank(len(shape)) or () for t, shape in zip(self.op.inputs, shapes, strict=False)]
-        for graph, sizes, fixed in found:  # it grows
-            for name, size in _too_small(graph):
-                tiny, more = {**sizes, name: size}, fixed | {name}
-                if len(found) > _MOST_TINY_GRAPHS or any((tiny, more) == known[1:] for known in found):
-                    continue
-                with contextlib.suppress(InputError):  # too small for the spec as well
-                    found.append((self._trace([evaluate_shape(d, tiny) for d in declared], more), tiny, more))
-        return [graph for graph, _, _ in found]
+        found: list[tuple[dict[str, int], Graph]] = [({}, general)]
+        for pinned, graph in found:  # it grows
+            for tiny in ({**pinned, name: size} for name, size in _too_small(graph)):
+                if all(tiny != known for known, _ in found):
+                    with contextlib.suppress(InputError):  # too small for the spec as well
+                        tiny_shapes = [evaluate_shape(dims, sizes | tiny) for dims in declared]
+                        found.append((tiny, self._trace(tiny_shapes, fix.union(tiny))))
+                if len(found) > 1 + _MOST_TINY_GRAPHS:
+                    return [general]
+        return [graph for _, graph in found]
 
     def _trace(self, shapes: Sequence[Shape], fix: frozenset[str]) -> Graph:
         return trace(self.op, self.attrs, shapes=shapes, wire=self.wire, backend=self.backend, fix=fix)

@@ -1,9 +1,7 @@
 import os
 import shutil
-import subprocess
 import sysconfig
 import venv
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import rknn_sobel as rs
 from rknn_sobel.rknn import board, standin
 from rknn_sobel.rknn.plugin import build_plugin, numpy_plugin
 from rknn_sobel.spec import numpy2
-from tests.rknn.plugin.common import HOSTS, SOBEL, build_host
+from tests.rknn.plugin.common import SOBEL
 from tests.rknn.specs import pixels, rank
 
 X = pixels(1, 6, 7, 3)
@@ -54,26 +52,6 @@ def test_a_spec_that_raises_fails_the_run_and_shows_its_line(capfd):
     log = capfd.readouterr().err
     assert 'raise ZeroDivisionError("asked to")' in log
     assert log.splitlines()[-1].startswith("cstRank: compute failed: specs.py:")
-
-
-def test_plugins_start_at_once_from_the_threads_of_a_c_host(tmp_path):
-    x = np.arange(126, dtype=np.uint8).reshape(X.shape)
-    arguments = []
-    for op, attrs in [(SOBEL, {}), (rank, {"shift": 5})]:
-        (tmp_path / op.name).write_bytes(rs.one_node_model(op, [x.shape], attrs))
-        arguments += [tmp_path / op.name, build_plugin(op, "numpy")]
-    # A second copy of one plugin has the same module name inside.
-    arguments += [tmp_path / rank.name, shutil.copy(arguments[-1], tmp_path / "copy.so")]
-    done = subprocess.run(
-        [build_host(HOSTS / "threads.c", tmp_path), *arguments],
-        env={},
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    sums = [SOBEL(x).sum(), rank(x, shift=5).sum(), rank(x, shift=5).sum()]
-    assert Counter(done.stdout.splitlines()) == {f"{number} {total}": 4 for number, total in enumerate(sums)}
 
 
 def test_two_plugins_run_from_the_threads_of_a_python_host():

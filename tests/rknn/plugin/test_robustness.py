@@ -1,15 +1,18 @@
-"""No misuse harms the host, and no long use makes it grow."""
+"""Misuse, long use and threads do the host no harm."""
 
 import os
 import re
+import shutil
 import subprocess
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn.plugin import BACKENDS, build_plugin, native, numpy_plugin, variants
-from tests.rknn.plugin.common import HOSTS, build_host, gcc, tint
+from tests.rknn.plugin.common import HOSTS, SOBEL, build_host, gcc, tint
+from tests.rknn.specs import rank
 
 SANITIZERS = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 SHAPE = (1, 5, 7, 3)
@@ -63,3 +66,29 @@ def test_10000_computes_and_1000_lives_leave_nothing(tmp_path, spy, backend, mal
         assert heap_bytes < 16_000
         assert resident_kib < 300
         assert (files, objects) == (0, 0)
+
+
+def run_in_threads(folder, jobs, environment):
+    """``jobs`` are ops with their attributes and plugins. Gives the host's last line."""
+    x = np.arange(126, dtype=np.uint8).reshape(1, 6, 7, 3)
+    command = [build_host(HOSTS / "threads.c", folder)]
+    for number, (op, attrs, plugin) in enumerate(jobs):
+        (folder / str(number)).write_bytes(rs.one_node_model(op, [x.shape], attrs))
+        command += [folder / str(number), plugin]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stderr) == (0, "")
+    *sums, last = done.stdout.splitlines()
+    assert Counter(sums) == {f"{at} {op(x, **attrs).sum()}": 4 for at, (op, attrs, _) in enumerate(jobs)}
+    return last
+
+
+def test_numpy_plugins_start_at_once_in_threads_and_leave_the_host_as_it_was(tmp_path):
+    jobs = [(SOBEL, {}, build_plugin(SOBEL, "numpy")), (rank, {"shift": 5}, build_plugin(rank, "numpy"))]
+    # A second copy has the same module name inside.
+    jobs.append((rank, {}, shutil.copy(build_plugin(rank, "numpy"), tmp_path / "copy.so")))
+    assert run_in_threads(tmp_path, jobs, {}) == "signals kept, locale C"
+
+
+def test_compiled_plugins_serve_several_nodes_and_threads_at_once(tmp_path):
+    jobs = [(tint, {"gain": gain}, build_plugin(tint, b)) for b in ("cpu", "opencl") for gain in (3, -4)]
+    run_in_threads(tmp_path, jobs, os.environ)

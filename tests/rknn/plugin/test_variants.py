@@ -54,6 +54,15 @@ def test_a_spec_that_works_at_no_rank_is_refused():
         ranks(rs.load_op("CumSum"), axis=9)
 
 
+@pytest.mark.parametrize(("shift", "count"), [(0, 1), (3, 4), (8, 9), (9, 1)])
+def test_tiny_sizes_get_graphs_of_their_own_if_they_need_few(shift, count):
+    @rs.op("Roll", inputs={"x": "float32[W]"}, outputs={"y": "float32[W]"})
+    def roll(x):
+        return np.concatenate([x[shift:], x[:shift]]) if shift else x
+
+    assert len(variants.choose(roll, "cpu", {}, (), None)) == count
+
+
 def test_open_ranks_and_a_scalar_operand(capfd):
     plugin = build_plugin(less, "cpu", portable=False)
     for shape in [(1,), (7,), (2, 3, 4, 5), (2, 1, 2, 3, 2, 3)]:
@@ -97,3 +106,20 @@ def test_a_gather_with_string_attributes(backend):
     x, grid = noise(2, 3, 5, 7), noise(2, 4, 6, 2) / np.float32(70)
     plugin = build_plugin(op, backend, attrs=attrs, shapes=[x.shape, grid.shape], portable=False)
     np.testing.assert_array_equal(run(plugin, op, x, grid, attrs=attrs)[0], op(x, grid, **attrs))
+
+
+TABLE = np.arange(256, dtype=np.float32)[::-1] ** 2
+
+
+@rs.op("Wide", inputs={"x": "uint8[H,W]"}, outputs={"y": "float32[H,W]"})
+def wide(x, *, gain: float = 1.0, big: int = 0):
+    """On a GPU this takes a table, a scratch buffer, and numbers of 8 bytes."""
+    sums = np.cumsum(TABLE[x].astype(np.float64) * gain, axis=1)
+    return sums.astype(np.float32) + ((x.astype(np.int64) + big) >> 33).astype(np.float32)
+
+
+@COMPILED
+def test_a_table_a_scan_and_64_bit_attributes(backend):
+    x, attrs = noise(5, 33).astype(np.int32).astype(np.uint8), {"gain": 0.1, "big": -(2**31)}
+    (y,) = run(build_plugin(wide, backend, portable=False), wide, x, attrs=attrs)
+    np.testing.assert_array_equal(y, wide(x, **attrs))

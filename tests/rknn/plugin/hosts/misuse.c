@@ -4,12 +4,12 @@
 #define REPORT(name, expression) (fprintf(stderr, "== %s\n", name), fprintf(stderr, "-> %d\n", expression))
 
 /* Spoils a copy of the call, whose tensors are x and y, and computes with it. */
-#define SPOIL(name, ...)                                          \
-    do {                                                          \
+#define SPOIL(name, ...)                                           \
+    do {                                                           \
         rknn_custom_op_tensor x = *good.inputs, y = *good.outputs; \
-        call c = {good.context, &x, &y, 1, 1};                    \
-        __VA_ARGS__;                                              \
-        REPORT(name, invoke(plugin.compute, c));                  \
+        call c = {good.context, &x, &y, 1, 1};                     \
+        __VA_ARGS__;                                               \
+        REPORT(name, invoke(plugin.compute, c));                   \
     } while (0)
 
 static void probe(call good) {

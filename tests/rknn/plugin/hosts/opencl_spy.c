@@ -38,15 +38,17 @@ int clReleaseMemObject(void *buffer) { return spy_live_objects--, NEXT(clRelease
 
 int clReleaseKernel(void *kernel) { return spy_live_objects--, NEXT(clReleaseKernel)(kernel); }
 
-int clEnqueueNDRangeKernel(void *queue, void *kernel, uint32_t rank, const size_t *offset, const size_t *global,
-                           const size_t *local, uint32_t n_events, void **events, void *event) {
+int clEnqueueNDRangeKernel(void *queue, void *kernel, uint32_t rank, const size_t *offset,
+                           const size_t *global, const size_t *local, uint32_t n_events, void **events,
+                           void *event) {
     if (fails(__func__) || (local && fails("local size"))) return OUT_OF_RESOURCES;
     launches++;
     return NEXT(clEnqueueNDRangeKernel)(queue, kernel, rank, offset, global, local, n_events, events, event);
 }
 
 #ifdef WITH_IMPORT /* the next library makes it of clCreateBuffer, which counts it */
-void *clImportMemoryARM(void *context, uint64_t flags, const intptr_t *how, void *fd, size_t size, int *status) {
+void *clImportMemoryARM(void *context, uint64_t flags, const intptr_t *how, void *fd, size_t size,
+                        int *status) {
     if (fails(__func__)) return refused(status);
     imports++;
     return NEXT(clImportMemoryARM)(context, flags, how, fd, size, status);

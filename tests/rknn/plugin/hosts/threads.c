@@ -1,16 +1,15 @@
-/* threads_host (MODEL PLUGIN)...: threads that all at once load a plugin, run it and unload it, twice.
- * The input is 0, 1, 2, ... Each thread prints its model's number and the sum of the output. */
+/* threads (MODEL PLUGIN)...: two threads for each pair, which all at once load a plugin, run it and unload
+ * it, twice. The input is 0, 1, 2, ... Each thread prints its model's number and the sum of the output. */
 #include <dlfcn.h>
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "rknn_abi.h"
 
-enum { THREADS = 6, RUNS = 5 };
+enum { MOST_THREADS = 32, RUNS = 5 };
 static pthread_barrier_t together;
 static char **pairs;
 static int n_pairs;
@@ -50,16 +49,19 @@ static void *work(void *argument) {
 int main(int argc, char **argv) {
     pairs = argv + 1;
     n_pairs = (argc - 1) / 2;
+    const int n_threads = 2 * n_pairs;
+    CHECK(n_threads <= MOST_THREADS);
     signal(SIGINT, SIG_DFL);
     signal(SIGPIPE, SIG_DFL);
-    pthread_barrier_init(&together, NULL, THREADS);
+    pthread_barrier_init(&together, NULL, n_threads);
     /* In the second round, the thread that started Python is gone. */
     for (int round = 0; round < 2; round++) {
-        pthread_t threads[THREADS];
-        for (intptr_t i = 0; i < THREADS; i++) CHECK(pthread_create(&threads[i], NULL, work, (void *)i) == 0);
-        for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+        pthread_t threads[MOST_THREADS];
+        for (intptr_t i = 0; i < n_threads; i++)
+            CHECK(pthread_create(&threads[i], NULL, work, (void *)i) == 0);
+        for (int i = 0; i < n_threads; i++) pthread_join(threads[i], NULL);
     }
-    CHECK(signal(SIGINT, SIG_DFL) == SIG_DFL && signal(SIGPIPE, SIG_DFL) == SIG_DFL);
-    CHECK(strcmp(setlocale(LC_ALL, NULL), "C") == 0);
+    const int kept = signal(SIGINT, SIG_DFL) == SIG_DFL && signal(SIGPIPE, SIG_DFL) == SIG_DFL;
+    printf("signals %s, locale %s\n", kept ? "kept" : "taken", setlocale(LC_ALL, NULL));
     return 0;
 }
