@@ -172,6 +172,8 @@ def _destroy(runtime: Runtime, context: int, registration: Registration, _data: 
 
 
 def _read(model: bytes | str | os.PathLike[str]) -> tuple[Path | None, bytes]:
+    if serialize := getattr(model, "SerializeToString", None):  # an onnx.ModelProto
+        model = serialize()
     path = Path(model) if isinstance(model, str | os.PathLike) else None
     if path is None and not isinstance(model, bytes | bytearray | memoryview):
         raise InputError(f"a model is bytes or a path, not {model!r:.60}. For an op, use rs.one_node_model.")

@@ -97,7 +97,7 @@ def test_an_onnx_model_of_custom_nodes_runs(tmp_path, op_type):
 def test_the_converters_one_node_model_runs_on_an_array_in_the_specs_shape(batch):
     x = pixels(batch, 5, 7, 3)
     model = onnx_io.one_node_model(rank, "rknn", [x.shape], {"pick": "high", "weights": (4,)})
-    with rs.Session(model.SerializeToString()) as session:
+    with rs.Session(model) as session:
         rs.register(session, rank, backend="numpy")
         np.testing.assert_array_equal(session.run(x)[0], rank(x, pick="high", weights=(4,)))
 
