@@ -87,12 +87,12 @@ def _ask(model: Model, args: argparse.Namespace) -> _Answer:
 
 
 def _next_step(findings: list[Finding], args: argparse.Namespace, named: dict[Op, str]) -> str | None:
-    if any(finding.needs_spec for finding in findings):
-        return model_options.command("new", "--from", args.model)
-    if any(finding.verdict is Verdict.DATA_DEPENDENT for finding in findings):
-        return None
     refs = [ref for op, ref in named.items() if any(finding.op is op for finding in findings)]
     flags = [*(word for ref in refs for word in ("--op", ref)), *model_options.shape_flags(args)]
+    if any(finding.needs_spec for finding in findings):
+        return model_options.command("new", "--from", args.model, *flags)
+    if any(finding.verdict is Verdict.DATA_DEPENDENT for finding in findings):
+        return None
     flags += ["--toolkit-python", args.toolkit_python] if args.toolkit_python else []
     output = args.model.with_suffix(".rknn")
     return model_options.command("convert", args.model, *flags, "--platform", args.platform, "-o", output)

@@ -80,7 +80,7 @@ def _simplify_first(model: onnx.ModelProto) -> bool:
 
 
 def _affine_grid(node: onnx.NodeProto, tensors: Tensors) -> onnx.GraphProto | None:
-    """The pixels' own coordinates times theta. ONNX's definition takes a hundred nodes, and loses the shapes."""
+    """The pixels' coordinates times theta. ONNX's definition takes a hundred nodes, and loses the shapes."""
     theta, size = node.input
     if size not in tensors.values:
         return None

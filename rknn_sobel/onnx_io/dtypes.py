@@ -45,6 +45,7 @@ def widen(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]) -> No
             tensor.CopyFrom(_widened(numpy_helper.to_array(tensor), tensor.name))
     for name in narrow:
         types[name] = dataclasses.replace(types[name], dtype=carrier(types[name].dtype or FLOAT32))
+    _feed_bytes_as_floats(graph, types, names)
     _keep_integers_exact(graph, types, ours)
 
 
@@ -99,6 +100,19 @@ def _widen_cast(node: onnx.NodeProto, types: Types) -> None:
 
 def _widened(array: np.ndarray, name: str) -> onnx.TensorProto:
     return numpy_helper.from_array(array.astype(carrier(array.dtype)), name)
+
+
+def takes_no_floats(tensor: TensorType) -> bool:
+    """Whether the runtime crashes when a model's input of this type is given a buffer of floats."""
+    return tensor.dtype in (np.bool_, np.int8)
+
+
+def _feed_bytes_as_floats(graph: onnx.GraphProto, types: Types, ours: set[str]) -> None:
+    """Our nodes get floats anyway. An input that a standard node reads keeps its dtype."""
+    readers = editing.readers(graph)
+    for name in [value.name for value in graph.input]:
+        if takes_no_floats(types[name]) and all(reader.name in ours for reader in readers[name]):
+            types[name] = dataclasses.replace(types[name], dtype=FLOAT32)
 
 
 def _keep_integers_exact(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]) -> None:

@@ -74,7 +74,7 @@ def mend_scalars(graph: onnx.GraphProto, types: Types) -> None:
 
 
 def _redeclare(graph: onnx.GraphProto, types: Types, shape: Shape, restore: onnx.NodeProto) -> None:
-    """Give the input that ``restore`` reads this shape. Its other readers then read what ``restore`` gives."""
+    """Give the input that ``restore`` reads this shape. Its other readers get what ``restore`` gives."""
     name = restore.input[0]
     restore.name = editing.unused_name(f"{name}_restored", editing.all_names(graph))
     restore.output.append(restore.name)

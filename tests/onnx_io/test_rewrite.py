@@ -35,11 +35,13 @@ def test_a_folded_input_leaves_the_model():
     [
         ("uint8[1,4,5,3]", "float32 4x5x3", ["cstInvert"]),
         ("float[1,4,5,3]", "float32 4x5x3", ["cstInvert"]),
+        ("int8[4,5,3]", "float32 4x5x3", ["cstInvert"]),
+        ("bool[4,5,3]", "float32 4x5x3", ["cstInvert"]),
         ("uint8[2,4,5,3]", "float32 2x3x4x5", ["Transpose", "cstInvert"]),
         ("uint8[1,3,4,5]", "float32 1x3x4x5", ["cstInvert"]),
     ],
 )
-def test_no_input_stays_uint8_or_4d_channels_last(given, converted, nodes):
+def test_no_input_stays_bytes_or_4d_channels_last(given, converted, nodes):
     proto = prepared(f"({given} x) => ({given} y) {{ y = Invert(x) }}").proto
     assert (declared(proto.graph.input), op_types(proto)) == ([converted], nodes)
 

@@ -191,6 +191,7 @@ def _run_and_judge(
     concerns = [
         *precision.integer_concerns(limits, expected),
         *precision.grid_concerns(job.prepared.nodes, model.tensors.constant),
+        *precision.constant_concerns(job.prepared, model.tensors.constant),
         *precision.output_concerns(comparisons),
     ]
     if not expected:

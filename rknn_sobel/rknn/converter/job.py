@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import json
 import sys
 import tempfile
@@ -84,13 +85,13 @@ def new_job(prepared: Prepared, platform: str) -> Iterator[Job]:
 
 def _origin(op: Op) -> dict[str, str]:
     """How the other interpreter loads the spec: as a file, or as a module of the one package that has it."""
-    module = sys.modules.get(op.function.__module__)
-    if module is None or op not in vars(module).values() or not op.source_file.is_file():
+    module = getattr(inspect.unwrap(op.function), "__globals__", {})
+    if not any(value is op for value in module.values()) or not op.source_file.is_file():
         raise InputError(
             f"{op.location}: {op.name} cannot be loaded in the converter's interpreter. "
             "Define it at the top level of a .py file."
         )
-    if not module.__package__ or module.__name__ == "__main__":
+    if not module.get("__package__") or module["__name__"] == "__main__":
         return {"file": str(op.source_file.absolute())}
-    package = sys.modules[module.__name__.partition(".")[0]]
-    return {"module": module.__name__, "package": next(iter(package.__path__))}
+    package = sys.modules[module["__name__"].partition(".")[0]]
+    return {"module": module["__name__"], "package": next(iter(package.__path__))}

@@ -127,6 +127,17 @@ def grid_concerns(nodes: list[ModelNode], constants: set[str]) -> Iterator[Conce
             )
 
 
+def constant_concerns(prepared: Prepared, constants: set[str]) -> Iterator[Concern]:
+    for node in prepared.nodes:
+        dtypes = [prepared.types[name].dtype for name in constants.intersection(node.inputs)]
+        if any(dtype is not None and dtype.kind == "f" for dtype in dtypes):
+            yield Concern(
+                f"node {node.name} has a float constant as an input, which runtime 1.6.0 never fills. "
+                "Run the model on 2.3.2 or later.",
+                False,
+            )
+
+
 def output_concerns(comparisons: list[Comparison]) -> Iterator[Concern]:
     for comparison in comparisons:
         # Rounding turns a tie into another index, which says little about the conversion.

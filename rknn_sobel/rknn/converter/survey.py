@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 
 from rknn_sobel.errors import InputError, SpecError
-from rknn_sobel.onnx_io import Finding, Model, Verdict, rewrite, scanning, vendor
+from rknn_sobel.onnx_io import Finding, Model, Verdict, dtypes, rewrite, scanning, vendor
 from rknn_sobel.rknn.converter.job import new_job
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
 
@@ -99,7 +99,8 @@ class _Survey:
             if finding.source == "converter" and not on_cpu:
                 return finding  # its neighbours keep it on the CPU, so running it alone would prove nothing
             verdict = _worst(inner)
-            if self.runtime is None or not on_cpu:
+            can_be_fed = not any(dtypes.takes_no_floats(end.converted) for end in prepared.inputs)
+            if self.runtime is None or not on_cpu or not can_be_fed:
                 return replace(finding, verdict=verdict, source="converter")
             ones = [np.ones(end.converted.shape or (1,), np.float32) for end in prepared.inputs]
             verdict, detail = _run(job.rknn_file, self.runtime, ones)

@@ -139,6 +139,23 @@ def test_a_wide_picture_gets_a_note_on_its_grid(convert):
     assert "off by up to 0.23 pixels at size 1920" in convert(warp(1920)).notes[0]
 
 
+def test_a_float_constant_at_our_node_gets_a_note_on_the_old_runtime(convert):
+    proto = model("(float[4,5] x) => (float[4,5] y) { y = Affine(x, a) }", a=floats(4, 5))
+    assert "runtime 1.6.0 never fills" in convert(proto).notes[0]
+
+
+def test_two_specs_from_one_file_that_holds_an_array(convert, tmp_path):
+    specs = [
+        f'@rs.op("{n}", {{"x": "float32[4]"}}, {{"y": "float32[4]"}})\ndef {n}(x): return x + K\n'
+        for n in "AB"
+    ]
+    header = "import numpy as np\nimport rknn_sobel as rs\nK = np.float32([1, 2, 3, 4])\n"
+    (tmp_path / "own.py").write_text("".join([header, *specs]))
+    ops = [rs.load_op(f"{tmp_path}/own.py:{name}") for name in "AB"]
+    proto = model("(float[4] x) => (float[4] y) { a = A(x) y = B(a) }")
+    assert simulated(convert(proto, *ops, sample=[np.zeros(4)])).tolist() == [2, 4, 6, 8]
+
+
 @pytest.mark.parametrize(
     ("proto", "cause"),
     [
@@ -206,7 +223,7 @@ def test_bad_requests_are_refused(convert, tmp_path, proto, options, cause):
 
 def test_a_named_op_must_be_in_the_model(convert):
     with pytest.raises(
-        rs.InputError, match="has no SobelCustom or cstSobelCustom node. Its types are: Scale"
+        rs.InputError, match=r"has no SobelCustom or cstSobelCustom node\. Its types are: Scale"
     ):
         convert(SCALED, SOBEL)
 

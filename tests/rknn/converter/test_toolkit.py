@@ -58,7 +58,9 @@ def test_the_set_up_runs_once_and_is_then_found(home, calls):
 
 def test_a_set_up_that_failed_does_not_count_and_can_be_repeated(home, calls, tmp_path):
     (tmp_path / "offline").touch()
-    with pytest.raises(rs.BuildError, match="while installing rknn-toolkit2.*: ERROR: no network") as failure:
+    with pytest.raises(
+        rs.BuildError, match=r"while installing rknn-toolkit2.*: ERROR: no network"
+    ) as failure:
         converter.set_up()
     assert "no network" in log_of(failure.value)
     with pytest.raises(rs.ToolMissingError):
@@ -71,13 +73,13 @@ def test_the_argument_goes_before_the_variable_and_either_may_be_a_folder(tmp_pa
     first, second = (script(tmp_path / name / "bin" / "python", "") for name in "ab")
     monkeypatch.setenv(install.VARIABLE, str(tmp_path / "b"))
     assert (converter.find_toolkit(first), converter.find_toolkit()) == (first, second)
-    with pytest.raises(rs.ToolMissingError, match="--toolkit-python names .*gone, which is not a program"):
+    with pytest.raises(rs.ToolMissingError, match=r"--toolkit-python names .*gone, which is not a program"):
         converter.find_toolkit(tmp_path / "gone")
 
 
 def test_a_python_without_the_toolkit_is_refused_with_its_log():
     with pytest.raises(
-        rs.ToolMissingError, match="cannot run rknn-toolkit2 .*No module named 'rknn'"
+        rs.ToolMissingError, match=r"cannot run rknn-toolkit2 .*No module named 'rknn'"
     ) as failure:
         converter.Toolkit(sys.executable)
     assert "Traceback" in log_of(failure.value)
@@ -90,8 +92,8 @@ def test_a_crash_on_starting_is_reported(tmp_path):
 
 def test_a_crash_of_the_converter_gets_its_cause_and_log_and_the_next_job_runs(convert):
     aborts = model(
-        '(float[1,4,8,8] x, float[1,4] boxes) => (float[1,4,1,1] y) { y = RoiAlign<mode="max">(x, boxes, first) }',
-        first=np.int64([0]),
+        '(float[1,4,8,8] x, float[1,4] box) => (float[1,4,1,1] y) { y = RoiAlign<mode="max">(x, box, i) }',
+        i=np.int64([0]),
     )
     with pytest.raises(rs.BuildError, match=r"crashed \(Aborted\): Meet unsupported mode") as crash:
         convert(aborts)
@@ -100,6 +102,6 @@ def test_a_crash_of_the_converter_gets_its_cause_and_log_and_the_next_job_runs(c
 
 
 def test_a_failure_of_the_converter_gets_one_line_of_its_traceback(convert):
-    with pytest.raises(rs.BuildError, match="converter failed: .*does not have rank 2") as failure:
+    with pytest.raises(rs.BuildError, match=r"converter failed: .*does not have rank 2") as failure:
         convert(model("(float[1,4,8] x) => (float[1,2] y) { y = Gemm(x, x) }"))
     assert "Traceback" not in str(failure.value) and "Traceback" in log_of(failure.value)
