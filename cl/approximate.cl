@@ -32,7 +32,7 @@ static floatN rs_log_as_sumN(intN size, floatN *small, int zero) {
 }
 
 static floatN rs_log_floatN(floatN x, int zero) {
-    const intN given = as_intN(x) ^ zero, size = given & 0x7fffffff;
+    const intN given = as_intN(x) + zero, size = given & 0x7fffffff;
     floatN small;
     const floatN large = rs_log_as_sumN(size, &small, zero);
     const intN bits = size >= 0x7f800000 ? given : as_intN(large + small);
@@ -85,7 +85,7 @@ static floatN rs_sin_reducedN(floatN r, intN quadrant, int zero) {
     const floatN z = r * r;
     const floatN sine = r + r * z * (-1 / 6.0f + z * (1 / 120.0f + z * (-1 / 5040.0f + z * (1 / 362880.0f))));
     const floatN cosine = 1.0f + z * (-0.5f + z * (1 / 24.0f + z * (-1 / 720.0f + z * (1 / 40320.0f))));
-    return as_floatN(((quadrant & 1) == 0 ? as_intN(sine) : as_intN(cosine)) ^ (quadrant >> 1 << 31) ^ zero);
+    return as_floatN(((quadrant & 1) == 0 ? as_intN(sine) : as_intN(cosine)) ^ ((quadrant + zero) >> 1 << 31));
 }
 
 static floatN rs_sin_floatN(floatN x, int zero) {

@@ -1,11 +1,11 @@
 // NumPy's arithmetic, to the last bit, under -cl-fast-relaxed-math. memory.cl explains N, T and I.
 //
 // That flag lets the compiler fuse, regroup and approximate, and assume that nothing is NaN or infinite. It
-// cannot do so through integers. `zero` is a kernel's argument, so xor with it hides a value from the
-// optimiser at the cost of one instruction.
+// cannot do so through integers. `zero` is a kernel's argument, so adding it to a value's bits hides the
+// value from the optimiser at the cost of one instruction. Xor would not do: two of them cancel.
 
 // The same value, of which the compiler knows nothing.
-static TN rs_keep_TN(TN x, int zero) { return as_TN(as_IN(x) ^ (I)zero); }
+static TN rs_keep_TN(TN x, int zero) { return as_TN(as_IN(x) + (I)zero); }
 
 static intN rs_isnan_floatN(floatN x, int zero) { return (as_intN(x) & (0x7fffffff ^ zero)) > 0x7f800000; }
 
@@ -30,6 +30,9 @@ static TN rs_min_TN(TN a, TN b, int zero) {
 static TN rs_max_TN(TN a, TN b, int zero) {
     return as_TN(rs_lt_TN(b, a, zero) | rs_isnan_TN(a, zero) ? as_IN(a) : as_IN(b));
 }
+
+// The least integer stays as it is, which the built-in abs lets the compiler rule out.
+static TN rs_abs_TN(TN x) { return x < 0 ? as_TN(-as_uTN(x)) : x; }
 
 // Python's a // b.
 static TN rs_floordiv_TN(TN a, TN b) {
@@ -71,12 +74,12 @@ static floatN rs_round_halfN(floatN x, int zero) {
 
 // A float that rounds to the same float16 as x does: an inexact one is made odd, so that it is never a tie.
 static floatN rs_round_to_oddN(doubleN x, int zero) {
-    const longN bits = as_longN(x) ^ (long)zero, dropped = 0x1fffffff;
+    const longN bits = as_longN(x) + (long)zero, dropped = 0x1fffffff;
     return convert_floatN(as_doubleN((bits | ((bits & dropped) + dropped)) & ~dropped));
 }
 
 static floatN rs_unpack_halfN(ushortN packed, int zero) {
-    const intN bits = convert_intN(packed) ^ zero, size = bits & 0x7fff;
+    const intN bits = convert_intN(packed) + zero, size = bits & 0x7fff;
     const intN small = as_intN(convert_floatN(size) * 0x1p-24f);
     const intN normal = (size << 13) + (size < 0x7c00 ? (intN)0x38000000 : (intN)0x70000000);
     return as_floatN((size < 0x400 ? small : normal) | (bits >> 15 << 31));
@@ -127,12 +130,12 @@ static floatN rs_div_floatN(floatN a, floatN b, int zero) {
 
 // Devices round this correctly. The divisor seems to depend on a, so that no reciprocal is shared.
 static doubleN rs_div_doubleN(doubleN a, doubleN b, int zero) {
-    return rs_keep_doubleN(a / as_doubleN(as_longN(b) ^ (as_longN(a) & (long)zero)), zero);
+    return rs_keep_doubleN(a / as_doubleN(as_longN(b) + (as_longN(a) & (long)zero)), zero);
 }
 
 // Correctly rounded, in the way of rs_div_floatN.
 static floatN rs_sqrt_floatN(floatN x, int zero) {
-    const intN given = as_intN(x) ^ zero, size = given & 0x7fffffff, bits = rs_normalizeN(size);
+    const intN given = as_intN(x) + zero, size = given & 0x7fffffff, bits = rs_normalizeN(size);
     const intN exponent = (bits >> 23) + 127, square = ((bits & 0x7fffff) | 0x800000) << (exponent & 1);
     const floatN near = sqrt(convert_floatN(square) * 0x1p23f);
     const intN guess = convert_intN(near);
@@ -143,20 +146,22 @@ static floatN rs_sqrt_floatN(floatN x, int zero) {
     return as_floatN(size == 0 ? given : given < 0 ? (intN)0x7fc00000 : size >= 0x7f800000 ? given : rounded);
 }
 
-// C's fmod, by long division of the significands, 8 bits at a time.
-static floatN rs_fmod_floatN(floatN a, floatN b, int zero) {
-    const intN size_a = as_intN(a) & (0x7fffffff ^ zero), size_b = as_intN(b) & (0x7fffffff ^ zero);
-    const intN invalid = (size_a >= 0x7f800000) | (size_b > 0x7f800000) | (size_b == 0);
-    const intN exponent_a = max(size_a >> 23, 1), exponent_b = max(size_b >> 23, 1);
-    const uintN divisor = as_uintN(max(size_b - ((exponent_b - 1) << 23), 1));
-    uintN rest = as_uintN(size_a - ((exponent_a - 1) << 23));
-    intN left = invalid ? (intN)0 : max(exponent_a - exponent_b, 0);
+// C's fmod, by long division of the significands, a few bits at a time. PoCL's own can loop for ever.
+static TN rs_fmod_TN(TN a, TN b, int zero) {
+    const I width = 8 * sizeof(T), digits = width == 32 ? 23 : 52, spare = width - digits - 2;
+    const I one = (I)1 << digits, bias = ((I)1 << spare) - 1, infinity = (2 * bias + 1) << digits;
+    const I mask = (infinity | (one - 1)) ^ zero, none = 0;
+    const IN size_a = as_IN(a) & mask, size_b = as_IN(b) & mask;
+    const IN invalid = (size_a >= infinity) | (size_b > infinity) | (size_b == none);
+    const IN scale_a = max((size_a >> digits) - 1, none), scale_b = max((size_b >> digits) - 1, none);
+    const IN divisor = max(size_b - scale_b * one, (I)1);
+    IN rest = size_a - scale_a * one, left = invalid ? (IN)0 : max(scale_a - scale_b, none);
     do {
-        rest = (rest << as_uintN(min(left, 8))) % divisor;
-        left = max(left - 8, 0);
+        rest = (rest << min(left, spare)) % divisor;
+        left = max(left - spare, none);
     } while (any(-left));
-    const intN scaled = as_intN(convert_floatN(rest)) + (exponent_b - 150) * 0x800000;
-    intN size = (rest != 0) & (scaled >= 0x800000) ? scaled : as_intN(rest) << (exponent_b - 1);
-    size = invalid ? (intN)0x7fc00000 : size_a < size_b ? size_a : size;
-    return as_floatN(size | (as_intN(a) & INT_MIN));
+    const IN scaled = as_IN(convert_TN(rest)) + (scale_b + 1 - bias - digits) * one;
+    IN size = (rest != none) & (scaled >= one) ? scaled : rest << scale_b;
+    size = invalid ? (IN)(infinity | one >> 1) : size_a < size_b ? size_a : size;
+    return as_TN(size | (as_IN(a) & ~mask));
 }

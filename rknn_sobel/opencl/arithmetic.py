@@ -33,7 +33,7 @@ class Arithmetic:
         if dtype.kind != "f" or (np.isfinite(number) and (number or not self.signed_zeros)):
             return literal(number, dtype)
         bits = np.array(number, computed_as(dtype)).view(f"u{computed_as(dtype).itemsize}")
-        code = call(f"as_{c_type(dtype)}", f"{int(bits):#x}{'UL' if dtype == FLOAT64 else 'u'} ^ zero")
+        code = call(f"as_{c_type(dtype)}", f"{int(bits):#x}{'UL' if dtype == FLOAT64 else 'u'} + zero")
         return Value(code, dtype, 1, Range.of_values(scalar))
 
     def apply(self, op: str, dtype: np.dtype, args: Sequence[Value]) -> Value:
@@ -42,9 +42,9 @@ class Arithmetic:
         exact = exact_range(op, dtype, [arg.range for arg in args])
         result = Value(Text(""), dtype, lanes, exact.stored_as(dtype))
         if op == "where":
-            return _selection(result, _where(*args, lanes), args[1:])
+            return _selection(result, _where(args, lanes), args[1:])
         if op in COMPARISONS:
-            return result.written(self._compare(op, *args, lanes))
+            return result.written(self._compare(op, args[0], args[1], lanes))
         if op == "saturate":
             return result.written(_saturate(args[0], dtype))
         if dtype == BOOL:
@@ -128,7 +128,8 @@ def _selection(result: Value, code: Text, sources: Sequence[Value]) -> Value:
     return replace(result, code=code, regrouped=bound)
 
 
-def _where(condition: Value, a: Value, b: Value, lanes: int) -> Text:
+def _where(args: Sequence[Value], lanes: int) -> Text:
+    condition, a, b = args
     wide_mask = condition.lanes > 1 and a.dtype.itemsize == 8
     mask = call(f"convert_long{lanes}", condition.code) if wide_mask else condition.code
     chosen, other = (arm.spread(lanes).code.within(Binds.SUM) for arm in (a, b))
@@ -149,7 +150,7 @@ def _integer(op: str, result: Value, exact: Range, args: Sequence[Value]) -> Tex
             return infix(a.code, "^", literal(Range.of_dtype(dtype).high, dtype).code)
         return Text(f"~{a.code.within()}")
     if op == "abs":
-        return call(f"as_{result.c_type}", call("abs", a.code))
+        return call(f"rs_abs_{result.c_type}", a.code)
     if op in ("min", "max"):
         return call(op, a.spread(lanes).code, b.spread(lanes).code)
     if op in ("floordiv", "mod") and min(a.range.low, b.range.low) < 0:
@@ -212,12 +213,12 @@ def _function(op: str, args: Sequence[Value], lanes: int) -> Text:
     """Division, and the functions of <math.h> that round."""
     x, divisor = args[0], args[-1].constant
     if op == "div" and x.dtype != FLOAT64 and divisor and all(_is_moderate(arg.range) for arg in args):
-        numbers = (literal(number, FLOAT32).code for number in (divisor, np.float32(1) / np.float32(divisor)))
+        numbers = (literal(number, FLOAT32).code for number in (divisor, float(np.float32(1) / np.float32(divisor))))
         return call(f"rs_divide_by_constant{width(lanes)}", _hidden(x.spread(lanes)), *numbers, "zero")
     args = [arg.spread(lanes) for arg in args]
     if x.dtype != FLOAT64:
         return call(f"rs_{op}_{args[0].c_type}", *(_hidden(arg) for arg in args), "zero")
     operands = [_keep(arg.code, arg) for arg in args]
-    if op == "div":
-        return call(f"rs_div_{args[0].c_type}", *operands, "zero")
+    if op in ("div", "fmod"):
+        return call(f"rs_{op}_{args[0].c_type}", *operands, "zero")
     return _keep(call(op, *operands), args[0])  # the flag loosens only the functions on float

@@ -33,8 +33,7 @@ class Names:
 
     def new(self, wanted: str) -> str:
         stem = re.sub(r"\W", "", wanted, flags=re.ASCII).lstrip("_0123456789") or "t"
-        gap = "_" if stem[-1].isdigit() else ""
-        numbered = itertools.chain([stem], (f"{stem}{gap}{number}" for number in itertools.count(2)))
+        numbered = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
         safe = (f"my_{name}_" if _RESERVED.fullmatch(name) else name for name in numbered)
         name = next(name for name in safe if name not in self._taken)
         self._taken.add(name)
@@ -52,9 +51,9 @@ class Code:
         self._indent = "    "
 
     def add(self, statement: str) -> None:
-        if self.origin and self.origin != self._quoted:
+        if self.origin and self.origin.text and self.origin != self._quoted:
             self._quoted = self.origin
-            quote = comment(f"{self.origin}: {self.origin.text}".removesuffix(": "))
+            quote = comment(f"{self.origin}: {self.origin.text}")
             self.lines.append(f"{self._indent}// {quote}"[:_WIDTH].rstrip())
         self.lines += textwrap.wrap(
             statement,

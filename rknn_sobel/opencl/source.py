@@ -10,7 +10,7 @@ from rknn_sobel.opencl.program import ENTRY_KERNEL, Program
 from rknn_sobel.support import files, templates
 
 _FAMILY = {"T": r"(?P<T>u?(?:char|short|int|long)|float|double)", "N": r"(?P<N>|2|4|8|16)"}
-_PLACEHOLDER = re.compile(r"(?<![A-Za-z])([TI])(N?)\b|(?<![A-Z])(?<!\bNa)N\b")  # but not in "NaN"
+_PLACEHOLDER = re.compile(r"(?<![A-Za-tv-z])([TI])(N?)\b|(?<![A-Z])(?<!\bNa)N\b")  # but not in "NaN"
 
 
 def combined_source(programs: Sequence[Program], entry: bool = True) -> str:

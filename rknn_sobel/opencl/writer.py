@@ -19,7 +19,7 @@ from rknn_sobel.opencl.signature import Signature
 from rknn_sobel.opencl.values import Text, Value, c_type, call, infix
 from rknn_sobel.spec import Dim
 
-_LONGEST_INLINE = 64  # characters
+_LONGEST_INLINE = 40  # characters
 
 
 class Writer:
@@ -205,7 +205,8 @@ class Writer:
                 self._code.origin = expr.origin
                 value = self._value(expr)
                 simple = expr.op == "const" or value.code.text.isidentifier()
-                if not simple and (expr.name or uses[expr] > 1 or len(value.code.text) > _LONGEST_INLINE):
+                is_named = expr.name and not (expr.op == "load" and expr.name == expr.value.name)
+                if not simple and (is_named or uses[expr] > 1 or len(value.code.text) > _LONGEST_INLINE):
                     value = self._named(value, expr.name or "t")
                 self._values[expr] = value
         return [self._values[root] for root in roots]
