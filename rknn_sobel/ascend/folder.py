@@ -15,7 +15,7 @@ RECORD = ".rknn-sobel.json"  # for each file, the hashes that it had when it was
 
 
 def update_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Make ``files`` the folder's generated files. Others stay. Nothing changes if one of these was edited."""
+    """Replace the folder's generated files, unless one was edited. Its other files stay."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file. Name a folder for the project.")
     recorded = _read_record(folder)

@@ -55,7 +55,7 @@ class _TestTensor:
 class Project:
     """``attrs`` fixes the attributes that tracing needs, and sets the defaults of the others.
 
-    The kernel serves every size. ``shapes``, one for each input, are for the test data, the model and the app.
+    The kernel serves every size. The inputs' ``shapes`` are for the test data, the model and the app.
     """
 
     def __init__(

@@ -216,9 +216,11 @@ def _integer_type(expr: Expr, args: Sequence[Value]) -> str:
     """The type to compute in: one that an operand has already, if that is enough, or else the narrowest."""
     operands = args[1:] if expr.op == "where" else args
     ranges = [expr.exact, *(operand.range for operand in operands)]
-    # In floats, a product may be -0, which would show when the integer is cast to a float.
-    in_floats = expr.op in ("add", "sub", "min", "max", "abs", "where")
-    in_floats |= expr.op == "mul" and all(known.low >= 0 for known in ranges)
+    # In floats, a product may be -0, which would show when the integer is cast to a float. A stencil's sums
+    # soon outgrow half, and its taps are converted all at once.
+    is_tap = any(isinstance(x, Vector) and not x.is_whole for x in operands)
+    in_floats = expr.op in ("min", "max", "abs", "where") or (expr.op in ("add", "sub") and not is_tap)
+    in_floats |= expr.op == "mul" and not is_tap and all(known.low >= 0 for known in ranges)
     present = [HALF if BITS[x.type] <= 8 else x.type for x in operands if isinstance(x, Vector)]
     for type in (*present, *[HALF] * (expr.op == "where"), INT16):
         is_usable = BITS[type] <= max(16, 8 * expr.dtype.itemsize) and (in_floats or type in (INT16, INT32))

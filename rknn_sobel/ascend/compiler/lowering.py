@@ -38,7 +38,7 @@ from rknn_sobel.ascend.compiler.program import (
 )
 from rknn_sobel.ascend.compiler.sweep import Region, Result, Sweep
 from rknn_sobel.ascend.compiler.windows import Window, input_windows, output_window
-from rknn_sobel.graph import Expr, Range, Table, walk
+from rknn_sobel.graph import Buffer, Expr, Table, walk
 from rknn_sobel.spec import Dim
 
 _STORED_AS = {"bool": "uint8", "uint16": INT16}
@@ -64,7 +64,7 @@ class Lowering:
 
     def __init__(self, sweep: Sweep, chip: Chip) -> None:
         self.sweep, self._chip = sweep, chip
-        self.program = Program(sweep.outputs[0].origin)
+        self.program = Program()
         self.inputs: dict[Window, Tensor] = {}
         self.outputs: dict[Window, Tensor] = {}
         self._values: dict[tuple[Expr, Step], Value] = {}
@@ -72,8 +72,9 @@ class Lowering:
         self._tables: dict[Table, Tensor] = {}
         self._windows = {region: window for window in input_windows(sweep) for region in window.regions}
         # In the spec's order, as far as they do not need each other: that is how its author thinks of them.
-        stages = [region for region in reversed(sweep.regions) if region.body is not None]
-        for region in sorted(stages, key=lambda region: _line_of(region.body)):
+        stages = [region for region in sweep.regions if region.body is not None]
+        order: dict[Buffer, int] = {stage: at for at, stage in enumerate(sweep.graph.stages)}
+        for region in sorted(stages, key=lambda region: (_line_of(region.body), order[region.buffer])):
             self._region(region)
         for result in sweep.results:
             self._write(result)
@@ -87,10 +88,11 @@ class Lowering:
     def _evaluate(self, body: Expr, halo: Step) -> Value:
         for expr in walk([body]):
             if (expr, halo) not in self._values:
-                self.program.origin = expr.origin
+                if expr.origin.text:
+                    self.program.note = f"{expr.origin}: {expr.origin.text}"
                 value = self._values[expr, halo] = self._compute(expr, halo)
-                if isinstance(value, Vector) and not value.tensor.is_fixed and expr.name and value.is_whole:
-                    value.tensor.name = value.tensor.name or expr.name
+                if expr.op != "load":
+                    _name(value, expr.name)
         return self._values[body, halo]
 
     def _compute(self, expr: Expr, halo: Step) -> Value:
@@ -105,7 +107,6 @@ class Lowering:
         if expr.op == "load":
             region, place = self.sweep.sources[expr]
             whole = self._region(region)
-            self.program.origin = expr.origin
             if isinstance(whole, Scalar):
                 return whole
             return replace(
@@ -130,13 +131,15 @@ class Lowering:
             value = self._read(region) if region.body is None else self._evaluate(region.body, region.halo)
             if isinstance(value, Vector) and BITS[value.type] < 16:  # Gather takes nothing narrower
                 value = self._over(value.count).vector(value, HALF)
-            if isinstance(value, Vector) and region.body is not None and value.is_whole:
-                value.tensor.name = value.tensor.name or region.buffer.name
+            if region.body is not None:
+                _name(value, region.buffer.name)
             self._regions[region] = value
         return self._regions[region]
 
     def _read(self, region: Region) -> Vector:
         buffer = region.buffer
+        last = region.index[-1].constant if region.index else None
+        self.program.note = f"Read {buffer.name}{'' if last is None else f'[..., {last}]'}."
         if isinstance(buffer, Table):
             table = self._table(buffer, region)
             source = Vector(table, table.count, buffer.range)
@@ -213,10 +216,12 @@ class Lowering:
             part = over.binary("Mul", INT32, place, Scalar.of(term.stride * size))
             parts[axis] = over.binary("Add", INT32, parts[axis], part) if axis in parts else part
         over = self._over(lanes(region.halo.rows))
-        spread_out = [self._spread_out(part, axis, region.halo) for axis, part in parts.items()]
-        offsets = functools.reduce(functools.partial(over.binary, "Add", INT32), spread_out or [Scalar.of(0)])
-        offsets = over.vector(offsets, INT32)
-        offsets.tensor.name = "offsets"
+        for axis, part in parts.items():
+            _name(part, "rowOffsets" if axis == self.sweep.row else "columnOffsets")
+        tiles = [self._spread_out(part, axis, region.halo) for axis, part in parts.items()]
+        tiles = tiles or [over.vector(Scalar.of(0), INT32)]
+        offsets = over.binary("Add", INT32, *tiles) if len(tiles) == 2 else tiles[0]
+        _name(offsets, "offsets")
         return self.program.gather(source, offsets, start)
 
     def _along(self, axis: str, halo: Step, dim: Dim) -> Vector:
@@ -250,9 +255,9 @@ class Lowering:
             for at, plane in enumerate(planes):
                 self.program.store(over.vector(plane, movable), Operand(stacked, lanes() * at))
             offsets = self.program.interleaving(movable, window.cell, lanes())
-            vector = self._over(count).vector(
-                self.program.gather(Vector(stacked, count, range_of(type)), offsets), type
-            )
+            self.program.note = f"Interleave the planes of {window.name}."
+            interleaved = self.program.gather(Vector(stacked, count, range_of(type)), offsets)
+            vector = self._over(count).vector(interleaved, type)
         self.outputs[window] = Tensor(type, count, window.name, is_fixed=True)
         self.program.store(vector, Operand(self.outputs[window]))
 
@@ -266,6 +271,11 @@ class Lowering:
         if body.dtype == np.float64:
             raise body.origin.refusal("a float64 output", "ascend", "End with .astype(np.float32)")
         return [over.wrapped(value, np.dtype(INT16)) if body.dtype == np.uint16 else value]
+
+
+def _name(value: Value, name: str | None) -> None:
+    if isinstance(value, Vector) and value.is_whole:
+        value.tensor.name = value.tensor.name or name
 
 
 def _line_of(body: Expr | None) -> int:
@@ -291,9 +301,8 @@ def _index(over: Arithmetic, function: str, a: Vector | Dim, b: Vector | Dim) ->
         case "clamp":
             return step("max", step("min", a, step("sub", b, ONE)), ZERO)
         case "reflect":
-            period = step("max", step("sub", step("add", b, b), Dim.of(2)), ONE)
-            phase = step("mod", a, period)
-            return step("min", phase, step("sub", period, phase))
+            index = over.vector(_as_value(a), INT32)
+            return over.call("ReflectLanes", INT32, index, _as_value(b), scratch=(INT32, INT32, FLOAT, FLOAT))
         case "floordiv":
             return over.floor_divide(_as_value(a), _as_value(b))
         case "mod":

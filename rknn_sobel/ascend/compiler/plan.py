@@ -1,4 +1,4 @@
-"""The tile plan: which outputs are computed together, in tiles of which size, in which bytes of the buffer."""
+"""The tile plan: which outputs are computed together, in tiles of what size, and in which bytes."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rknn_sobel.ascend import chips
+from rknn_sobel.ascend.compiler.flatten import flattened_outputs
 from rknn_sobel.ascend.compiler.indices import Untileable, tile_sizes
 from rknn_sobel.ascend.compiler.lowering import Lowering
 from rknn_sobel.ascend.compiler.program import MASK, Tensor
@@ -60,7 +61,7 @@ class _Needs:
 
 @dataclass(frozen=True)
 class TilePlan:
-    """One sweep, in tiles of ``rows`` by ``columns`` results. A row of a tile's values has ``pitch`` lanes."""
+    """One sweep, in tiles of ``rows`` by ``columns`` results. A row of values has ``pitch`` lanes."""
 
     chip: chips.Chip
     rows: int
@@ -117,13 +118,14 @@ class TilePlan:
         )
 
     @property
-    def tiles(self) -> Dim:
-        """How many tiles a call takes, from the graph's sizes."""
-        steps = {self.sweep.row: self.rows, self.sweep.column: self.columns}
-        counts = (
-            (n + steps.get(axis, 1) - 1) // steps.get(axis, 1) for axis, n in self.sweep.extents.items()
-        )
-        return math.prod(counts, start=Dim.of(1))
+    def steps(self) -> list[tuple[Dim, int]]:
+        """The length of each axis of the sweep, and how much of it one tile covers."""
+        spanned = {self.sweep.row: self.rows, self.sweep.column: self.columns}
+        return [(extent, spanned.get(axis, 1)) for axis, extent in self.sweep.extents.items()]
+
+    def tiles(self, sizes: Mapping[str, int]) -> int:
+        """How many tiles a call with these sizes takes."""
+        return math.prod(-(-extent.evaluate(sizes) // step) for extent, step in self.steps)
 
     def _side_by_side(self, needs: Mapping) -> dict:
         places, offset = {}, 0
@@ -134,13 +136,13 @@ class TilePlan:
         return places
 
     def __str__(self) -> str:
-        sweep, slots = self.sweep, len(set(self.slot_of.values()))
+        sweep, halo, slots = self.sweep, self.sweep.halo, len(set(self.slot_of.values()))
         extents = " x ".join(str(sweep.extents[axis]) for axis in (sweep.row, sweep.column) if axis)
         outer = "".join(f", for each of {sweep.extents[axis]}" for axis in sweep.outer)
         return "\n".join(
             [
                 f"{', '.join(output.name for output in sweep.outputs)}: {extents}{outer}",
-                f"  tile:   {self.rows} x {self.columns}, with a halo of {sweep.halo.rows} x {sweep.halo.columns}",
+                f"  tile:   {self.rows} x {self.columns}, with a halo of {halo.rows} x {halo.columns}",
                 f"  steps:  {len(self.lowering.inputs)} in, {len(self.lowering.program.calls)} of computing, "
                 f"{len(self.lowering.outputs)} out",
                 f"  buffer: {self.buffer_bytes} of {self.chip.usable_ub_bytes} bytes: "
@@ -158,7 +160,7 @@ def bytes_of(places: Mapping) -> int:
 def plan_tiles(graph: Graph, chip: chips.Chip) -> list[TilePlan]:
     """The kernel's sweeps, which run one after another. Raises ``UnsupportedError`` for what has none."""
     plans = []
-    for outputs in _groups(graph.outputs):
+    for outputs in _groups(flattened_outputs(graph)):
         try:
             plans.append(_plan(graph, outputs, chip))
         except UnsupportedError:
@@ -231,7 +233,7 @@ def _candidates(needs: _Needs, chip: chips.Chip) -> Iterator[tuple[TilePlan, int
         if pitch <= sweep.halo.columns or (needs.compares and pitch % _COMPARED_LANES):
             continue
         sized = functools.partial(TilePlan, chip, pitch=pitch, _needs=needs)
-        most_rows = bisect.bisect(range(1, most_rows + 1), False, key=lambda rows: not sized(rows).fits)  # noqa: B023
+        most_rows = bisect.bisect(range(1, most_rows + 1), False, key=lambda rows: not sized(rows).fits)
         if most_rows == 0:
             return
         plan = sized(most_rows)

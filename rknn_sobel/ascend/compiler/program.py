@@ -12,14 +12,22 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.ascend.compiler.indices import PITCH, ZERO, nominal
-from rknn_sobel.graph import Expr, Origin, Range
+from rknn_sobel.graph import Expr, Range
 from rknn_sobel.spec import Dim
 
 MASK, HALF, FLOAT, INT16, INT32, OFFSETS = "mask", "float16", "float32", "int16", "int32", "uint32"
 BITS = {MASK: 1, "uint8": 8, "int8": 8, HALF: 16, INT16: 16, FLOAT: 32, INT32: 32, OFFSETS: 32}
 
 # The helpers that go on reading their operands after they have begun to write, and Gather.
-_NOT_IN_PLACE = ("Gather", "ToHalf", "FloorDivide", "ExactFmod", "HyperbolicTangent", "ShiftBy")
+_NOT_IN_PLACE = (
+    "Gather",
+    "ToHalf",
+    "ReflectLanes",
+    "FloorDivide",
+    "ExactFmod",
+    "HyperbolicTangent",
+    "ShiftBy",
+)
 
 
 @dataclass(eq=False)
@@ -51,7 +59,7 @@ class Operand:
 class Vector:
     """``count`` lanes of a tensor, which hold values in ``range`` exactly.
 
-    They start at ``offset + slide``. An operand must be aligned, so a ``slide`` costs a Gather when it is used.
+    They start at ``offset + slide``. An operand must be aligned, so using a ``slide`` costs a Gather.
     """
 
     tensor: Tensor
@@ -111,7 +119,7 @@ class Call:
     result: Tensor
     args: tuple[Argument, ...]
     count: Dim
-    origin: Origin
+    note: str
     scratch: tuple[Tensor, ...] = ()
 
     @property
@@ -129,16 +137,17 @@ def range_of(type: str) -> Range:
 
 
 class Program:
-    """The calls of one tile, and the constants that they read. New calls get ``origin`` as theirs."""
+    """The calls of one tile, and the constants that they read. New calls get ``note`` as their comment."""
 
-    def __init__(self, origin: Origin) -> None:
-        self.origin = origin
+    def __init__(self) -> None:
+        self.note = ""
         self.calls: list[Call] = []
         self.tables: dict[Tensor, np.ndarray] = {}
         self.offsets: dict[
             tuple[str, tuple[Dim, ...]], Tensor
         ] = {}  # by the helper and arguments that fill them
         self._made: dict[object, Tensor] = {}
+        self._fills: dict[Argument, object] = {}  # so that calls on equal constants count as equal
 
     def call(
         self,
@@ -150,17 +159,23 @@ class Program:
         shared: bool = True,
         unused: int = 0,
     ) -> Vector:
-        """A new vector, or if ``shared`` the one that an equal call made. Its last ``unused`` lanes are not set."""
+        """The result, which if ``shared`` may be an equal call's. Its last ``unused`` lanes are not set."""
         plain = tuple(self.operand(arg) if isinstance(arg, Vector) else arg for arg in args)
-        key = (function, type, count, plain)
+        key = (function, type, count, tuple(self._fills.get(arg, arg) for arg in plain))
         if not shared or key not in self._made:
             spare = tuple(Tensor(kind, count, "spare") for kind in scratch)
             result = Tensor(type, count)
             self.calls.append(
-                Call(function, result, (*plain, *map(Operand, spare)), count - unused, self.origin, spare)
+                Call(function, result, (*plain, *map(Operand, spare)), count - unused, self.note, spare)
             )
             self._made[key] = result
         return Vector(self._made[key], count, range_of(type))
+
+    def fill(self, scalar: Scalar, count: Dim) -> Vector:
+        """Each use has its own: a call is cheaper than a tensor that lives long."""
+        filled = self.call("Duplicate", scalar.type, count, scalar, shared=False)
+        self._fills[Operand(filled.tensor)] = ("Duplicate", scalar)
+        return filled.within(scalar.range)
 
     def operand(self, vector: Vector) -> Operand:
         """The whole tensor slides at once, so that its rows share one Gather."""

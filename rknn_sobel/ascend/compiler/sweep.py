@@ -41,7 +41,7 @@ class Region:
 
 @dataclass(frozen=True)
 class Result:
-    """A tile of an output at ``index``. It has a body for each element of the last axes, which it leaves out."""
+    """A tile of an output. ``index`` leaves out the last, unrolled axes: each element of them has a body."""
 
     output: Stage
     index: Index
@@ -50,7 +50,8 @@ class Result:
 
 def looped_axes(output: Stage) -> list[int]:
     """The positions of the axes that are not unrolled."""
-    looped, planes = [], 1
+    looped: list[int] = []
+    planes = 1
     for position, extent in reversed(list(enumerate(output.shape))):
         size = extent.constant
         if size is not None and size <= _LONGEST_UNROLLED_AXIS and planes * size <= _MOST_PLANES:
@@ -84,7 +85,9 @@ class Sweep:
         self.sources: dict[Expr, tuple[Region, Step]] = {}  # for each load: where it lies in which region
         self._loads: dict[Buffer, dict[Expr, Step]] = defaultdict(dict)  # each with its readers' halo
         self._note_loads([body for result in self.results for body in result.bodies], Step())
-        for buffer in (*reversed(graph.stages), *graph.inputs, *graph.tables):
+        for stage in reversed(graph.stages):
+            self._add_regions(stage)
+        for buffer in [buffer for buffer in self._loads if not isinstance(buffer, Stage)]:
             self._add_regions(buffer)
         self.halo = _widest([Step(), *(region.halo for region in self.regions)])
 
@@ -160,7 +163,7 @@ class Sweep:
         return functools.reduce(functools.partial(self.graph.builder.make, _REDUCTIONS[stage.kind]), terms)
 
     def _padded_alike(self, buffer: Buffer, loads: Sequence[Expr]) -> list[Index]:
-        """The loads' indices. A padded stencil's middle tap needs no pad, but with one it is like the others."""
+        """The loads' indices. A padded stencil's middle tap gets the pad too, so that it joins the others."""
         indices = [[item for item in load.index if isinstance(item, Dim)] for load in loads]
         for at, size in enumerate(buffer.shape):
             pads = [pad for index in indices if (pad := _pad_of(index[at], size))]

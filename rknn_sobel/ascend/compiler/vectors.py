@@ -78,10 +78,7 @@ class Vectors:
     def vector(self, value: Value, type: str) -> Vector:
         """``value`` in a tensor of ``type``, rounded to the nearest if that is a float type."""
         if isinstance(value, Scalar):
-            held = HALF if BITS[type] < 16 else type
-            # Not shared: a call is cheaper than a tensor that lives long.
-            filled = self.program.call("Duplicate", held, self.count, replace(value, type=held), shared=False)
-            value = filled.within(value.range)
+            value = self.program.fill(replace(value, type=HALF if BITS[type] < 16 else type), self.count)
         if value.type == type:
             return value
         if value.is_whole or BITS[type] < 16:

@@ -1,1 +1,1 @@
-"""From tile plans to the text of a project. The templates lie in ``templates/``, as the project's files do."""
+"""From tile plans to the text of a project. ``templates/`` is laid out as a project is."""

@@ -36,6 +36,8 @@ def expression(dim: Dim, name: Callable[[str], str]) -> str:
     def apply(function: str, a: _Text, b: _Text) -> _Text:
         if function in _FUNCTIONS:
             return _Text(f"{_FUNCTIONS[function]}({a.text}, {b.text})")
+        if (function, a.text) == ("mul", "-1"):
+            return _Text(f"-{b.at_least(_ATOM)}", _PRODUCT)
         sign, binding = _OPERATORS[function]
         return _Text(f"{a.at_least(binding)} {sign} {b.at_least(_PRODUCT)}", binding)
 

@@ -1,4 +1,4 @@
-"""What the host code and the kernel agree on: the op's names, its arrays, its attributes and the tiling data."""
+"""What the host code and the kernel agree on: names, arrays, attributes and the tiling data."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from rknn_sobel.ascend.naming import c_type, snake_case
 from rknn_sobel.ascend.writer.names import KEYWORDS, Names, capitalized
 from rknn_sobel.errors import UnsupportedError
 from rknn_sobel.graph import Buffer, Expr, Graph, c_text
-from rknn_sobel.graph.bounds import LARGEST_SIZE
 from rknn_sobel.spec import Attrs, AttrValue, Dim
 from rknn_sobel.support.templates import c_string
 
@@ -137,7 +136,7 @@ class Interface:
         }
         self.sizes = {name: field.member for name, field in self.size_fields.items()}
         self.params = {expr: self._param(expr, fields, members) for expr in graph.params}
-        self.tile_counts = [self.host_size(plan.tiles) for plan in plans]
+        self.tile_counts = [" * ".join(self._tiles(*step) for step in plan.steps) for plan in plans]
 
     @property
     def fields(self) -> list[Field]:
@@ -160,12 +159,17 @@ class Interface:
         strictest = {}
         for check in sorted(self.graph.checks, key=lambda check: -check.dim.offset):
             strictest[check if check.equal else check.dim - check.dim.offset] = check
-        checks = [(c_text.check(check, self._host_name), str(check)) for check in strictest.values()]
+        checks = {c_text.check(check, self._host_name): str(check) for check in strictest.values()}
         for array in self.arrays.values():
             words = Dim.of(2 if array.buffer.dtype == np.int64 else 1)
             count = c_text.dim(math.prod(array.buffer.shape, start=words), self._host_name)
-            checks.append((f"{count} <= {LARGEST_SIZE}", f"{array.buffer.name} to be smaller"))
-        return checks
+            checks.setdefault(f"{count} <= INT32_MAX", f"{array.buffer.name} to be smaller")
+        return list(checks.items())
+
+    def _tiles(self, extent: Dim, step: int) -> str:
+        return (
+            c_text.dim(extent, self._host_name) if step == 1 else f"Tiles({self.host_size(extent)}, {step})"
+        )
 
     def _host_name(self, size: str) -> str:
         return self.size_fields[size].value

@@ -9,15 +9,30 @@ from typing import Any
 from rknn_sobel import __version__
 from rknn_sobel.ascend.chips import BLOCK_BYTES
 from rknn_sobel.ascend.compiler import TilePlan
-from rknn_sobel.ascend.compiler.plan import QUEUE_BUFFERS
+from rknn_sobel.ascend.compiler.plan import QUEUE_BUFFERS, bytes_of
+from rknn_sobel.ascend.writer.compute import Compute
+from rknn_sobel.ascend.writer.copies import Copies
 from rknn_sobel.ascend.writer.expressions import grouped
 from rknn_sobel.ascend.writer.interface import Interface
-from rknn_sobel.ascend.writer.kernel import SweepText
 from rknn_sobel.ascend.writer.layout import wrapped
+from rknn_sobel.ascend.writer.scope import Scope
 from rknn_sobel.graph import Graph
 from rknn_sobel.spec import Attrs
 from rknn_sobel.support.files import resource
 from rknn_sobel.support.templates import comment, render
+
+
+class _SweepText:
+    """What the kernel's template says for one sweep."""
+
+    def __init__(self, plan: TilePlan, interface: Interface) -> None:
+        self.plan, self.scope = plan, Scope(plan, interface)
+        self.copies = Copies(self.scope)
+        self.compute = Compute(self.scope)
+        self.extents = {axis: self.scope.size(extent) for axis, extent in plan.sweep.extents.items()}
+        windows = (*plan.lowering.inputs, *plan.lowering.outputs)
+        self.arrays = list(dict.fromkeys(interface.arrays[window.name] for window in windows))
+        self.fields = [*interface.size_fields.values(), *self.compute.params]
 
 
 class Sources:
@@ -40,8 +55,8 @@ class Sources:
 
     def compiled(self) -> dict[str, bytes]:
         """op_host and op_kernel, without their CMake files."""
-        sweeps = [SweepText(plan, self.interface) for plan in self._plans]
-        kernel = self.render("op_kernel/OP.cpp", sweeps=sweeps, grouped=grouped)
+        sweeps = [_SweepText(plan, self.interface) for plan in self._plans]
+        kernel = self.render("op_kernel/OP.cpp", sweeps=sweeps, grouped=grouped, bytes_of=bytes_of)
         words = set(re.findall(r"\w+", re.sub(r"//.*", "", b"".join(kernel.values()).decode())))
         return {
             **kernel,

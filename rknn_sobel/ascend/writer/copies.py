@@ -1,0 +1,83 @@
+"""The text of CopyIn and CopyOut, and of the spans that tell where a tile's windows lie."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from rknn_sobel.ascend.compiler.indices import ONE, ZERO, first_of
+from rknn_sobel.ascend.compiler.program import Tensor
+from rknn_sobel.ascend.compiler.windows import Level, Window
+from rknn_sobel.ascend.writer.expressions import expression, grouped
+from rknn_sobel.ascend.writer.names import capitalized
+from rknn_sobel.ascend.writer.scope import Scope
+
+
+@dataclass(frozen=True)
+class Copy:
+    """One ``DataCopyPad`` of some ``lines``, or one for each of ``planes``."""
+
+    local: str
+    remote: str
+    lines: str
+    planes: str | None
+
+
+class Copies:
+    """``spans`` has the tile's field for each formula. Each window's start becomes a symbol of the scope."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope, lowering = scope, scope.plan.lowering
+        self.spans: dict[str, str] = {}
+        self.reads = [self._copy(window, tensor) for window, tensor in lowering.inputs.items()]
+        self.writes = [self._copy(window, tensor) for window, tensor in lowering.outputs.items()]
+
+    def _span(self, window: Window, level: Level) -> str:
+        scope, own = self._scope, self._scope.spans[level.axis]
+        symbols = scope.symbols | {level.axis: f"Extended({own}, {level.halo})" if level.halo else own}
+        if level.low == level.high:
+            formula = expression(level.core + level.low, symbols.__getitem__)
+        else:
+            formula = f"{expression(level.core, symbols.__getitem__)} + Span({level.low}, {level.high})"
+        if formula == own:
+            return own
+        formula = f"Inside({formula}, {scope.size(window.shape[level.position])})"
+        if formula not in self.spans:
+            self.spans[formula] = scope.fields.new(window.name, capitalized(own.removeprefix("tile.")))
+        span = f"tile.{self.spans[formula]}"
+        scope.symbols[str(first_of(level.label))] = f"{span}.first"
+        return span
+
+    def _copy(self, window: Window, tensor: Tensor) -> Copy:
+        size, local = self._scope.size, self._scope.part(tensor)
+        spans = {level: self._span(window, level) for level in window.levels}
+        starts = {level.position: f"{span}.first" for level, span in spans.items()}
+        planes, lines = [None, None, *window.strided][-2:]
+        if planes:
+            starts[planes.position] += f" + {_product('plane', str(planes.step))}"
+            local += f"[{_product('plane', size(window.stride(planes)))}]"
+        offset = "0"
+        for at, (place, extent) in enumerate(zip(window.index, window.shape, strict=False)):
+            offset = _sum(_product(offset, size(extent)), starts.get(at) or size(place))
+
+        def count(level: Level | None) -> str:
+            if level is None:
+                return "1"
+            return f"Count({spans[level]})" if level.step == 1 else f"Count({spans[level]}, {level.step})"
+
+        stride = math.prod(window.shape[lines.position + 1 :], start=ONE) * lines.step if lines else ZERO
+        length = _product(count(window.run), str(window.cell))
+        return Copy(
+            local,
+            f"{self._scope.interface.arrays[window.name].member}[{_product(offset, str(window.cell))}]",
+            f"{{{count(lines)}, {length}, {size(stride)}, {size(window.pitch)}}}",
+            count(planes) if planes else None,
+        )
+
+
+def _product(a: str, b: str) -> str:
+    return a if b == "1" or a == "0" else b if a == "1" else f"{grouped(a)} * {grouped(b)}"
+
+
+def _sum(a: str, b: str) -> str:
+    return a if b == "0" else b if a == "0" else f"{a} + {b}"
