@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         choices=api.BACKENDS,
-        help="check only these, and fail if one cannot run (default: all that can)",
+        metavar="B",
+        help="check only these of %(choices)s, and fail if one cannot run (default: all that can)",
     )
     add("--project", type=Path, metavar="DIR", help="check this Ascend C project, with your edits")
     add("--soc", help="the Ascend chip to emulate (default: the project's, or kirinx90)")

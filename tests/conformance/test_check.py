@@ -1,6 +1,7 @@
 """``check`` itself: it must fail on what is wrong, and only on that."""
 
 import json
+import os
 import random
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from PIL import Image
 
 import rknn_sobel as rs
 from rknn_sobel.cli.main import main
+from rknn_sobel.rknn.plugin import LEFT_TO_CPU
 from rknn_sobel.verify import runners
 
 SOBEL = rs.load_op("Sobel8")
@@ -117,6 +119,16 @@ def test_a_backend_that_stops_has_failed(fake):
     fake(overruns)
     with pytest.raises(AssertionError, match=r"(?s)float32 21 .*kernel\.cpp:7"):
         rs.check(float_op(lambda x: -x))
+
+
+def test_a_gpu_plugin_that_falls_back_to_the_cpu_has_failed(monkeypatch):
+    def run_on_the_cpu(session, x):
+        os.write(2, f"cstSobel8:n0: the GPU cannot run this node (error -5), {LEFT_TO_CPU}.\n".encode())
+        return [SOBEL(x).astype(np.float32)]
+
+    monkeypatch.setattr(rs.Session, "run", run_on_the_cpu)
+    with pytest.raises(AssertionError, match=r"did not run on the device.*error -5"):
+        rs.check(SOBEL, ["opencl"])
 
 
 def test_a_cast_that_does_not_fit_is_pointed_out_and_blamed_on_nobody(fake):

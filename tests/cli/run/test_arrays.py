@@ -128,3 +128,10 @@ def test_an_output_with_no_place_is_refused(run):
     assert_refused(run("in.png", "-o", "ops.py/out.png"), "cannot be written")
     assert_refused(run(".", "-o", "out.png"), "one folder")
     assert_refused(run("empty", "-o", "out"), "empty", "holds no image")
+    assert_refused(run("mistyped", "-o", "out"), "mistyped", "no such file")
+
+
+def test_shape_resizes_nothing_and_says_so(run):
+    ran = run("in.png", "--shape", "1x9x9x3", "-o", "out.png")
+    assert ran.status == 0 and "Nothing is resized" in ran.errors[0]
+    assert np.array_equal(pixels("out.png"), edges(PICTURE))

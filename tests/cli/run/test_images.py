@@ -119,6 +119,8 @@ def test_a_planar_float_op_gets_and_gives_a_picture(run):
     stretched = run(*planar, "--attr", "gain=-2", "-o", "out.png")
     assert f"black is {-2 * int(PICTURE.max())} and white is {-2 * int(PICTURE.min())}" in stretched.out
     assert (pixels("out.png").min(), pixels("out.png").max()) == (0, 255)
+    assert_fine(run(*planar, "--range", "0,3", "-o", "dim.png"))
+    assert pixels("dim.png").max() == 255
 
 
 def test_a_gray_op_gets_opencvs_gray_and_true_is_white(run):
