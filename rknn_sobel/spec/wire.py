@@ -25,10 +25,12 @@ def from_float32(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         if dtype.kind not in "iu":
             return array.astype(dtype)
         limits = np.iinfo(dtype)
-        rounded = np.rint(np.nan_to_num(array, nan=0.0))
-        too_big = rounded >= np.float32(limits.max)
-        fitting = np.where(too_big, np.float32(0), np.maximum(rounded, np.float32(limits.min)))
-        return np.where(too_big, dtype.type(limits.max), fitting.astype(dtype))
+        rounded = np.asarray(np.rint(array))
+        rounded[np.isnan(rounded)] = 0
+        result = np.asarray(np.clip(rounded, limits.min, limits.max, out=rounded).astype(dtype))
+        if dtype.itemsize > 2:  # float32 rounds the largest value up, to one that does not fit
+            result[rounded >= np.float32(limits.max)] = limits.max
+        return result
 
 
 def to_float32(array: np.ndarray) -> np.ndarray:
