@@ -2,6 +2,7 @@
  * would outlive dlclose. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -10,53 +11,71 @@
 
 enum { ALIGNMENT = 128, MOST_THREADS = 64 };
 
-/* A pipeline may read up to a vector past the end of its own buffers. */
-void *halide_malloc(void *context, size_t bytes) {
-    void *memory;
-    (void)context;
-    return posix_memalign(&memory, ALIGNMENT, bytes + ALIGNMENT) ? NULL : memory;
+typedef struct block {
+    struct block *next;
+} block;
+
+/* One thread's part in a call. A pipeline has no assertions and checks no result, so a failure jumps out. */
+typedef struct {
+    int threads;
+    block *blocks;
+    jmp_buf escape;
+} context;
+
+static _Noreturn void give_up(context *here) {
+    for (block *next; here->blocks; here->blocks = next) {
+        next = here->blocks->next;
+        free(here->blocks);
+    }
+    longjmp(here->escape, 1);
 }
 
-void halide_free(void *context, void *memory) {
-    (void)context;
-    free(memory);
+int rs_call_pipeline(rs_pipeline pipeline, void **arguments, int threads) {
+    context here = {.threads = threads}, *pointer = &here;
+    arguments[0] = &pointer;
+    if (setjmp(here.escape)) return -1;
+    return pipeline(arguments);
 }
 
-int halide_error_out_of_memory(void *context) {
-    (void)context;
-    return -1;
+/* A pipeline may read up to a vector beyond either end of its own buffers. */
+void *halide_malloc(context *here, size_t bytes) {
+    block *made;
+    if (posix_memalign((void **)&made, ALIGNMENT, bytes + 3 * ALIGNMENT)) give_up(here);
+    made->next = here->blocks;
+    here->blocks = made;
+    return (char *)made + ALIGNMENT;
 }
 
-int halide_error_buffer_allocation_too_large(void *context, const char *name, uint64_t size, uint64_t most) {
-    (void)name, (void)size, (void)most;
-    return halide_error_out_of_memory(context);
+void halide_free(context *here, void *memory) {
+    block *gone = (block *)((char *)memory - ALIGNMENT), **link = &here->blocks;
+    while (*link != gone) link = &(*link)->next;
+    *link = gone->next;
+    free(gone);
 }
 
-typedef int (*task_function)(void *context, int number, uint8_t *closure);
+typedef int (*task_function)(context *here, int number, uint8_t *closure);
 
 typedef struct {
-    void *context;
     task_function task;
     uint8_t *closure;
     int first, count;
-    atomic_int next, failure;
+    atomic_int next, failed;
 } job;
 
 /* Tasks are taken one by one, so that the big cores of a board do more of them than the little ones. */
 static void *work_on(void *shared) {
     job *job = shared;
-    for (int at; !job->failure && (at = job->next++) < job->count;) {
-        int failure = job->task(job->context, job->first + at, job->closure);
-        if (failure) job->failure = failure;
-    }
+    context here = {.threads = 1};
+    if (setjmp(here.escape)) job->failed = 1;
+    for (int at; !job->failed && (at = job->next++) < job->count;)
+        job->task(&here, job->first + at, job->closure);
     return NULL;
 }
 
-int halide_do_par_for(void *context, task_function task, int first, int count, uint8_t *closure) {
-    job job = {.context = context, .task = task, .closure = closure, .first = first, .count = count};
-    int wanted = ((rs_context *)context)->threads, started = 0;
+int halide_do_par_for(context *here, task_function task, int first, int count, uint8_t *closure) {
+    job job = {.task = task, .closure = closure, .first = first, .count = count};
+    int wanted = here->threads < count ? here->threads : count, started = 0;
     pthread_t helpers[MOST_THREADS];
-    if (wanted > count) wanted = count;
     if (wanted > MOST_THREADS) wanted = MOST_THREADS;
     if (wanted > 1) {
         sigset_t all, before; /* the host's signals go to the host's threads */
@@ -67,5 +86,6 @@ int halide_do_par_for(void *context, task_function task, int first, int count, u
     }
     work_on(&job);
     while (started) pthread_join(helpers[--started], NULL);
-    return job.failure;
+    if (job.failed) give_up(here);
+    return 0;
 }

@@ -13,7 +13,8 @@ static int detect(void) {
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0)); /* the registers that the system preserves */
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has_all(saved, ymm_state)) return 0;
     if (!has_all(b, bit_AVX2 | bit_BMI | bit_BMI2)) return 0;
-    unsigned avx512 = bit_AVX512F | bit_AVX512CD | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL | bit_AVX512IFMA;
+    unsigned avx512 =
+        bit_AVX512F | bit_AVX512CD | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL | bit_AVX512IFMA;
     return has_all(saved, zmm_state) && has_all(b, avx512) && has_all(c, bit_AVX512VBMI) ? 2 : 1;
 }
 

@@ -6,8 +6,8 @@
 
 /* A parameter: `integer` for the bool and integer dtypes, `real` for the floats. */
 typedef union {
-  int64_t integer;
-  double real;
+    int64_t integer;
+    double real;
 } rs_param;
 
 /* Runs kernel number `kernel`. `tensors` are the inputs, then the outputs: dense, and not overlapping.

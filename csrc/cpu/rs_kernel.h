@@ -27,9 +27,7 @@ extern const rs_kernel *const rs_kernels[];
 /* The best of rknn_sobel/cpu/targets.py's levels that this CPU has. */
 int rs_cpu_level(void);
 
-/* A pipeline hands this to each function of halide_hooks.c. */
-typedef struct {
-    int threads;
-} rs_context;
+/* Calls a pipeline, whose first argument is left for its context. Returns 0, or -1 if memory ran out. */
+int rs_call_pipeline(rs_pipeline pipeline, void **arguments, int threads);
 
 #endif

@@ -46,24 +46,26 @@ int rs_cpu_run(int number, void *const *tensors, const int32_t *sizes, const rs_
     const rs_pipeline pipeline = kernel->choose(sizes, rs_cpu_level(), outputs);
     const uint32_t n_tensors = kernel->n_inputs + kernel->n_outputs;
 
-    rs_context context = {threads ? threads : threads_for(kernel->work(sizes))};
-    void *context_pointer = &context;
-    int32_t tasks = context.threads == 1 ? 1 : TASKS_PER_THREAD * context.threads;
+    if (!threads) threads = threads_for(kernel->work(sizes));
+    int32_t tasks = threads == 1 ? 1 : TASKS_PER_THREAD * threads;
     halide_buffer buffers[n_tensors], *buffer = buffers;
     halide_dimension dimensions[kernel->n_outputs][RS_MOST_DIMENSIONS];
-    const void *arguments[2 + kernel->n_sizes + kernel->n_params + n_tensors], **next = arguments;
+    const void *arguments[2 + kernel->n_sizes + kernel->n_params + n_tensors], **next = arguments + 1;
 
-    *next++ = &context_pointer;
     *next++ = &tasks;
     for (uint32_t at = 0; at < kernel->n_sizes; at++) *next++ = &sizes[at];
     for (uint32_t at = 0; at < kernel->n_params; at++) *next++ = &params[at];
-    for (uint32_t at = 0; at < kernel->n_inputs; at++) *buffer++ = (halide_buffer){.host = tensors[at], .dim = &flat};
+    for (uint32_t at = 0; at < kernel->n_inputs; at++)
+        *buffer++ = (halide_buffer){.host = tensors[at], .dim = &flat};
     for (uint32_t at = 0; at < kernel->n_outputs; at++) {
         lay_out(&outputs[at], dimensions[at]);
-        *buffer++ = (halide_buffer){.host = tensors[kernel->n_inputs + outputs[at].number], .dim = dimensions[at]};
+        *buffer++ =
+            (halide_buffer){.host = tensors[kernel->n_inputs + outputs[at].number], .dim = dimensions[at]};
     }
     for (uint32_t at = 0; at < n_tensors; at++) *next++ = &buffers[at];
-    return pipeline((void **)arguments);
+    return rs_call_pipeline(pipeline, (void **)arguments, threads);
 }
 
-const char *rs_cpu_error(void) { return "there is not enough memory for the op's intermediates. Use a smaller input."; }
+const char *rs_cpu_error(void) {
+    return "there is not enough memory for the op's intermediates. Use a smaller input.";
+}

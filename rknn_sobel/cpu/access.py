@@ -38,7 +38,7 @@ def address(load: Expr) -> Dim:
 
 
 def count(extents: Iterable[Dim]) -> Dim:
-    return Dim.of(math.prod(extents))  # type: ignore[arg-type]
+    return Dim.of(math.prod(extents))
 
 
 def small_axes(axes: Sequence[str], shape: Sequence[Dim], *bodies: Expr) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import halide as hl
 import numpy as np
@@ -11,14 +11,19 @@ import numpy as np
 from rknn_sobel.cpu.expressions import Names, Translator, constant, halide_type, index
 from rknn_sobel.cpu.schedule import Schedule
 from rknn_sobel.cpu.steps import Step
-from rknn_sobel.graph import Buffer, Expr, Range, Table
-from rknn_sobel.graph.ir import FLOAT64
+from rknn_sobel.graph import Buffer, Expr, Stage, Table
+from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT64
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
 
+_GROUP = (
+    4  # vectors that a reduction combines among themselves, which is quicker than adding each to its total
+)
+
 
 def _stored(dtype: np.dtype) -> hl.Type:
-    return hl.UInt(8) if dtype.kind == "b" else halide_type(dtype)
+    """A tensor's type. Halide sees only the bits of a bool or a float16."""
+    return hl.UInt(8 * dtype.itemsize) if dtype in (BOOL, FLOAT16) else halide_type(dtype)
 
 
 class Definitions:
@@ -44,7 +49,7 @@ class Definitions:
         self.names: Names = {name: hl.i32(value) for name, value in (self.sizes | self.vars).items()}
         self.funcs: dict[Step, hl.Func] = {}
         self.domains: dict[Step, list[hl.RDom]] = {}
-        self.partials: dict[Step, tuple[hl.Func, hl.Var, hl.RDom]] = {}
+        self.partials: dict[Step, tuple[hl.Func, hl.Var]] = {}
         self._slots: dict[Buffer, tuple[Step, int]] = {}
         self._translator = Translator(schedule.target, self._leaf)
         for step in schedule.steps:
@@ -59,16 +64,11 @@ class Definitions:
         slots = list(range(len(step.values))) if is_output else [step.values.index(v) for v in step.values]
         kept = sorted(set(slots))
         self._slots |= {stage: (step, kept.index(at)) for stage, at in zip(step.stages, slots, strict=True)}
-        types = [
-            _stored(s.dtype)
-            if is_output or s.dtype.kind == "b"
-            else self._translator.type_of(s.dtype, s.range)
-            for s in (step.stages[at] for at in kept)
-        ]
+        types = [self._storage(step.stages[at]) for at in kept]
 
         def values(bodies: Sequence[Expr], names: Names) -> hl.Expr | hl.Tuple:
             results = self._translator.translate([bodies[at] for at in kept], names)
-            stored = list(map(self._translator.stored, results, types, (bodies[at].range for at in kept)))
+            stored = list(map(self._translator.stored, results, (bodies[at].dtype for at in kept), types))
             return stored[0] if len(stored) == 1 else hl.Tuple(tuple(stored))
 
         if step.is_plain:
@@ -80,8 +80,16 @@ class Definitions:
                 func[self._at(step, names)] = values(bodies, names)
         elif step.lead.kind == "cumsum":
             self._define_scan(step, types[0])
+        elif step.vector in step.lead.reduced:
+            self._define_reduction_in_lanes(step, types[0])
         else:
             self._define_reduction(step, types[0])
+
+    def _storage(self, stage: Stage) -> hl.Type:
+        if stage in self.schedule.outputs or stage.dtype == BOOL:
+            return _stored(stage.dtype)
+        kind = self._translator.type_of(stage.dtype, stage.range)
+        return hl.Int(16) if kind.bits() == 8 < 8 * stage.dtype.itemsize else kind  # or each load would widen
 
     def _pure(self, step: Step) -> list[hl.Var]:
         return [self.vars[axis] for axis in reversed(step.extents)]
@@ -91,10 +99,10 @@ class Definitions:
 
     def _body(self, step: Step, kind: hl.Type, **axes: hl.Expr) -> hl.Expr:
         (value,) = self._translator.translate(step.values, {**self.names, **axes})
-        return self._translator.stored(value, kind, step.values[0].range)
+        return self._translator.stored(value, step.lead.dtype, kind)
 
     def _pieces(self, step: Step) -> list[tuple[Sequence[Expr], Names]]:
-        """Whole vectors over the interior, the last one overlapping; then both borders, element by element."""
+        """Whole vectors over the interior, the last one overlapping; then both borders, one by one."""
         assert step.interior and step.vector
         start, length = self.value(step.interior.start), self.value(step.interior.stop - step.interior.start)
         extent = self.value(step.extents[step.vector])
@@ -120,50 +128,59 @@ class Definitions:
         first, this, last = ({**self.names, axis: at} for at in (hl.i32(0), hl.i32(rest.x), rest.x - 1))
         func[self._pure(step)] = hl.undef(kind)
         func[self._at(step, first)] = self._body(step, kind, **{axis: first[axis]})
-        before = hl.cast(work, func[self._at(step, last)])
-        total = self._translator.combine("add", dtype, before, self._body(step, work, **{axis: this[axis]}))
-        func[self._at(step, this)] = self._translator.stored(total, kind, step.lead.range)
+        before = hl.cast(work, self._translator.loaded(hl.cast(kind, func[self._at(step, last)]), dtype))
+        total = self._translator.combine("sum", dtype, before, self._body(step, work, **{axis: this[axis]}))
+        func[self._at(step, this)] = self._translator.stored(total, dtype, kind)
 
     def _define_reduction(self, step: Step, kind: hl.Type) -> None:
+        """In order, as NumPy does along an outer axis."""
         stage, func, here = step.lead, self.funcs[step], self._pure(step)
-        op = "add" if stage.kind == "sum" else stage.kind
-        spans = {axis: (0, self.value(extent)) for axis, extent in reversed(stage.reduced.items())}
+        domain, axes = self._domain(stage.reduced)
+        self.domains[step] = [domain]
+        func[here] = _identity(stage, kind)
+        func[here] = self._combine(
+            stage, stage.dtype, hl.cast(kind, func[here]), self._body(step, kind, **axes)
+        )
 
-        def reduce(into: hl.Func, at: list[hl.Var], dtype: np.dtype, item: hl.Expr) -> None:
-            into[at] = self._translator.combine(op, dtype, hl.cast(item.type(), into[at]), item)
+    def _define_reduction_in_lanes(self, step: Step, kind: hl.Type) -> None:
+        """Each lane keeps a result of its own: from groups of vectors, then vectors, then the last elements.
 
-        def over(spans: dict[str, tuple[hl.Expr, hl.Expr]]) -> tuple[hl.RDom, dict[str, hl.Expr]]:
-            domain = hl.RDom(list(spans.values()))
-            return domain, {axis: hl.i32(domain[at]) for at, axis in enumerate(spans)}
-
-        if step.vector not in spans:  # in order, as NumPy does along an outer axis
-            domain, axes = over(spans)
-            self.domains[step] = [domain]
-            func[here] = _identity(op, stage.range, kind)
-            reduce(func, here, stage.dtype, self._body(step, kind, **axes))
-            return
-        # Each lane keeps a result of its own. Float sums are float64, which is no less accurate than pairwise.
-        along, length = step.vector, spans.pop(step.vector)[1]
-        dtype, work = (FLOAT64, hl.Float(64)) if op == "add" and kind.is_float() else (stage.dtype, kind)
-        lane, partial = hl.Var("lane"), hl.Func(f"{func.name()}_lanes")
-        partial[[lane, *here]] = _identity(op, stage.range, work)
-        whole, axes = over({along: (0, length / step.lanes), **spans})
-        axes[along] = axes[along] * step.lanes + lane
-        reduce(partial, [lane, *here], dtype, self._body(step, work, **axes))
-        _, axes = over({along: (length / step.lanes * step.lanes, length % step.lanes), **spans})
-        reduce(partial, [0, *here], dtype, self._body(step, work, **axes))
-        self.partials[step] = partial, lane, whole
+        A float sum is kept in float64, which is no less accurate than NumPy's pairwise sum.
+        """
+        stage, here, along = step.lead, self._pure(step), str(step.vector)
+        dtype, work = (
+            (FLOAT64, hl.Float(64)) if stage.kind == "sum" and kind.is_float() else (stage.dtype, kind)
+        )
+        others = {axis: extent for axis, extent in stage.reduced.items() if axis != along}
+        lane, partial = hl.Var("lane"), hl.Func(f"{self.funcs[step].name()}_lanes")
+        partial[[lane, *here]] = _identity(stage, work)
+        done = Dim.of(0)
+        for vectors, width, place in ((_GROUP, step.lanes, lane), (1, step.lanes, lane), (1, 1, hl.i32(0))):
+            rounds = (stage.reduced[along] - done) // (vectors * width)
+            _, axes = self._domain({**others, along: rounds})
+            first = self.value(done) + axes[along] * (vectors * width) + place
+            items = [self._body(step, kind, **{**axes, along: first + at * width}) for at in range(vectors)]
+            item, before = self._combine(stage, stage.dtype, *items), partial[[place, *here]]
+            partial[[place, *here]] = self._combine(stage, dtype, hl.cast(work, before), hl.cast(work, item))
+            done = stage.reduced[along] // (vectors * width) * (vectors * width)
         results = [hl.cast(work, partial[[at, *here]]) for at in range(step.lanes)]
-        while len(results) > 1:
-            results = [
-                self._translator.combine(op, dtype, *results[at : at + 2]) for at in range(0, len(results), 2)
-            ]
-        func[here] = hl.cast(kind, results[0])
-        self.domains[step] = []
+        self.funcs[step][here] = hl.cast(kind, self._combine(stage, dtype, *results))
+        self.partials[step] = partial, lane
+
+    def _domain(self, extents: Mapping[str, Dim]) -> tuple[hl.RDom, dict[str, hl.Expr]]:
+        """The last axis is the innermost."""
+        domain = hl.RDom([(0, self.value(extent)) for extent in reversed(list(extents.values()))])
+        return domain, {axis: hl.i32(domain[at]) for at, axis in enumerate(reversed(list(extents)))}
+
+    def _combine(self, stage: Stage, dtype: np.dtype, *items: hl.Expr) -> hl.Expr:
+        if len(items) == 1:
+            return items[0]
+        halves = (self._combine(stage, dtype, *half) for half in (items[::2], items[1::2]))
+        return self._translator.combine(stage.kind, dtype, *halves)
 
     def _leaf(self, expr: Expr, names: Names, args: Sequence[hl.Expr]) -> hl.Expr:
         if expr.op == "param":
-            value = hl.cast(self.params[expr].type(), self.params[expr])
+            value = hl.cast(self._translator.type_of(expr.dtype, expr.range), self.params[expr])
         else:
             from_data = iter(args)
             places = [
@@ -171,7 +188,7 @@ class Definitions:
                 for item, extent in zip(expr.index, expr.value.shape, strict=True)
             ]
             value = self._load(expr.value, places)
-        return value != 0 if expr.dtype.kind == "b" else value
+        return value
 
     def _place(self, item: Dim | hl.Expr, extent: Dim, names: Names) -> hl.Expr:
         """Every load is in bounds, but Halide cannot always tell."""
@@ -195,13 +212,13 @@ class Definitions:
 
 
 def _table(table: Table, name: str) -> hl.Buffer:
-    values = table.values.astype(np.uint8) if table.dtype.kind == "b" else table.values
+    values = table.values.view(f"u{table.dtype.itemsize}") if table.dtype in (BOOL, FLOAT16) else table.values
     return hl.Buffer(np.array(values).reshape(-1), name).copy()
 
 
-def _identity(op: str, values: Range, kind: hl.Type) -> hl.Expr:
-    if op == "add":
+def _identity(stage: Stage, kind: hl.Type) -> hl.Expr:
+    if stage.kind == "sum":
         return constant(0, kind)
     if kind.is_float():
-        return constant(math.inf if op == "min" else -math.inf, kind)
-    return constant(values.high if op == "min" else values.low, kind)
+        return constant(math.inf if stage.kind == "min" else -math.inf, kind)
+    return constant(stage.range.high if stage.kind == "min" else stage.range.low, kind)

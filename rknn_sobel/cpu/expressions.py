@@ -1,4 +1,4 @@
-"""A graph's expressions as Halide's. Each value is held in its carrier type."""
+"""A graph's expressions as Halide's. Each operation works in the narrowest type that its values allow."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 import halide as hl
 import numpy as np
 
-from rknn_sobel.cpu import floats
+from rknn_sobel.cpu import floats, halves
 from rknn_sobel.cpu.carriers import carrier
 from rknn_sobel.cpu.floats import F16, F32, F64, I32, U32
 from rknn_sobel.cpu.targets import Target
@@ -74,19 +74,32 @@ class Translator:
     def translate(self, roots: Sequence[Expr], names: Names) -> list[hl.Expr]:
         done: dict[Expr, hl.Expr] = {}
         for expr in walk(roots):
-            done[expr] = hl.cast(self.type_of(expr.dtype, expr.range), self._value(expr, done, names))
+            value = self._value(expr, done, names)
+            wraps = expr.op == "cast" and not (
+                expr.args[0].dtype.kind in "iu" and expr.exact.fits(expr.dtype)
+            )
+            is_settled = expr.dtype.kind in "iu" and not wraps  # narrowing is left to whatever reads it
+            done[expr] = value if is_settled else hl.cast(self.type_of(expr.dtype, expr.range), value)
         return [done[root] for root in roots]
 
-    def stored(self, x: hl.Expr, kind: hl.Type, values: Range) -> hl.Expr:
+    def stored(self, x: hl.Expr, dtype: np.dtype, kind: hl.Type) -> hl.Expr:
         """A value in a buffer's type, which holds it exactly."""
-        return floats.to_half(x, values, self.target) if kind == F16 else hl.cast(kind, x)
+        return halves.to_bits(x, self.target) if dtype == FLOAT16 and kind == halves.U16 else hl.cast(kind, x)
+
+    def loaded(self, x: hl.Expr, dtype: np.dtype) -> hl.Expr:
+        """The reverse of ``stored``."""
+        if dtype == FLOAT16 and x.type() == halves.U16:
+            return halves.from_bits(x, self.target)
+        return x != 0 if dtype.kind == "b" else x
 
     def combine(self, op: str, dtype: np.dtype, a: hl.Expr, b: hl.Expr) -> hl.Expr:
-        """One step of a reduction or a scan: "add", "min" or "max"."""
+        """One step of a reduction or a scan: "sum", "min" or "max"."""
         anything = Range.of_dtype(dtype)
-        if op != "add":
+        if op != "sum":
             return _extreme(op, a, b, anything, anything) if dtype.kind == "f" else _OPERATORS[op](a, b)
-        return self._rounded(a + b, dtype, anything) if dtype.kind == "f" else _wrapping(op, a.type(), a, b)
+        return (
+            self._rounded(a + b, dtype, anything) if dtype.kind == "f" else _wrapping("add", a.type(), a, b)
+        )
 
     def _value(self, expr: Expr, done: Mapping[Expr, hl.Expr], names: Names) -> hl.Expr:
         args = [done[arg] for arg in expr.args]
@@ -95,7 +108,7 @@ class Translator:
             case "const":
                 return constant(expr.value.item(), kind)
             case "load" | "param":
-                return self.leaf(expr, names, args)
+                return self.loaded(self.leaf(expr, names, args), expr.dtype)
             case "index":
                 return index(expr.value, names)
             case "holds":
@@ -116,6 +129,8 @@ class Translator:
         (source,) = expr.args
         x = done[source]
         if expr.dtype.kind != "f":
+            if source.op in ("floor", "ceil") and x.type() == F32:
+                x = _before_truncation(source, done[source.args[0]], x)
             # Through int32, so that a float that does not fit cannot give bits beyond the type's own.
             narrow = source.dtype.kind == "f" and expr.dtype.itemsize < 4 and x.type() != F16
             return hl.cast(I32, x) if narrow else x
@@ -124,13 +139,13 @@ class Translator:
         if expr.dtype != FLOAT16 or (self.target.native_half and x.type().bits() <= 16):
             return x
         return self._rounded(
-            floats.round_to_odd(x) if x.type() == F64 else hl.cast(F32, x), FLOAT16, expr.exact
+            halves.round_to_odd(x) if x.type() == F64 else hl.cast(F32, x), FLOAT16, expr.exact
         )
 
     def _rounded(self, x: hl.Expr, dtype: np.dtype, exact: Range) -> hl.Expr:
         if dtype != FLOAT16 or exact.fits(FLOAT16):
             return x
-        return hl.cast(F16, x) if self.target.native_half else floats.round_half(x, exact, self.target)
+        return hl.cast(F16, x) if self.target.native_half else halves.rounded(x, exact, self.target)
 
     def _float(self, expr: Expr, args: list[hl.Expr]) -> hl.Expr:
         op, ranges = expr.op, [arg.range for arg in expr.args]
@@ -151,6 +166,14 @@ class Translator:
         if op in APPROXIMATE:
             wide = [hl.cast(F32, arg) if arg.type() == F16 else arg for arg in args]
             return self._rounded(floats.approximate(op, *wide), expr.dtype, expr.exact)
+        by_constant = op == "mul" and expr.args[1].op == "const" and args[0].type() == F32
+        if (
+            by_constant
+            and expr.dtype == FLOAT16
+            and halves.has_spare_bit(expr.exact)
+            and not expr.exact.fits(FLOAT16)
+        ):
+            return halves.rounded_product(args[0], expr.args[1].value.item())
         return self._rounded(_OPERATORS[op](*args), expr.dtype, expr.exact)
 
     def _integer(self, expr: Expr, args: list[hl.Expr]) -> hl.Expr:
@@ -180,11 +203,34 @@ class Translator:
                 return hl.cast(kind, hl.abs(a)) if kind.is_int() else a
             case "shl":
                 return hl.cast(kind, hl.cast(unsigned, a) << hl.cast(unsigned, b))
+            case "shr" if kind.bits() == 32 and self.target.halide.startswith("x86"):
+                return _shift_plainly(a, hl.cast(unsigned, b), span)
             case "shr":
                 return a >> hl.cast(unsigned, b)
             case "floordiv" | "mod":
                 return _divide(op, a, b, expr.args[1].range)
         return _OPERATORS[op](a, b)
+
+
+def _before_truncation(whole: Expr, x: hl.Expr, rounded: hl.Expr) -> hl.Expr:
+    """Something that truncates to ``whole``, the floor or the ceiling of ``x``, and is cheaper than it."""
+    values = whole.args[0].range
+    if values.low < 0:
+        return rounded
+    if whole.op == "floor":
+        return x
+    exact = Range(0, values.high + 1, step=values.step).fits(FLOAT32)
+    return x + floats.number(1 - 2.0**values.step, F32) if exact else rounded
+
+
+def _shift_plainly(a: hl.Expr, count: hl.Expr, values: Range) -> hl.Expr:
+    """Halide takes ``(a + half) >> n`` for a rounding shift, which costs x86 five more instructions.
+
+    It does not look through a change of sign.
+    """
+    if values.low >= 0:
+        return hl.u32(a) >> count
+    return hl.i32(hl.u32(a) ^ hl.u32(0)) >> count
 
 
 def _logical(op: str, args: Sequence[hl.Expr]) -> hl.Expr:

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 
 import halide as hl
 
-from rknn_sobel.cpu.targets import Target
 from rknn_sobel.graph import Range
 
 F16, F32, F64, I32, I64, U32 = hl.Float(16), hl.Float(32), hl.Float(64), hl.Int(32), hl.Int(64), hl.UInt(32)
 
-_HALF_STEP, _HALF_MAX = -24, 65504
 _LN2_HIGH = 0.693359375  # 9 bits, so that its product with an exponent is exact
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
@@ -23,39 +21,8 @@ def number(value: float, kind: hl.Type) -> hl.Expr:
     return hl.cast(kind, hl.f32(float(value)))
 
 
-def has_cheap_half(values: Range) -> bool:
-    """Whether each value rounds to a float16 by losing its low bits: none underflows or overflows."""
-    return values.step >= _HALF_STEP and values.magnitude <= _HALF_MAX
-
-
-def to_half(x: hl.Expr, values: Range, target: Target) -> hl.Expr:
-    """Where Halide converts in software, it turns NaN into infinity."""
-    half = hl.cast(F16, x)
-    if target.converts_half or not values.nan:
-        return half
-    return hl.reinterpret(F16, hl.select(hl.is_nan(x), hl.u16(0x7E00), hl.reinterpret(hl.UInt(16), half)))
-
-
-def round_half(x: hl.Expr, values: Range, target: Target) -> hl.Expr:
-    """The nearest float16, as a float32. Veltkamp's splitting is faster than converting there and back."""
-    if not has_cheap_half(values):
-        return hl.cast(F32, to_half(x, values, target))
-    if values.magnitude <= 2.0 ** (values.step + 23):  # the last bit is free, so x * 8192 needs no rounding
-        return x * 8193.0 - x * 8192.0
-    scaled = x * 8193.0
-    return scaled - (scaled - x)
-
-
-def round_to_odd(x: hl.Expr) -> hl.Expr:
-    """A float64 as a float32 that rounds to the same float16. The nearest float32 may not."""
-    near = hl.cast(F32, x)
-    back, bits = hl.cast(F64, near), hl.reinterpret(U32, near)
-    toward_zero = bits - hl.cast(U32, hl.abs(back) > hl.abs(x))
-    return hl.reinterpret(F32, toward_zero | hl.cast(U32, (back < x) | (back > x)))
-
-
 def whole(op: str, x: hl.Expr, values: Range, has_rounding: bool) -> hl.Expr:
-    """``floor``, ``ceil`` or ``rint``. A CPU with no instruction for them would call libm for each element."""
+    """``floor``, ``ceil`` or ``rint``. With no instruction for them, Halide would call libm each time."""
     if has_rounding or x.type() != F32:
         return {"floor": hl.floor, "ceil": hl.ceil, "rint": hl.round}[op](x)
     shift = hl.select(x < 0.0, -(2.0**23), 2.0**23)
@@ -149,7 +116,7 @@ def _tanh(x: hl.Expr) -> hl.Expr:
     k, p = _exp_parts(hl.select(size > 10.0, 10.0, size) * 2.0)
     scale = _power_of_two(k)
     less_one = scale * p + (scale - 1.0)
-    return _with_sign_of(x, less_one / (less_one + 2.0))
+    return with_sign_of(x, less_one / (less_one + 2.0))
 
 
 def _log(x: hl.Expr) -> hl.Expr:
@@ -173,10 +140,10 @@ def _atan(x: hl.Expr) -> hl.Expr:
     t = hl.select(far, -1.0, middle, size - 1.0, size) / hl.select(far, size, middle, size + 1.0, 1.0)
     start = hl.select(far, number(math.pi / 2, F32), middle, number(math.pi / 4, F32), 0.0)
     series = t + t * (t * t) * _polynomial(t * t, [(-1) ** n / (2 * n + 1) for n in range(1, 9)])
-    return _with_sign_of(x, start + series)
+    return with_sign_of(x, start + series)
 
 
-def _with_sign_of(x: hl.Expr, size: hl.Expr) -> hl.Expr:
+def with_sign_of(x: hl.Expr, size: hl.Expr) -> hl.Expr:
     return hl.reinterpret(F32, hl.reinterpret(U32, size) | (hl.reinterpret(U32, x) >> 31 << 31))
 
 

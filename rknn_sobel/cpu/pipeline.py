@@ -86,8 +86,11 @@ class _Pipeline(Definitions):
         if blocked:
             func.bound_extent(self.vars[blocked], BLOCK)
         if step.lead not in self.schedule.outputs and not step.interleaved and len(step.extents) > 1:
-            order = sorted(reversed(step.extents), key=lambda axis: (axis != blocked, axis in step.small))
+            order = list(reversed(step.extents))  # a plane for each channel, unless they form the block
+            order.sort(key=lambda axis: (axis != blocked, axis in step.small))
             func.reorder_storage(*(self.vars[axis] for axis in order))
+            if order[0] == step.vector != blocked:
+                func.align_storage(self.vars[order[0]], step.lanes)
 
     def _share(self, stage: hl.Stage, loops: Sequence[tuple[hl.Var, hl.Expr]], slides: bool) -> hl.Var:
         """Cut the last loop into strips, and make one parallel loop of the strips and the loops outside."""
@@ -145,10 +148,12 @@ class _Pipeline(Definitions):
         outer = [var for var, _ in reversed(loops)]
         small = [self.vars[axis] for axis in reversed(step.small)]
         if step in self.partials:
-            partial, lane, _ = self.partials[step]
+            partial, lane = self.partials[step]
             partial.compute_at(func, [*small, *outer][0] if step.extents else hl.Var.outermost())
-            partial.bound(lane, 0, step.lanes).vectorize(lane).update(0).vectorize(lane)
-            partial.update(1).unscheduled()
+            partial.bound(lane, 0, step.lanes).vectorize(lane)
+            partial.update(0).vectorize(lane)
+            partial.update(1).vectorize(lane)
+            partial.update(2).unscheduled()
             _order(func, [], None, [*small, *outer])
             return [(func, loops)]
         passes = []

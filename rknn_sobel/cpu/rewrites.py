@@ -13,7 +13,7 @@ from rknn_sobel.graph.ir import SMALL_AXIS
 from rknn_sobel.spec import Dim
 
 # What keeping a stage costs beyond its store, in instructions: its own loop, and its room in the cache.
-_KEEPING_COST = 3
+_KEEPING_COST = 5
 
 
 class Stages:
@@ -87,7 +87,7 @@ class Stages:
                 stage.body = self.graph.rewrite(stage.body, {first: 0, second: Dim.of(axis)})
 
     def stage_borders(self) -> None:
-        """An output with borders is made in a row buffer, since Halide fuses producers into one loop alone."""
+        """An output with borders is made in a row buffer: Halide fuses producers into one loop alone."""
         for stage in self.outputs:
             large = access.large_axes(stage)
             if stage.kind == "map" and large and find_interior(self.graph, [stage.body], large[-1]):
@@ -153,7 +153,7 @@ class Stages:
 
     def _walk_as_one(self, body: Expr, first: str, second: str) -> bool:
         """Inputs are addressed flat, so an index may run past its own axis; stages are not."""
-        merged = {first: 0, second: Dim.of(first) * self.builder.extents[second] + Dim.of(second)}
+        merged = {first: Dim.of(0), second: Dim.of(first) * self.builder.extents[second] + Dim.of(second)}
         unit = {axis: 0 for axis in (first, second) if self.builder.extents[axis].constant == 1}
         dims = [expr.value for expr in walk([body]) if isinstance(expr.value, Dim)]
         for load in access.loads(body):

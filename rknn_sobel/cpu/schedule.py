@@ -1,4 +1,4 @@
-"""Where each step is computed. A schedule is a value, made from the graph's shape, that prints as its loops."""
+"""Where each step is computed. A schedule comes from the graph's shape, and prints as its loops."""
 
 from __future__ import annotations
 
@@ -15,10 +15,14 @@ from rknn_sobel.spec.dims import Call
 # Channels that a gather fetches at once. A 128×128 block of 8 fits a core's L2 cache; one of 16 does not.
 BLOCK = 8
 
+# For each loop that a step follows: its own axis, and the places along it that one iteration, _LOOP, reads.
+_Path = list[tuple[str, frozenset[Dim]]]
+_LOOP = "@"
+
 
 @dataclass(frozen=True)
 class Fusion:
-    """A step is computed inside the first ``len(axes)`` loops of a nest; ``axes`` are its own that follow them.
+    """A step is computed inside a nest's first loops, and ``axes`` are its own that follow them.
 
     If it ``slides``, the last of these loops reads each row several times, and a ring buffer keeps the rows.
     """
@@ -49,7 +53,7 @@ class Nest:
 
 @dataclass(eq=False)
 class Schedule:
-    """It serves the sizes at which no ``requirements`` is negative. One that has ``any_size`` guards its tails."""
+    """It serves the sizes at which no requirement is negative. With ``any_size``, tails are guarded."""
 
     graph: Graph
     target: Target
@@ -60,9 +64,8 @@ class Schedule:
     requirements: list[Dim]
 
     def __str__(self) -> str:
-        lines = [
-            f"{self.target.name}, if {' and '.join(f'{d} >= 0' for d in self.requirements) or 'all else fails'}:"
-        ]
+        condition = " and ".join(f"{dim} >= 0" for dim in self.requirements)
+        lines = [f"{self.target.name}, {f'if {condition}' if condition else 'for any size'}:"]
         for nest in self.nests:
             loops = nest.root.loops
             for depth, axis in enumerate(loops, 1):
@@ -106,7 +109,7 @@ def _plan(graph: Graph, target: Target, any_size: bool, block: bool = False) -> 
     steps = make_steps(stages, target, any_size)
     nests = _place(steps)
     for nest in nests:
-        _block(nest, gathers, requirements)
+        _block(nest, gathers)
     for step in steps:
         if not any_size and step.lead.kind == "map" and step.vector:
             inside = step.interior
@@ -125,8 +128,7 @@ def _set_gathers_apart(stages: Stages, requirements: list[Dim]) -> dict[Stage, i
     found = {}
     for output in stages.outputs:
         gathers = [load for load in access.loads(output.body) if load.args]
-        *outer, row = *access.large_axes(output), None
-        *outer, row = outer or [None]
+        *outer, row = access.large_axes(output) or [""]
         moving = {axis for load in gathers for arg in load.args for axis in arg.axes}
         channels = [a for a in outer if a not in moving and all(Dim.of(a) in load.index for load in gathers)]
         if output.kind != "map" or row not in moving or not channels:
@@ -143,7 +145,7 @@ def _set_gathers_apart(stages: Stages, requirements: list[Dim]) -> dict[Stage, i
     return found
 
 
-def _block(nest: Nest, gathers: dict[Stage, int], requirements: list[Dim]) -> None:
+def _block(nest: Nest, gathers: dict[Stage, int]) -> None:
     for step, fusion in nest.fused.items():
         at = gathers.get(step.lead)
         if at is None or at >= len(fusion.axes) or nest.blocked:
@@ -159,8 +161,7 @@ def _block(nest: Nest, gathers: dict[Stage, int], requirements: list[Dim]) -> No
 def _place(steps: list[Step]) -> list[Nest]:
     """Fuse each step as deep into its readers' loops as it can go without being computed twice."""
     nests: dict[Step, Nest] = {}
-    # For each loop that a step follows: its own axis, and the places along it that one iteration reads.
-    follows: dict[Step, list[tuple[str, frozenset[Dim]]]] = {}
+    follows: dict[Step, _Path] = {}
     for step in reversed(steps):
         homes = {nests[reader] for reader in step.readers}
         if len(homes) == 1 and (nest := homes.pop()).root.is_plain:
@@ -170,19 +171,16 @@ def _place(steps: list[Step]) -> list[Nest]:
             if len(path) > 1 or slides or 0 < len(path) == len(nest.root.loops):
                 nest.fused[step] = Fusion(tuple(axis for axis, _ in path), slides)
                 nests[step], follows[step] = nest, path
+                if step.vector in nest.fused[step].axes:  # one value for each of the nest's rows
+                    step.vector, step.lanes, step.interior, step.interleaved = None, 1, None, False
                 continue
         nests[step] = Nest(step)
         follows[step] = [(axis, frozenset({Dim.of(_LOOP)})) for axis in step.loops]
     return [nests[step] for step in steps if nests[step].root is step]
 
 
-_LOOP = "@"
-
-
-def _follow(
-    step: Step, follows: dict[Step, list[tuple[str, frozenset[Dim]]]]
-) -> list[tuple[str, frozenset[Dim]]]:
-    path: list[tuple[str, frozenset[Dim]]] = []
+def _follow(step: Step, follows: dict[Step, _Path]) -> _Path:
+    path: _Path = []
     for depth in range(min(len(follows[reader]) for reader in step.readers)):
         axes, places = set(), set()
         for reader in step.readers:
@@ -199,7 +197,8 @@ def _follow(
                 axes.add(axis)
                 places |= {dim.substitute({loop: place}) for place in reader_places}
         axis = axes.pop()
-        if axes or axis not in step.loops or not _move_together(places):
+        is_free = axis in step.loops or (axis == step.vector and step.lead.kind == "map")
+        if axes or not is_free or not _move_together(places):
             return path
         path.append((axis, frozenset(places)))
         if _slides(path[-1][1]):

@@ -1,4 +1,4 @@
-"""A step is one loop nest's worth of work: stages of one shape, computed together, and how they are vectorised."""
+"""A step: stages of one shape that are computed together, and how they are vectorised."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ from rknn_sobel.cpu.carriers import carrier
 from rknn_sobel.cpu.rewrites import Stages
 from rknn_sobel.cpu.targets import Target
 from rknn_sobel.graph import Buffer, Expr, Stage, walk
+from rknn_sobel.graph.ir import SMALL_AXIS
 from rknn_sobel.spec import Dim
 
 # The widest value of a step spans at most this many registers: more hides latency, until they spill.
 _MOST_REGISTERS, _LEAST_REGISTERS = 4, 2
 _MOST_LANES = 32  # a row that is shorter gets the slower schedule
 _NARROW_LANES = 4
+_LEAVES = ("load", "index", "holds")
 
 
 @dataclass(eq=False)
@@ -120,17 +122,19 @@ def _vector_axis(step: Step) -> str | None:
     if own is None or along is None:
         return own or along
 
-    def dense_loads(axis: str) -> int:
+    def scattered_loads(axis: str) -> int:
         strides = (access.address(load).stride(axis) for load in access.loads(*step.values))
-        return sum(stride is not None and 0 < abs(stride) <= 4 for stride in strides)
+        return sum(stride is None or abs(stride) > SMALL_AXIS for stride in strides)
 
-    return along if dense_loads(along) > dense_loads(own) else own
+    return along if scattered_loads(along) < scattered_loads(own) else own
 
 
 def _lanes(step: Step, target: Target) -> int:
     varying = [expr for expr in walk(step.values) if step.vector in expr.axes]
     sizes = [carrier(expr.dtype, expr.range, target).itemsize for expr in varying if expr.dtype.kind != "b"]
     sizes += [stage.dtype.itemsize for stage in step.stages if not sizes or stage.dtype.itemsize < min(sizes)]
+    if step.vector in step.lead.reduced:
+        return target.vector_bytes // max(sizes)
     lanes = max(target.vector_bytes // min(sizes), _LEAST_REGISTERS * target.vector_bytes // max(sizes))
     return min(lanes, _MOST_REGISTERS * target.vector_bytes // max(sizes), _MOST_LANES)
 
@@ -154,6 +158,3 @@ def _is_interleaved(step: Step, homes: Mapping[Buffer, Step]) -> bool:
     return all(is_dense(expr) for expr in leaves if row in expr.axes or expr.op == "holds") and all(
         channel in expr.axes for expr in leaves if row in expr.axes
     )
-
-
-_LEAVES = ("load", "index", "holds")

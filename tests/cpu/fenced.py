@@ -1,4 +1,4 @@
-"""Runs a graph in a process of its own, on this CPU or an emulated one, with guard pages round its tensors."""
+"""Runs a graph in a process of its own, on this CPU or an emulated one, with its tensors fenced."""
 
 import io
 import subprocess

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from rknn_sobel.graph import Wire, trace
 from rknn_sobel import cpu
+from rknn_sobel.graph import Wire, trace
 from rknn_sobel.spec import wire
 from tests import tier1
 from tests.cpu import fenced
@@ -43,8 +43,9 @@ def machines(dtypes):
 
 
 @pytest.mark.parametrize(("dtype", "machine"), machines(tier1.DTYPES))
-def test_tier_1(dtype, machine):
+def test_tier_1(dtype, machine, capfd):
     assert wrong_cases(tier1.cases(dtype), machine) == []
+    assert capfd.readouterr().err == ""  # Halide prints its warnings there
 
 
 @pytest.mark.parametrize(("dtype", "machine"), machines(["uint16", "int64", "float64"]))
