@@ -102,7 +102,7 @@ class Graph:
         return Binding({name: sizes[name] for name in self.sizes}, tuple(params), attrs, outputs)
 
     def at(self, stage: Stage, index: Sequence[Dim | int], inline: Collection[Stage] = ()) -> Expr:
-        """A stage's body at ``index``, simplified, with the loads of ``inline`` (map stages) replaced likewise.
+        """A stage's body at ``index``, simplified, with loads of the map stages ``inline`` replaced too.
 
         This is how a backend unrolls an axis, or computes several pixels at once: what the results have in
         common is one object. ``index`` may use any stage's axes, and new ones from ``builder.axis(extent)``;

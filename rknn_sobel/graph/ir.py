@@ -5,12 +5,12 @@ Equal expressions are one object. An expression's ``op`` is one of these:
 
 ================================  ======================================================================
 ``const``                         ``value`` is a NumPy scalar
-``param``                         ``value`` is a ``Scalar``, which the host computes from attributes and sizes
+``param``                         ``value`` is a ``Scalar``, computed by the host from attributes and sizes
 ``index``                         int32; ``value`` is a ``Dim`` of axes and sizes
 ``holds``                         bool: whether the ``Dim`` in ``value`` is at least 0
-``load``                          ``value`` is a ``Buffer``; ``index`` has a ``Dim`` for each axis, or an int32
-                                  ``Expr`` (which is in ``args`` too). Every load is in bounds, even in the
-                                  unchosen arm of a ``where``
+``load``                          ``value`` is a ``Buffer``; ``index`` has a ``Dim`` for each axis, or an
+                                  int32 ``Expr`` (which is in ``args`` too). Every load is in bounds, even
+                                  in the unchosen arm of a ``where``
 ``cast``                          NumPy's ``astype``, never to bool. A float that does not fit the integer type
                                   may give any value of that type, but nothing worse
 ``saturate``                      float32 to an integer: round to even, saturate, NaN to 0
@@ -22,7 +22,7 @@ Equal expressions are one object. An expression's ``op`` is one of these:
 ``shl shr``                       the count is in 0..bits-1; ``shr`` is arithmetic on signed types
 ``lt le eq ne``                   bool; never on bool
 ``where``                         ``args`` are the condition and both values
-``exp log tanh sin cos tan``      floats only; these and ``atan atan2 pow`` are right within the op's tolerance
+``exp log tanh sin cos tan``      floats only; these and ``atan atan2 pow`` are right within a tolerance
 ================================  ======================================================================
 
 Operands share one dtype. uint16, uint32, int64 and uint64 appear only where int32 is not provably enough.

@@ -37,7 +37,7 @@ class Attribute:
         kind = float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else None
         if kind is None:
             raise SpecError(
-                f"attribute {name!r} needs a default that is an int, a float, a str or a tuple of one of these."
+                f"attribute {name!r} needs a default: an int, a float, a str or a tuple of one of these."
             )
         is_tuple = isinstance(default, tuple)
         return Attribute(name, kind, is_tuple, Attribute(name, kind, is_tuple, 0).coerce(default))

@@ -106,8 +106,8 @@ class Op:
                 unknown.add(f"*{tensor.group}")
             if unknown:
                 raise SpecError(
-                    f"{tensor.name}: {min(unknown)} in {tensor} is neither a dimension of an input nor an int "
-                    "attribute. Use one of those."
+                    f"{tensor.name}: {min(unknown)} in {tensor} is neither a dimension of an input nor an "
+                    "int attribute. Use one of those."
                 )
 
     @property
@@ -178,8 +178,8 @@ class Op:
             shared &= {n for dim in declared[misfit] for n in dim.names} & sizes.keys()
             where = ", ".join(f"{name}={sizes[name]}" for name in sorted(shared))
             raise InputError(
-                f"{self.name}: input {tensors[misfit].name} has shape {format_shape(shapes[misfit])}, but must "
-                f"be {tensors[misfit]}{f' with {where}' if where else ''}, and not empty."
+                f"{self.name}: input {tensors[misfit].name} has shape {format_shape(shapes[misfit])}, but "
+                f"must be {tensors[misfit]}{f' with {where}' if where else ''}, and not empty."
             )
         for tensor in self.outputs:
             for dim, size in zip(tensor.dims, evaluate_shape(tensor.dims, sizes), strict=True):
@@ -236,14 +236,14 @@ class Op:
             return self._run(arrays, attrs)
         except Error:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise SpecError(describe_failure(error, self.source_file)) from error
 
     def _run(self, arguments: Sequence[Any], attrs: Attrs | None) -> list[np.ndarray]:
         arrays, values = self.check_arrays(arguments), self.coerce_attrs(attrs)
         sizes = self.bind([array.shape for array in arrays], values)
         with numpy2.semantics():
-            # Copies, so that a function that works in place changes neither the caller's nor a runtime's data.
+            # Copies, so that a function that works in place leaves the caller's data alone.
             returned = self.function(*(np.array(array, order="C") for array in arrays), **values)
         results = [np.asarray(result) for result in self.split_results(returned)]
         for tensor, result in zip(self.outputs, results, strict=True):
@@ -270,8 +270,8 @@ class Op:
     def check_result_dtype(self, tensor: TensorSpec, dtype: np.dtype) -> None:
         if dtype != tensor.dtype:
             raise SpecError(
-                f"{self.location}: {self.name} returns {dtype} for {tensor.name}, which is declared {tensor}. "
-                f"End with .astype(np.{tensor.dtype}), or change the signature."
+                f"{self.location}: {self.name} returns {dtype} for {tensor.name}, which is declared "
+                f"{tensor}. End with .astype(np.{tensor.dtype}), or change the signature."
             )
 
     def mismatches(self, expected: np.ndarray, actual: np.ndarray) -> np.ndarray:

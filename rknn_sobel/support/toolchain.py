@@ -48,7 +48,7 @@ def cc(
     args: Sequence[str | os.PathLike[str]], arch: str = "host", cxx: bool = False, cwd: Path | None = None
 ) -> None:
     """Compile or link for ``arch``. A failure names the compiler's first error and the full log."""
-    command = [str(zig_path()), "c++" if cxx else "cc", *_TARGETS[resolve_arch(arch)], *map(os.fspath, args)]
+    command = [str(zig_path()), "c++" if cxx else "cc", *_TARGETS[resolve_arch(arch)], *map(str, args)]
     zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(cache_dir() / "zig")
     environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache}
     done = subprocess.run(
