@@ -14,7 +14,7 @@ static int2 rs_share(uint dimension, int count, int step) {
 // first, first + 1, ... Lanes that would reach count repeat the last index.
 static intN rs_lanesN(int first, int count) {
     const int steps[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return first + min(vloadN(0, steps), count - 1 - first);
+    return min(first + vloadN(0, steps), count - 1);
 }
 
 static TN rs_gather_TN(global const T *buffer, intN at) {
@@ -25,11 +25,13 @@ static TN rs_gather_TN(global const T *buffer, intN at) {
     return vloadN(0, values);
 }
 
+// What runs only at edges is kept out of line, which makes programs much quicker to build.
+__attribute__((noinline, cold))
+static TN rs_gather_edge_TN(global const T *buffer, intN at) { return rs_gather_TN(buffer, at); }
+
 __attribute__((noinline, cold))
 static TN rs_load_edge_TN(global const T *buffer, int at, int size) {
-    T values[N];
-    for (int lane = 0; lane < N; lane++) values[lane] = buffer[clamp(at + lane, 0, size - 1)];
-    return vloadN(0, values);
+    return rs_gather_TN(buffer, max(rs_lanesN(at, size), 0));
 }
 
 // A vector may run past the end of a row, into lanes that are not stored, but never out of the buffer.
@@ -50,9 +52,11 @@ static void rs_store_TN(TN value, global T *buffer, int at, int count) {
     else rs_store_edge_TN(value, buffer, at, count);
 }
 
-// The index of np.pad's "reflect".
+// The index of np.pad's "reflect". One round is enough, unless the padding is wider than the array.
 static intN rs_reflectN(intN index, int size) {
-    const int period = max(2 * size - 2, 1);
-    const intN phase = max(index, -index) % period;
-    return min(phase, period - phase);
+    do {
+        index = max(index, -index);
+        index = min(index, max(2 * size - 2, 1) - index);
+    } while (any(index));
+    return index;
 }

@@ -213,7 +213,9 @@ def _function(op: str, args: Sequence[Value], lanes: int) -> Text:
     """Division, and the functions of <math.h> that round."""
     x, divisor = args[0], args[-1].constant
     if op == "div" and x.dtype != FLOAT64 and divisor and all(_is_moderate(arg.range) for arg in args):
-        numbers = (literal(number, FLOAT32).code for number in (divisor, float(np.float32(1) / np.float32(divisor))))
+        numbers = (
+            literal(number, FLOAT32).code for number in (divisor, float(np.float32(1) / np.float32(divisor)))
+        )
         return call(f"rs_divide_by_constant{width(lanes)}", _hidden(x.spread(lanes)), *numbers, "zero")
     args = [arg.spread(lanes) for arg in args]
     if x.dtype != FLOAT64:

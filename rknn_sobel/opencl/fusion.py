@@ -1,7 +1,8 @@
 """From a graph's stages to passes, each of which becomes a kernel.
 
-A stage that is cheap to compute again is fused into its readers. If they read it at several rows, as a stencil
-does, a work-item walks down the rows and keeps the last few in a window. Other stages go to scratch buffers.
+A stage that is cheap to compute again is fused into its readers. If they read it at several rows, as a
+stencil does, a work-item walks down the rows and keeps the last few in a window. Other stages go to scratch
+buffers.
 """
 
 from __future__ import annotations
@@ -52,21 +53,18 @@ class Window:
 @dataclass
 class Pass:
     """``axes`` has the extent of each axis that is not unrolled, outermost first, and likewise ``serial``:
-    those that a sum, min, max or cumsum runs along."""
+    those that a sum, min, max or cumsum runs along. Windows move along ``row_axis``."""
 
     stages: list[Stage]
     axes: dict[str, Dim]
     serial: dict[str, Dim]
-    results: list[Result]
+    row_axis: str | None
+    results: list[Result] = field(default_factory=list)
     windows: list[Window] = field(default_factory=list)
 
     @property
     def kind(self) -> str:
         return self.stages[0].kind
-
-    @property
-    def row_axis(self) -> str | None:
-        return list(self.axes)[-2] if self.kind == "map" and len(self.axes) > 1 else None
 
     def exprs(self) -> list[Expr]:
         return walk([*(window.newest for window in self.windows), *(result.value for result in self.results)])
@@ -93,7 +91,7 @@ def passes_of(graph: Graph) -> list[Pass]:
     return passes
 
 
-def flat(buffer: Buffer, index: Index) -> Dim:
+def flat(buffer: Buffer, index: Sequence[object]) -> Dim:
     """How many elements into the buffer an index is, leaving out its items that come from data."""
     position = Dim.of(0)
     for extent, item in zip(buffer.shape, index, strict=True):
@@ -140,19 +138,12 @@ def _own_index(stage: Stage) -> tuple[Dim, ...]:
 
 def _place(graph: Graph, passes: list[Pass], stage: Stage, target: Stage, hosts: Sequence[Pass]) -> None:
     """Have one of ``hosts`` compute the stage beside its own, or else a new pass that runs first."""
-    unrolled = _unrolled_axes(stage)
-    for host in hosts if stage.kind == "map" else ():
-        first = host.stages[0]
-        alike = first.kind == "map" and first.shape == stage.shape and len(host.stages) < _MOST_STAGES
-        if alike and _unrolled_axes(first) == unrolled:
-            host.stages.append(stage)
-            break
+    host = next((host for host in hosts if _can_join(stage, host)), None)
+    if host:
+        host.stages.append(stage)
     else:
-        own = {dim.name: stage.shape[at] for at, dim in enumerate(_own_index(stage)) if at not in unrolled}
-        axes, serial = {axis: extent for axis, extent in own.items() if axis}, dict(stage.reduced)
-        if stage.kind == "cumsum" and (scanned := stage.axes[stage.scan_axis]) in axes:
-            serial[scanned] = axes.pop(scanned)
-        passes.insert(0, host := Pass([stage], axes, serial, []))
+        passes.insert(0, host := _new_pass(stage))
+    unrolled = _unrolled_axes(stage)
     choices = [
         [Dim.of(place) for place in range(stage.shape[at].offset)] if at in unrolled else [dim]
         for at, dim in enumerate(_own_index(host.stages[0]))
@@ -160,24 +151,46 @@ def _place(graph: Graph, passes: list[Pass], stage: Stage, target: Stage, hosts:
     host.results += [Result(target, index, graph.at(stage, index)) for index in itertools.product(*choices)]
 
 
+def _can_join(stage: Stage, host: Pass) -> bool:
+    first = host.stages[0]
+    alike = stage.kind == first.kind == "map" and stage.shape == first.shape
+    return alike and len(host.stages) < _MOST_STAGES and _unrolled_axes(stage) == _unrolled_axes(first)
+
+
+def _new_pass(stage: Stage) -> Pass:
+    unrolled = _unrolled_axes(stage)
+    own = enumerate(zip(stage.axes, stage.shape, strict=True))
+    axes = {axis: extent for at, (axis, extent) in own if extent.constant != 1 and at not in unrolled}
+    serial = dict(stage.reduced)
+    if stage.kind == "cumsum" and (scanned := stage.axes[stage.scan_axis]) in axes:
+        serial[scanned] = axes.pop(scanned)
+    outer = list(axes)[: -2 if _has_plain_channels(stage) else -1]
+    return Pass([stage], axes, serial, outer[-1] if outer and stage.kind == "map" else None)
+
+
 def _unrolled_axes(stage: Stage) -> list[int]:
-    """The positions of the small axes, but for those that are better run as one with their neighbour."""
-    exprs, index = walk([stage.body]), _own_index(stage)
-    stencil = any(isinstance(expr.value, Stage) and expr.value.kind == "map" for expr in exprs)
-    real = [at for at, dim in enumerate(index) if dim.name]
+    """The positions of the small axes, but for channels that can run as one axis with their pixels."""
+    if _has_plain_channels(stage):
+        return []
     unrolled, count = [], 1
-    for at in reversed(real):
-        size = stage.shape[at].constant
+    for at, extent in reversed(list(enumerate(stage.shape))):
         scanned = stage.kind == "cumsum" and at == stage.scan_axis
-        if size is None or size > SMALL_AXIS or count * size > _MOST_UNROLLED or scanned:
-            continue
-        outer, inner = real[-2:] if at == real[-1] and len(real) > 1 else (None, None)
-        if outer is not None and inner is not None and stage.kind == "map" and not stencil:
-            if can_merge(stage.axes[outer], stage.axes[inner], stage.shape[inner], exprs, []):
-                break
-        unrolled.append(at)
-        count *= size
+        if _is_small(extent) and 1 < extent.offset <= _MOST_UNROLLED // count and not scanned:
+            unrolled.append(at)
+            count *= extent.offset
     return unrolled
+
+
+def _has_plain_channels(stage: Stage) -> bool:
+    if stage.kind != "map" or len(stage.shape) < 2 or not _is_small(stage.shape[-1]):
+        return False
+    pixel, channel = stage.axes[-2:]
+    real = all(extent.constant != 1 for extent in stage.shape[-2:])
+    return real and can_merge(pixel, channel, stage.shape[-1], walk([stage.body]), [])
+
+
+def _is_small(extent: Dim) -> bool:
+    return extent.constant is not None and extent.constant <= SMALL_AXIS
 
 
 def _is_worth_fusing(stage: Stage, readers: Sequence[Pass]) -> bool:
@@ -185,26 +198,27 @@ def _is_worth_fusing(stage: Stage, readers: Sequence[Pass]) -> bool:
         return False
     copies = 0
     for reader in readers:
-        loads = reader.loads_of(stage)
-        ahead = {window.axis: reader.row_axis for window in reader.windows}
-        extents = (reader.axes | reader.serial).items()
-        large = {axis for axis, extent in extents if not 0 < (extent.constant or 0) <= SMALL_AXIS}
-        if any(load.args or not large <= {ahead.get(axis, axis) for axis in load.axes} for load in loads):
+        if _has_plain_channels(reader.stages[0]) and not _has_plain_channels(stage):
             return False
-        newest = [rows[max(rows)] for rows in _row_groups(stage, reader)]
-        direct = [expr for expr in _computed(reader, _row_groups(stage, reader)) if expr.value is stage]
-        copies += len({tuple(item for item in load.index if _varies(item)) for load in (*newest, *direct)})
-    cost = sum(_DEAR.get(expr.op, 1) for expr in walk([stage.body]) if expr.axes)
-    return (copies - 1) * cost <= _MOST_REPEATED
+        loads, groups = reader.loads_of(stage), _row_groups(stage, reader)
+        ahead = {window.axis: reader.row_axis for window in reader.windows}
+        large = {axis for axis, extent in (reader.axes | reader.serial).items() if not _is_small(extent)}
+        if any(load.args or not large <= {ahead.get(axis, axis) for axis in load.axes} for load in loads):
+            return False  # it is gathered, or broadcast
+        older = {load for rows in groups for load in rows.values() if load is not rows[max(rows)]}
+        copies += len({tuple(filter(_varies, load.index)) for load in loads if load not in older})
+    return (copies - 1) * sum(map(_cost, walk([stage.body]))) <= _MOST_REPEATED
+
+
+def _cost(expr: Expr) -> int:
+    if expr.op == "load":
+        plain = not expr.args and _is_linear(flat(expr.value, expr.index), *expr.axes)
+        return 2 if plain else 12
+    return _DEAR.get(expr.op, 1) if expr.axes else 0
 
 
 def _varies(item: Dim | Expr) -> bool:
     return not isinstance(item, Dim) or item.constant is None
-
-
-def _computed(reader: Pass, groups: Sequence[dict[int, Expr]]) -> list[Expr]:
-    carried = {load for rows in groups for load in rows.values()}
-    return [expr for expr in reader.exprs() if expr not in carried]
 
 
 def _row_groups(stage: Stage, reader: Pass) -> list[dict[int, Expr]]:

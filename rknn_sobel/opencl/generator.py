@@ -14,7 +14,7 @@ from rknn_sobel.support import templates
 
 
 def generate(graph: Graph, prefix: str = "", device_type: DeviceType = "gpu") -> Program:
-    """Kernels' names start with ``prefix``. ``device_type`` sets the width of vectors; any device runs either."""
+    """Kernels' names start with ``prefix``. ``device_type`` sets the vectors' width; any device runs both."""
     arithmetic = Arithmetic(signed_zeros=any(map(_shows_sign_of_zero, graph.exprs)))
     names = Names(ENTRY_KERNEL)
     scratch: dict[Buffer, Scratch] = {}

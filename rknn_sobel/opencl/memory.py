@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,13 +11,12 @@ from rknn_sobel.graph.ir import BOOL, FLOAT16, SMALL_AXIS
 from rknn_sobel.opencl.code import Code
 from rknn_sobel.opencl.fusion import flat
 from rknn_sobel.opencl.schedule import Schedule
-from rknn_sobel.opencl.signature import Signature
+from rknn_sobel.opencl.signature import Signature, element_count
 from rknn_sobel.opencl.values import Binds, Text, Value, c_type, call, infix, stored_type, swizzle, width
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "/", "mod": "%"}
-_ZERO = Dim.of(0)
 
 
 class Memory:
@@ -72,25 +70,30 @@ class Memory:
         """``data`` has the values of the index's items that are expressions."""
         buffer = expr.value
         index = [item if isinstance(item, Dim) else data[item] for item in expr.index]
-        lanes = self._schedule.lanes if self._schedule.lane_axis in expr.axes else 1
+        lanes = max((self.lanes_of(i) if isinstance(i, Dim) else i.lanes for i in index), default=1)
         if lanes == 1:
             stored = Text(f"{self._signature.buffer(buffer)}[{self._position(buffer, index)}]")
         else:
             stored = self._vector(buffer, index)
-        return Value(_unpacked(stored, buffer.dtype, lanes), buffer.dtype, lanes, buffer.range)
+        return Value(
+            _unpacked(stored, self._signature.storage(buffer), lanes), buffer.dtype, lanes, buffer.range
+        )
 
     def store(self, buffer: Buffer, values: Mapping[tuple[Dim, ...], Value]) -> None:
         """Store values by their index. Those of an unrolled last axis are interleaved."""
         name, lane_axis = self._signature.buffer(buffer, written=True), self._schedule.lane_axis
+        dtype = self._signature.storage(buffer)
         if lane_axis is None or lane_axis in self._schedule.work.serial:
             for index, value in values.items():
-                self._code.add(f"{name}[{self._position(buffer, index)}] = {_packed(value)};")
+                self._code.add(f"{name}[{self._position(buffer, index)}] = {_packed(value, dtype)};")
             return
         lanes, items = self._schedule.lanes, list(values.items())
         channels = flat(buffer, items[0][0]).stride(lane_axis) or 1
-        vector = stored_type(buffer.dtype, lanes)
+        vector = stored_type(dtype, lanes)
         for first in range(0, len(items), channels):
-            planes = [_packed(value.spread(lanes)).text for _, value in items[first : first + channels]]
+            planes = [
+                _packed(value.spread(lanes), dtype).text for _, value in items[first : first + channels]
+            ]
             position, count = self._position(buffer, items[first][0]), self.remaining(lane_axis)
             if channels > 1:
                 planes = [self._define(vector, f"{buffer.name}_plane", plane) for plane in planes]
@@ -98,7 +101,7 @@ class Memory:
                 count = infix(Text(str(channels)), "*", count)
             for start in range(0, channels * lanes, lanes):
                 picks = [at % channels * lanes + at // channels for at in range(start, start + lanes)]
-                block = swizzle(planes, picks, stored_type(buffer.dtype))
+                block = swizzle(planes, picks, stored_type(dtype))
                 self._code.add(
                     f"rs_store_{vector}({block}, {name}, {_plus(position, start)}, {_plus(count, -start)});"
                 )
@@ -124,23 +127,21 @@ class Memory:
         return position or Text("0")
 
     def _vector(self, buffer: Buffer, index: Sequence[Dim | Value]) -> Text:
-        name, lanes = self._signature.buffer(buffer), self._schedule.lanes
-
-        def gather() -> Text:
-            places = self._position(buffer, index, each_lane=True)
-            return call(f"rs_gather_{stored_type(buffer.dtype, lanes)}", name, places)
-
-        if any(isinstance(item, Value) and item.lanes > 1 for item in index):
-            return gather()
-        if close := self._close_together(buffer, index):
-            return close
-        # Away from the edges, the clamps and reflections of padding do nothing.
-        edges: list[Call] = []
-        plain = [self._unpadded(item, edges) if isinstance(item, Dim) else item for item in index]
-        if not (edges and (close := self._close_together(buffer, plain))):
-            return gather()
-        inside = " && ".join(self._inside(edge) for edge in dict.fromkeys(edges))
-        return Text(f"{self._define('bool', 'inside', inside)} ? {close} : {gather()}", Binds.LOOSELY)
+        name, vector = (
+            self._signature.buffer(buffer),
+            stored_type(self._signature.storage(buffer), self._schedule.lanes),
+        )
+        if not any(isinstance(item, Value) and item.lanes > 1 for item in index):
+            if close := self._close_together(buffer, index):
+                return close
+            # Away from the edges, the clamps and reflections of padding do nothing.
+            edges: list[Call] = []
+            plain = [self._unpadded(item, edges) if isinstance(item, Dim) else item for item in index]
+            if edges and (close := self._close_together(buffer, plain)):
+                inside = self._define("bool", "inside", " && ".join(map(self._inside, dict.fromkeys(edges))))
+                apart = call(f"rs_gather_edge_{vector}", name, self._position(buffer, index, each_lane=True))
+                return Text(f"{inside} ? {close} : {apart}", Binds.LOOSELY)
+        return call(f"rs_gather_{vector}", name, self._position(buffer, index, each_lane=True))
 
     def _unpadded(self, dim: Dim, edges: list[Call]) -> Dim:
         """``dim`` without the functions that keep the lane axis within a size. They are added to ``edges``."""
@@ -161,36 +162,35 @@ class Memory:
     def _close_together(self, buffer: Buffer, index: Sequence[Dim | Value]) -> Text | None:
         """Vector loads and a swizzle, if the lanes' distances in the buffer are small and always the same."""
         axis, lanes = self._schedule.lane_axis or "", self._schedule.lanes
-        dims = [item if isinstance(item, Dim) else _ZERO for item in index]
         # Loads start at a pixel's first channel, so that its channels share them.
-        last = max(at for at, dim in enumerate(dims) if axis in dim.names)
-        pixel = [_ZERO if at > last and dims[at].constant else item for at, item in enumerate(index)]
-        start = flat(buffer, tuple(item if isinstance(item, Dim) else _ZERO for item in pixel))
-        start = start.substitute({axis: Dim.of(axis) * lanes})
-        place = flat(buffer, tuple(dims))
-        found = [
-            (place.substitute({axis: Dim.of(axis) * lanes + lane}) - start).constant for lane in range(lanes)
-        ]
+        pixel = list(index)
+        for at, item in reversed(list(enumerate(index))):
+            if not isinstance(item, Dim) or item.constant is None:
+                break
+            pixel[at] = Dim.of(0)
+        first_lane = Dim.of(axis) * lanes
+        start, place = flat(buffer, pixel).substitute({axis: first_lane}), flat(buffer, index)
+        found = ((place.substitute({axis: first_lane + lane}) - start).constant for lane in range(lanes))
         gaps = [gap for gap in found if gap is not None]
         if len(gaps) < lanes or max(gaps) - min(gaps) >= SMALL_AXIS * lanes:
             return None
         first = min(gaps) // lanes * lanes if gaps[0] <= gaps[-1] else min(gaps)
-        name, vector = self._signature.buffer(buffer), stored_type(buffer.dtype, lanes)
-        size = self.index(math.prod(buffer.shape, start=Dim.of(1)))
-        position, starts = self._position(buffer, pixel), range(first, max(gaps) + 1, lanes)
+        starts, position = range(first, max(gaps) + 1, lanes), self._position(buffer, pixel)
         if gaps == list(range(first, first + lanes)):
-            return call(f"rs_load_{vector}", name, _plus(position, first), size)
+            return self._block(buffer, _plus(position, first))
         if len(starts) > 1:
             position = Text(self._define("int", f"{buffer.name}_at", position.text))
-        blocks = [
-            self._define(
-                vector,
-                f"{buffer.name}_block",
-                call(f"rs_load_{vector}", name, _plus(position, at), size).text,
-            )
-            for at in starts
-        ]
-        return swizzle(blocks, [gap - first for gap in gaps], stored_type(buffer.dtype))
+        element = stored_type(self._signature.storage(buffer))
+        loads = (self._block(buffer, _plus(position, at)).text for at in starts)
+        blocks = [self._define(f"{element}{lanes}", f"{buffer.name}_block", load) for load in loads]
+        return swizzle(blocks, [gap - first for gap in gaps], element)
+
+    def _block(self, buffer: Buffer, position: Text) -> Text:
+        vector, size = (
+            stored_type(self._signature.storage(buffer), self._schedule.lanes),
+            element_count(buffer),
+        )
+        return call(f"rs_load_{vector}", self._signature.buffer(buffer), position, self.index(size))
 
 
 def _sum(a: Text, b: Text) -> Text:
@@ -208,10 +208,8 @@ def _unpacked(stored: Text, dtype: np.dtype, lanes: int) -> Text:
     return infix(code, "!=", Text("0")) if dtype == BOOL else code
 
 
-def _packed(value: Value) -> Text:
-    if value.dtype == FLOAT16:
+def _packed(value: Value, dtype: np.dtype) -> Text:
+    if dtype == FLOAT16:
         return call(f"rs_pack_half{width(value.lanes)}", value.code, "zero")
-    code = infix(value.code, "&", Text("1")) if value.dtype == BOOL else value.code
-    return (
-        call(f"convert_{stored_type(value.dtype, value.lanes)}", code) if value.dtype.itemsize < 4 else code
-    )
+    code = infix(value.code, "&", Text("1")) if dtype == BOOL else value.code
+    return call(f"convert_{stored_type(dtype, value.lanes)}", code) if dtype.itemsize < 4 else code

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,7 +16,8 @@ from rknn_sobel.errors import BuildError, RunError
 from rknn_sobel.graph import Binding, Graph
 from rknn_sobel.opencl.devices import describe, type_of
 from rknn_sobel.opencl.generator import generate
-from rknn_sobel.opencl.program import BUILD_OPTIONS, FORCED_OPTIONS, Argument, DeviceType, Launch
+from rknn_sobel.opencl.program import BUILD_OPTIONS, FORCED_OPTIONS, DeviceType
+from rknn_sobel.spec import Shape
 from rknn_sobel.spec.signature import evaluate_shape
 from rknn_sobel.support import cache
 
@@ -23,7 +25,7 @@ _FLAGS = cl.mem_flags
 
 
 class Runner:
-    """``device_type`` and ``shared_memory`` default to the device's own; any choice gives the same results."""
+    """``device_type`` and ``shared_memory`` default to the device's own. Any choice gives the same bytes."""
 
     def __init__(
         self,
@@ -39,25 +41,29 @@ class Runner:
         if self.program.float64 and "cl_khr_fp64" not in device.extensions.split():
             raise self.program.float64_refusal()
         self._lock = threading.Lock()  # kernels hold their arguments, and buffers their contents
-        self._buffers: dict[object, cl.Buffer] = {}
+        self._buffers: dict[tuple[str, int], cl.Buffer] = {}
+        self._binding: Binding | None = None
+        self._ranges: list[tuple[Shape, Shape | None]] = []
         with self._errors():
             self._queue = cl.CommandQueue(_context(device))
             built = _build(device, self.program.source)
-            self._kernels = [cl.Kernel(built, launch.name) for launch in self.program.launches]
-            query = cl.kernel_work_group_info.WORK_GROUP_SIZE
-            self._largest_groups = [kernel.get_work_group_info(query, device) for kernel in self._kernels]
+            self._kernels = [(cl.Kernel(built, launch.name), launch) for launch in self.program.launches]
 
     def __call__(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray], binding: Binding) -> None:
         with self._lock, self._errors():
+            if binding is not self._binding:
+                self._prepare(binding)
+            tensors = {
+                "input": [self._input(at, inputs) for at in range(len(inputs))],
+                "output": [self._output(at, array) for at, array in enumerate(outputs)],
+            }
             try:
-                buffers = {
-                    "input": [self._input(at, inputs) for at in range(len(inputs))],
-                    "output": [self._output(at, array) for at, array in enumerate(outputs)],
-                    "scratch": [self._scratch(at, binding) for at in range(len(self.program.scratch))],
-                }
-                for at, launch in enumerate(self.program.launches):
-                    self._enqueue(at, launch, buffers, binding)
-                for array, buffer in zip(outputs, buffers["output"], strict=True):
+                for (kernel, launch), sizes in zip(self._kernels, self._ranges, strict=True):
+                    for position, argument in enumerate(launch.arguments):
+                        if argument.kind in tensors:
+                            kernel.set_arg(position, tensors[argument.kind][argument.index])
+                    cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes)
+                for array, buffer in zip(outputs, tensors["output"], strict=True):
                     # Where the buffer is the array, this copies nothing, and only makes the result visible.
                     cl.enqueue_copy(self._queue, array, buffer, is_blocking=False)
             finally:
@@ -72,6 +78,27 @@ class Runner:
                 f"{self.graph.op.name}: {str(error).splitlines()[0]} on {describe(self.device)}. "
                 "Try a smaller input, or another device."
             ) from error
+
+    def _prepare(self, binding: Binding) -> None:
+        """Set all that stays the same from call to call, for as long as the shapes do."""
+        self._binding, self._ranges = None, []
+        values: dict[str, Sequence[Any]] = {
+            "scratch": [self._scratch(at, binding) for at in range(len(self.program.scratch))],
+            "size": list(binding.sizes.values()),
+            "param": binding.params,
+        }
+        for kernel, launch in self._kernels:
+            for position, argument in enumerate(launch.arguments):
+                value = values[argument.kind][argument.index] if argument.kind in values else 0
+                if argument.dtype is not None:
+                    kernel.set_arg(position, argument.dtype.type(value))
+                elif argument.kind == "scratch":
+                    kernel.set_arg(position, value)
+            work = launch.work[self._type]
+            largest: Any = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
+            group = work.local_size if math.prod(work.local_size) <= largest else None
+            self._ranges.append((evaluate_shape(work.global_size, binding.sizes), group))
+        self._binding = binding
 
     def _input(self, at: int, inputs: Sequence[np.ndarray]) -> cl.Buffer:
         array = inputs[at]
@@ -89,36 +116,17 @@ class Runner:
 
     def _scratch(self, at: int, binding: Binding) -> cl.Buffer:
         scratch = self.program.scratch[at]
-        is_new = at not in self._buffers
-        buffer = self._reused(at, scratch.size.evaluate(binding.sizes))
-        if is_new and scratch.data:
+        buffer = self._reused(("scratch", at), scratch.size.evaluate(binding.sizes))
+        if scratch.data:
             cl.enqueue_copy(self._queue, buffer, scratch.data)
         return buffer
 
-    def _reused(self, key: object, size: int) -> cl.Buffer:
+    def _reused(self, key: tuple[str, int], size: int) -> cl.Buffer:
         """The last call's buffer, if it has this size."""
         if key not in self._buffers or self._buffers[key].size != size:
             self._buffers.pop(key, None)
             self._buffers[key] = cl.Buffer(self._queue.context, _FLAGS.READ_WRITE, size)
         return self._buffers[key]
-
-    def _enqueue(
-        self, at: int, launch: Launch, buffers: dict[str, list[cl.Buffer]], binding: Binding
-    ) -> None:
-        kernel, work = self._kernels[at], launch.work[self._type]
-        for position, argument in enumerate(launch.arguments):
-            kernel.set_arg(position, self._value(argument, buffers, binding))
-        group = work.local_size if np.prod(work.local_size) <= self._largest_groups[at] else None
-        cl.enqueue_nd_range_kernel(
-            self._queue, kernel, evaluate_shape(work.global_size, binding.sizes), group
-        )
-
-    def _value(self, argument: Argument, buffers: dict[str, list[cl.Buffer]], binding: Binding) -> Any:
-        if argument.dtype is None:
-            return buffers[argument.kind][argument.index]
-        if argument.kind == "size":
-            return argument.dtype.type(binding.sizes[self.graph.sizes[argument.index]])
-        return argument.dtype.type(binding.params[argument.index] if argument.kind == "param" else 0)
 
 
 @functools.cache
@@ -134,5 +142,6 @@ def _build(device: cl.Device, source: str) -> cl.Program:
         log = cache.log_path("opencl")
         log.write_text(f"{error}\n\n{source}")
         raise BuildError(
-            f"the OpenCL compiler of {describe(device)} failed: see {log}. Try another device, or --backend cpu."
+            f"the OpenCL compiler of {describe(device)} failed: see {log}. "
+            "Try another device, or --backend cpu."
         ) from error

@@ -22,9 +22,9 @@ class _Sizes:
 
 
 # A GPU wants many small work-items whose neighbours read neighbouring memory, and Mali's registers hold four
-# floats. A CPU runs a work-group at a time, so a work-item there is a loop that is long enough to hide the call.
+# floats. A CPU runs one work-group at a time, so there a work-item is a loop, long enough to hide the call.
 _SIZES: dict[DeviceType, _Sizes] = {"gpu": _Sizes(4, 1, 8, (16, 4)), "cpu": _Sizes(16, 256, 32, (1, 1))}
-# A long sum is done in parts of this many vectors. That gives a GPU work-items, and keeps rounding errors small.
+# Long sums go in parts of this many vectors, which gives a GPU work-items and keeps rounding errors small.
 _VECTORS_A_PART = 64
 
 
@@ -89,7 +89,7 @@ def _parts(count: Dim, size: int) -> Dim:
 
 def _schedule(work: Pass, most_lanes: int) -> Schedule:
     exprs = work.exprs()
-    axes = work.axes if work.windows else _merged(work, work.axes, exprs)
+    axes = _merged(work, work.axes, exprs)
     serial = work.serial if work.kind == "cumsum" else _merged(work, work.serial, exprs)
     merged = tuple(axis for axis in work.axes | work.serial if axis not in axes | serial)
     work = replace(work, axes=axes, serial=serial)
@@ -113,9 +113,10 @@ def _schedule(work: Pass, most_lanes: int) -> Schedule:
 
 def _merged(work: Pass, extents: dict[str, Dim], exprs: list[Expr]) -> dict[str, Dim]:
     stores = [flat(result.buffer, result.index) for result in work.results]
+    walked = work.row_axis if work.windows else None
     kept: list[tuple[str, Dim]] = []
     for axis, extent in reversed(extents.items()):
-        if kept and can_merge(axis, *kept[0], exprs, stores):
+        if kept and walked not in (axis, kept[0][0]) and can_merge(axis, *kept[0], exprs, stores):
             kept[0] = kept[0][0], kept[0][1] * extent
         else:
             kept.insert(0, (axis, extent))

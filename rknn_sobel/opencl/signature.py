@@ -14,10 +14,11 @@ from rknn_sobel.opencl.values import c_type, computed_as, stored_type
 from rknn_sobel.spec import Dim
 
 _ORDER = ("input", "output", "scratch", "input_offset", "output_offset", "size", "param", "zero")
+_NARROW = tuple(map(np.dtype, ("uint8", "int8", "uint16", "int16")))
 
 
 class Signature:
-    """``scratch`` is shared by a program's kernels, and gains the buffers that this one is the first to use."""
+    """A program's kernels share ``scratch``, which gains the buffers that this one is the first to use."""
 
     def __init__(self, graph: Graph, names: Names, scratch: dict[Buffer, Scratch]) -> None:
         self._graph, self._names, self._scratch = graph, names, scratch
@@ -43,10 +44,11 @@ class Signature:
         return self._named(argument, f"{c_type(expr.dtype)} ", wanted)
 
     def buffer(self, buffer: Buffer, *, written: bool = False) -> str:
-        pointer = f"global {'' if written else 'const '}{stored_type(buffer.dtype)} *restrict "
+        pointer = f"global {'' if written else 'const '}{stored_type(self.storage(buffer))} *restrict "
         tensors: list[Buffer] = [*(self._graph.outputs if written else self._graph.inputs)]
         if buffer not in tensors:
-            self._scratch.setdefault(buffer, _scratch_for(buffer))
+            if buffer not in self._scratch:
+                self._scratch[buffer] = _scratch_for(buffer, self.storage(buffer))
             return self._named(Argument("scratch", list(self._scratch).index(buffer)), pointer, buffer.name)
         index = tensors.index(buffer)
         name = self._named(Argument("output" if written else "input", index), pointer, buffer.name)
@@ -54,12 +56,21 @@ class Signature:
         self.offsets[name] = self._named(offset, "int ", f"{buffer.name}_offset")
         return name
 
+    def storage(self, buffer: Buffer) -> np.dtype:
+        """The dtype in memory. Scratch of int32 takes a narrower one where its range allows."""
+        narrow = _NARROW if buffer.dtype == INT32 and buffer not in self._graph.outputs else ()
+        return next((dtype for dtype in narrow if buffer.range.fits(dtype)), buffer.dtype)
+
     def _named(self, argument: Argument, declaration: str, wanted: str) -> str:
         if argument not in self._declared:
             self._declared[argument] = declaration, self._names.new(wanted)
         return self._declared[argument][1]
 
 
-def _scratch_for(buffer: Buffer) -> Scratch:
-    data = np.ascontiguousarray(buffer.values).tobytes() if isinstance(buffer, Table) else None
-    return Scratch(buffer.name, math.prod(buffer.shape, start=Dim.of(buffer.dtype.itemsize)), data)
+def element_count(buffer: Buffer) -> Dim:
+    return math.prod(buffer.shape, start=Dim.of(1))
+
+
+def _scratch_for(buffer: Buffer, dtype: np.dtype) -> Scratch:
+    data = buffer.values.astype(dtype).tobytes() if isinstance(buffer, Table) else None
+    return Scratch(buffer.name, element_count(buffer) * dtype.itemsize, data)
