@@ -140,6 +140,8 @@ class _Lowering:
                 value = self.builder.cast(self.builder.load(self.buffers[node], site.index), node.dtype)
             else:
                 value = self._compute(node, site.index)
+            if value.op == "load" and node.op == "view" and _merges_or_splits(node.value):
+                value.origin = node.origin  # a backend that refuses this index must name the reshape's line
             if value.op != "const":
                 value.name = value.name or node.name
             self.values[node, site.index] = value
@@ -195,6 +197,10 @@ def _has_call(index: Iterable[Dim], functions: Sequence[str]) -> bool:
     """Whether one of the functions is applied to an axis or a position, rather than to sizes alone."""
     calls = (atom for dim in index for atom in dim.atoms() if isinstance(atom, Call))
     return any(call.function in functions and any(n[0] in "@_" for n in call.a.names) for call in calls)
+
+
+def _merges_or_splits(index: Dims) -> bool:
+    return _has_call(index, ("mod",)) or any(sum(n[0] == "@" for n in dim.names) > 1 for dim in index)
 
 
 def _needed(buffers: Iterable[Buffer], outputs: Sequence[Stage]) -> list[Stage]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from rknn_sobel.verify import compare, inputs, runners
 from rknn_sobel.verify.judge import Case, Judge
 from rknn_sobel.verify.report import Failure, Report, Result, Status
 
+_LEAST_ROUNDS = 4  # of each kind of input: a signature that fixes every size has only one shape
 _SHRINK_TRIES = 120  # each is a new model and session; a few dozen reach the least size
 
 
@@ -78,9 +80,10 @@ class Checker:
         shapes = inputs.edge_shapes(op, attrs)
         rejected = [(", ".join(map(format_shape, given)), why) for given, why in shapes.rejected]
         cases = []
-        for given, kind in itertools.product(shapes.valid, inputs.KINDS):
+        seeds = range(math.ceil(_LEAST_ROUNDS / len(shapes.valid)))
+        for given, kind, seed in itertools.product(shapes.valid, inputs.KINDS, seeds):
             try:
-                cases.append(self.judge.case(inputs.arrays(op, given, kind), kind))
+                cases.append(self.judge.case(inputs.arrays(op, given, kind, seed), kind))
             except InputError as error:
                 rejected.append((f"{', '.join(map(format_shape, given))} ({kind})", str(error)))
         if not cases:

@@ -77,7 +77,8 @@ class Report:
         rule = (
             f"atol={self.op.atol:g}, rtol={self.op.rtol:g}" if self.op.atol or self.op.rtol else "same bytes"
         )
-        parts = [f"{self.op.name}{attrs}: {self.cases} cases on {self.shapes} shapes, {rule}", self._table()]
+        shapes = f"{self.shapes} shape{'s' * (self.shapes > 1)}"
+        parts = [f"{self.op.name}{attrs}: {self.cases} cases on {shapes}, {rule}", self._table()]
         parts += [text for result in self.results if (text := _details(result))]
         parts += [f"Note: {note}" for note in self.notes]
         return "\n\n".join(parts)

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -168,11 +169,19 @@ def test_a_last_bit_of_tanh_gets_the_hint_that_mends_it(fake):
     assert "Hint" not in str(failure.value)
 
 
+def test_a_spec_of_one_shape_gets_more_inputs(fake):
+    fake(np.negative)
+    report = rs.check(rs.op("Mine", {"x": "int8[2,3]"}, {"y": "int8[2,3]"})(lambda x: -x))
+    assert "20 cases on 1 shape," in str(report)
+
+
 def test_a_spec_is_checked_too(fake):
     with pytest.raises(AssertionError, match="same inputs differ"):
         rs.check(float_op(lambda x: x + np.float32(random.random())))
     with pytest.raises(rs.SpecError, match="returns float64"):
         rs.check(float_op(lambda x: x.astype(float)))
+    with pytest.raises(rs.SpecError, match="SystemExit"):  # which would otherwise read as a pass
+        rs.check(float_op(lambda x: sys.exit(0)))
     halve = rs.op("Halve", {"x": "uint8[W]"}, {"y": "uint8[W//2]"})(lambda x: x[::2])
     fake(halve)
     assert "the spec itself fails" in rs.check(halve).notes[0]

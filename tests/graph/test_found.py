@@ -119,6 +119,11 @@ def test_a_short_list_of_channels_needs_no_gather():
     assert graph.tables == [] and graph.stages == []
 
 
+def test_a_load_through_a_reshape_has_the_reshapes_line():
+    graph = trace(op_of("y = gray.reshape(len(gray), -1, 2) ;; y[..., 0] + y[..., 1]"))
+    assert {"reshape" in expr.origin.text for expr in graph.exprs if expr.op == "load"} == {True}
+
+
 def test_shifted_rounded_and_rooted_attributes_are_read_at_run_time():
     op = op_of(
         "((short + (1 << k - 1) >> k) + (99 >> k) + round(gain * 5) + math.floor(-gain)) * math.sqrt(gain)"

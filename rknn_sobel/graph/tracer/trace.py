@@ -100,7 +100,7 @@ def trace(
             raise refusal.origin.refusal(refusal.construct, backend) from None
         except Error:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise _explain(error, op, values, shapes, backend, start) from error
 
 
@@ -225,7 +225,7 @@ class _Attempt:
 
 
 def _explain(
-    error: Exception, op: Op, attrs: Attrs, shapes: Sequence[Shape] | None, backend: str, start: Origin
+    error: BaseException, op: Op, attrs: Attrs, shapes: Sequence[Shape] | None, backend: str, start: Origin
 ) -> InputError:
     """Tracing raised. If NumPy raises too, the spec is wrong; otherwise it only cannot be traced."""
     try:
