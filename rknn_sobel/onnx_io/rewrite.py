@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import dtypes, editing, inputs, layout, nodes, opset, vendor
@@ -63,6 +64,7 @@ def prepare(model: Model, replace: Collection[str]) -> Prepared:
     graph, types = proto.graph, dict(original)
     adopted = {node.name: node for node in ours}
     editing.set_nodes(graph, [_cst_node(adopted[n.name]) if n.name in adopted else n for n in graph.node])
+    _fold_shapes(graph, model.tensors.values)
     editing.prune(graph)
     domains = {"", *(node.domain for node in graph.node)}
     editing.keep_only(proto.opset_import, lambda entry: entry.domain in domains)
@@ -116,6 +118,15 @@ def _declare_outputs(node: onnx.NodeProto, types: Types) -> onnx.NodeProto:
     declared = [(str(types[name].dtype), types[name].shape) for name in node.output]
     node.attribute.append(helper.make_attribute(layout.OUTPUTS_ATTR, repr(declared)))
     return node
+
+
+def _fold_shapes(graph: onnx.GraphProto, values: Mapping[str, np.ndarray]) -> None:
+    """Once it has a custom op, the converter gets shapes wrong that a model computes from other shapes."""
+    known = {name for name, value in values.items() if value.dtype == layout.INT64}
+    known -= {value.name for value in graph.output}
+    folded = [name for node in graph.node if known.issuperset(node.output) for name in node.output]
+    editing.keep_only(graph.node, lambda node: not known.issuperset(node.output))
+    graph.initializer.extend(numpy_helper.from_array(values[name], name) for name in folded)
 
 
 def _keep_unused_outputs(graph: onnx.GraphProto, ours: list[ModelNode]) -> list[str]:

@@ -54,6 +54,17 @@ def affine(x, a=None, b=None):
 SPECS = (scale, invert, energy, halves, affine)
 
 
+def scale_of_a_computed_shape(op_type):
+    """As PyTorch exports a view with a dynamic batch. The converter learns the shape only by folding."""
+    return model(
+        f"""(float[1,4,6] x) => (float[1,24] y) {{
+            batch = Shape<end=1>(x) shape = Concat<axis=0>(batch, rest) flat = Reshape(x, shape)
+            scaled = {op_type}(flat) y = Neg(scaled)
+        }}""",
+        rest=np.int64([-1]),
+    )
+
+
 def sobel_between_convs():
     """Conv, SobelCustom, Conv. On whole numbers up to 255 the first is exact in float16."""
     return model(

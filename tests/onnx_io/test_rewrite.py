@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import rknn_sobel as rs
 from rknn_sobel import onnx_io
 from rknn_sobel.onnx_io import editing, rewrite
-from tests.onnx_io.models import SPECS, floats, model, op_types
+from tests.onnx_io.models import SPECS, floats, model, op_types, scale_of_a_computed_shape
 
 
 def prepared(graph, opset=19, **weights):
@@ -44,6 +45,13 @@ def test_a_folded_input_leaves_the_model():
 def test_no_input_stays_bytes_or_4d_channels_last(given, converted, nodes):
     proto = prepared(f"({given} x) => ({given} y) {{ y = Invert(x) }}").proto
     assert (declared(proto.graph.input), op_types(proto)) == ([converted], nodes)
+
+
+def test_a_computed_shape_becomes_a_constant():
+    opened = onnx_io.open_model(scale_of_a_computed_shape("Scale"), SPECS)
+    proto = rewrite.prepare(opened, ()).proto
+    assert op_types(proto) == ["Reshape", "Scale", "Neg"]
+    assert [numpy_helper.to_array(tensor).tolist() for tensor in proto.graph.initializer] == [[1, -1]]
 
 
 def test_the_channels_last_input_of_a_tensorflow_model_becomes_planar():

@@ -10,7 +10,11 @@ import onnx
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import editing, layout
-from rknn_sobel.spec import AttrValue, Op, Shape, wire
+from rknn_sobel.spec import Attrs, Op, Shape, wire
+
+Output = tuple[np.dtype, Shape]
+# A shape as the converter knows it so far. A size that it does not know is None or -1.
+Sizes = Sequence[int | None] | None
 
 
 def toolkit_op(op: Op) -> ToolkitOp:
@@ -31,9 +35,15 @@ class ToolkitOp:
         self.op_type = op.op_type
 
     def shape_infer(
-        self, node: onnx.NodeProto, in_shapes: Sequence[Sequence[int]], in_dtypes: Sequence[np.dtype]
-    ) -> tuple[list[list[int]], list[np.dtype]]:
-        _, _, outputs = self._read(node, [tuple(shape) for shape in in_shapes])
+        self, node: onnx.NodeProto, in_shapes: Sequence[Sizes], in_dtypes: Sequence[np.dtype]
+    ) -> tuple[list[Sizes], list[np.dtype]]:
+        """The converter first asks before it has folded the shapes that a model computes, and again after."""
+        outputs = _declared_outputs(node)
+        if not outputs:
+            shapes = [tuple(size or -1 for size in sizes or ()) for sizes in in_shapes]
+            if None in in_shapes or any(-1 in shape for shape in shapes):
+                return [None] * len(self.op.outputs), [layout.carrier(t.dtype) for t in self.op.outputs]
+            _, _, outputs = self._read(node, shapes)
         return [list(shape) for _, shape in outputs], [dtype for dtype, _ in outputs]
 
     def compute(self, node: onnx.NodeProto, inputs: Sequence[np.ndarray | None]) -> list[np.ndarray]:
@@ -45,25 +55,28 @@ class ToolkitOp:
             for result, (dtype, shape) in zip(results, outputs, strict=True)
         ]
 
-    def _read(
-        self, node: onnx.NodeProto, shapes: list[Shape]
-    ) -> tuple[dict[str, AttrValue], wire.Fit, list[tuple[np.dtype, Shape]]]:
-        """The node's attributes, its layout, and each output's dtype and shape."""
+    def _read(self, node: onnx.NodeProto, shapes: list[Shape]) -> tuple[Attrs, wire.Fit, list[Output]]:
+        """The node's attributes, its layout, and its outputs."""
         given = editing.attributes_of(node)
         attrs = self.op.coerce_attrs({name: given[name] for name in self.op.attrs if name in given})
         prefer_planar = given.get(wire.LAYOUT_ATTR) == layout.PLANAR
-        declared = ast.literal_eval(given.get(layout.OUTPUTS_ATTR, "[]"))
-        outputs = [(np.dtype(dtype), tuple(shape)) for dtype, shape in declared]
+        outputs = _declared_outputs(node)
         fit = layout.fit_layout(
             self.op, shapes, [shape for _, shape in outputs] or None, attrs, prefer_planar
         )
         outputs = outputs or [
-            (layout.carrier(tensor.dtype), layout.laid_out(tensor, shape, fit))
+            _as_carried(layout.carrier(tensor.dtype), layout.laid_out(tensor, shape, fit))
             for tensor, shape in zip(self.op.outputs, fit.output_shapes, strict=True)
         ]
-        return attrs, fit, [_as_carried(dtype, shape) for dtype, shape in outputs]
+        return attrs, fit, outputs
 
 
-def _as_carried(dtype: np.dtype, shape: Shape) -> tuple[np.dtype, Shape]:
+def _declared_outputs(node: onnx.NodeProto) -> list[Output]:
+    """What ``convert`` wrote into the node. Empty for a node that it has not prepared."""
+    declared = ast.literal_eval(editing.attributes_of(node).get(layout.OUTPUTS_ATTR, "[]"))
+    return [_as_carried(np.dtype(dtype), tuple(shape)) for dtype, shape in declared]
+
+
+def _as_carried(dtype: np.dtype, shape: Shape) -> Output:
     """The converter turns every float of a model into float32, and every scalar into one element."""
     return layout.FLOAT32 if dtype.kind == "f" else dtype, shape or (1,)

@@ -11,7 +11,15 @@ from rknn_sobel import onnx_io
 from rknn_sobel.onnx_io import Verdict, vendor
 from rknn_sobel.rknn import board, converter
 from rknn_sobel.spec import wire
-from tests.onnx_io.models import energy, floats, model, pictures, scale, sobel_between_convs
+from tests.onnx_io.models import (
+    energy,
+    floats,
+    model,
+    pictures,
+    scale,
+    scale_of_a_computed_shape,
+    sobel_between_convs,
+)
 from tests.onnx_io.operators import OPERATORS
 from tests.rknn.converter.wrong_specs import scale_by_version, wrong_sign
 
@@ -88,6 +96,11 @@ def test_each_node_computes_with_its_own_attributes(convert):
     conversion = convert(proto, sample=[x := np.arange(-10, 10, dtype=np.float32).reshape(4, 5)])
     assert custom_layers(conversion) == ["cstScale"] * 2
     assert np.array_equal(simulated(conversion), np.abs(x) + 12)
+
+
+def test_our_node_may_stand_behind_a_computed_shape(convert):
+    conversion = convert(scale_of_a_computed_shape("Scale"))
+    assert np.array_equal(simulated(conversion), -2 * conversion.sample[0].reshape(1, 24))
 
 
 def test_integers_above_2048_stay_exact(convert):

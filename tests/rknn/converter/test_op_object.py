@@ -1,11 +1,15 @@
 """``rs.toolkit_op``, called as the converter calls it on a model that ``convert`` has not prepared."""
 
+import os
+import subprocess
+
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
 import rknn_sobel as rs
-from tests.onnx_io.models import energy, invert, scale
+from tests.onnx_io.models import energy, invert, scale, scale_of_a_computed_shape
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -39,6 +43,29 @@ def test_compute_rounds_and_saturates_as_a_plugin_does():
 def test_compute_reads_the_nodes_attributes_and_defaults_the_rest():
     (result,) = rs.toolkit_op(scale).compute(node(scale, mode="abs", taps=[4, 9]), [np.float32([-1, 2])])
     assert result.tolist() == [12, 14]
+
+
+OWN_SCRIPT = """
+import numpy as np
+import rknn_sobel as rs
+from rknn.api import RKNN
+from tests.onnx_io.models import scale
+
+converter = RKNN()
+converter.config(target_platform="rk3588")
+converter.reg_custom_op(rs.toolkit_op(scale))
+converter.load_onnx("m.onnx")
+converter.build(do_quantization=False)
+converter.init_runtime()
+np.save("y.npy", converter.inference([np.ones((1, 4, 6), np.float32)])[0])
+"""
+
+
+def test_in_a_users_own_script_for_the_real_converter(toolkit, tmp_path, pytestconfig):
+    onnx.save(scale_of_a_computed_shape("cstScale"), tmp_path / "m.onnx")
+    environment = os.environ | {"PYTHONPATH": str(pytestconfig.rootpath)}
+    subprocess.run([toolkit.python, "-c", OWN_SCRIPT], cwd=tmp_path, env=environment, check=True)
+    assert np.load(tmp_path / "y.npy").tolist() == [[-2] * 24]
 
 
 def test_only_an_op_is_taken():

@@ -46,17 +46,15 @@ def test_the_real_runtime_bears_the_table_out(measured_runtime, toolkit, name):
     assert (finding.verdict, finding.source) == (verdict, asked)
 
 
-@pytest.mark.long
-@pytest.mark.parametrize(
-    "op_type",
-    sorted(
-        vendor.names(
-            "Acos Acosh Asin Asinh Atanh Celu Cos Cosh Exp Hardmax Log LogSoftmax LpNormalization "
-            "MeanVarianceNormalization Mish Reciprocal Selu Shrink Sin Sinh Softsign Abs Elu HardSigmoid HardSwish "
-            "LeakyRelu Neg Relu Sigmoid Softmax Softplus Sqrt Tanh ThresholdedRelu"
-        )
-    ),
+FUNCTIONS = vendor.names(
+    "Abs Acos Acosh Asin Asinh Atanh Celu Cos Cosh Elu Exp HardSigmoid HardSwish Hardmax LeakyRelu Log "
+    "LogSoftmax LpNormalization MeanVarianceNormalization Mish Neg Reciprocal Relu Selu Shrink Sigmoid Sin "
+    "Sinh Softmax Softplus Softsign Sqrt Tanh ThresholdedRelu"
 )
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("op_type", sorted(FUNCTIONS))
 def test_the_table_tells_which_functions_of_one_tensor_run(measured_runtime, toolkit, op_type):
     opened = onnx_io.open_model(model(f"(float[1,4,8,8] x) => (float[1,4,8,8] y) {{ y = {op_type}(x) }}"))
     (asked,) = converter.survey(opened, toolkit, runtime=measured_runtime)
