@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 from rknn_sobel.errors import RunError
-from rknn_sobel.rknn.board.machine import NEEDS_A_SYSROOT, Machine
+from rknn_sobel.rknn.board.machine import MAKE_A_SYSROOT, NEEDS_A_SYSROOT, Machine
 
 _STAGES = {
     "start": "starting",
@@ -39,8 +39,8 @@ _CAUSES = [
     ),
     (r"failed to open rknpu module", "the NPU cannot be opened. Join the group that owns /dev/dri/renderD*"),
     (
-        r"(?:load|open|find)[^\n]*libOpenCL|libOpenCL[^\n]*(?:load|open|found)",
-        f"it found no OpenCL. On a board, install libmali. Under qemu: {NEEDS_A_SYSROOT}",
+        r"Failed to initialize the OpenCL runtime",
+        f"it found no OpenCL. A board needs libmali, and qemu an arm64 root. {MAKE_A_SYSROOT}",
     ),
 ]
 

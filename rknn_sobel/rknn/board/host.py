@@ -46,6 +46,7 @@ class Host(contextlib.ExitStack):
             self.write("model", data)
             self._process = cleanup.enter_context(self._start(words, variables))
             cleanup.callback(self._process.kill)
+            self._log = cleanup.enter_context((self.folder / "log").open(errors="replace"))
             self.push(cleanup.pop_all())
 
     @property
@@ -64,6 +65,10 @@ class Host(contextlib.ExitStack):
         assert self._process.stdin
         with contextlib.suppress(BrokenPipeError):  # reading on finds out why
             self._process.stdin.write(b"\n")
+
+    def new_log_lines(self) -> list[str]:
+        """What the runtime and the plugins have printed since the last call."""
+        return self._log.read().splitlines()
 
     def finish(self) -> str:
         """Let the host destroy its context and end, and give what the runtime and the plugins printed."""

@@ -13,6 +13,7 @@ from rknn_sobel.rknn.board.binaries import StrPath, check_plugin, inspect_runtim
 from rknn_sobel.rknn.board.host import Host, parse_dims
 from rknn_sobel.rknn.board.model_file import ModelInfo
 from rknn_sobel.rknn.model_tensor import ModelTensor
+from rknn_sobel.rknn.plugin import LEFT_TO_CPU
 
 NPU_WARNING = (
     "the model has NPU layers, which the mock NPU does not compute, so the output values are not true. "
@@ -68,6 +69,9 @@ class Board:
         _, npu_jobs = self._host.read_until("done")[-1]
         if int(npu_jobs):
             self._warn(NPU_WARNING)
+        for line in self._host.new_log_lines():
+            if LEFT_TO_CPU in line:
+                self._warn(line)
         return [
             tensor.from_runtime(np.fromfile(self._host.folder / f"output{index}.bin", np.float32))
             for index, tensor in enumerate(self.outputs)

@@ -12,7 +12,7 @@
 
 #include "rknn_abi.h"
 
-enum { FAIL = -1, CRASH = -2, USE_NPU = -3, COUNT_VARIABLES = -4 };
+enum { FAIL = -1, CRASH = -2, USE_NPU = -3, COUNT_VARIABLES = -4, LEAVE_GPU = -5 };
 
 #define CALL(number, argument) \
     ioctl(device, _IOC(_IOC_READ | _IOC_WRITE, 'd', number, sizeof argument), &argument)
@@ -70,6 +70,7 @@ static int compute(rknn_custom_op_context *context, rknn_custom_op_tensor *input
     for (uint32_t i = 0; i < outputs[0].attr.n_elems; i++) y[i] = 2 * x[i];
     switch ((int)x[0]) {
         case FAIL: return fprintf(stderr, "cstTwice: cannot. Try harder.\n"), -1;
+        case LEAVE_GPU: return fprintf(stderr, "cstTwice: no GPU, so it is left to the CPU.\n"), 0;
         case CRASH: return raise(SIGSEGV);
         case USE_NPU: return use_npu(&y[0]);
         case COUNT_VARIABLES:

@@ -16,6 +16,7 @@ PREFIX = "E RKNN: [08:28:25.409] "
         (PREFIX + "Meet unsupported target type: 0x46495247", "newer librknnrt.so"),
         (PREFIX + "Op: cstA:a has no custom delegate!", "it logged no cause"),
         (PREFIX + "something \x1b new!", "something  new. Convert the model again"),
+        (PREFIX + "Failed to initialize the OpenCL runtime. ", "make-arm64-root.sh"),
         ("terminate called after throwing", "its last line was 'terminate called after throwing'"),
         ("cstA:a: the node has 2 inputs. Give it 1.\nchatter", "model: cstA:a: the node has 2 inputs"),
         ("cstA: there is no Python at /x. Set RKNN_SOBEL_PYTHON to one", "RKNN_SOBEL_SYSROOT"),

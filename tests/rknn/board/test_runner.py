@@ -9,7 +9,7 @@ from rknn_sobel.rknn import board, standin
 from rknn_sobel.rknn.board import host, runner
 from tests.rknn.specs import rank
 
-FAIL, CRASH, USE_NPU, COUNT_VARIABLES = -1, -2, -3, -4
+FAIL, CRASH, USE_NPU, COUNT_VARIABLES, LEAVE_GPU = -1, -2, -3, -4, -5
 ARCHES = ["host", "aarch64", "armhf"]
 
 
@@ -71,6 +71,11 @@ def test_the_mock_serves_the_drivers_calls_and_a_job_brings_a_warning(
             assert opened.run(*asking(USE_NPU))[0][0, 0] == register
         assert opened.warnings == [runner.NPU_WARNING]
         assert opened.description.endswith("with a mock NPU")
+
+
+def test_a_node_that_left_the_gpu_brings_a_warning(plugin):
+    result = board.run_host(twice(), [plugin()], asking(LEAVE_GPU))
+    assert result.warnings == ["cstTwice: no GPU, so it is left to the CPU."]
 
 
 def test_a_failure_quotes_the_plugin_and_keeps_the_log(plugin):
