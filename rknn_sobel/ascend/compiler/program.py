@@ -6,6 +6,7 @@ A type is a NumPy dtype's name, or ``MASK``: one bit for each lane, as ``Compare
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -136,6 +137,12 @@ def range_of(type: str) -> Range:
     return Range.of_dtype(np.dtype(bool if type == MASK else type))
 
 
+def suggest_name(value: Value, name: str | None) -> None:
+    """A tensor keeps the first name that it gets."""
+    if isinstance(value, Vector) and value.is_whole:
+        value.tensor.name = value.tensor.name or name
+
+
 class Program:
     """The calls of one tile, and the constants that they read. New calls get ``note`` as their comment."""
 
@@ -229,8 +236,8 @@ class Program:
                 )
         vector.tensor.home = home
 
-    def prune(self, outputs: list[Tensor]) -> None:
-        """Drop what no output needs."""
+    def prune(self, outputs: Iterable[Tensor]) -> set[Tensor]:
+        """Drop what no output needs, and tell which tensors are left."""
         needed, kept = set(outputs), []
         for call in reversed(self.calls):
             if call.result in needed or call.result.root in needed:
@@ -239,3 +246,4 @@ class Program:
         self.calls = kept[::-1]
         self.tables = {tensor: values for tensor, values in self.tables.items() if tensor in needed}
         self.offsets = {key: tensor for key, tensor in self.offsets.items() if tensor in needed}
+        return needed

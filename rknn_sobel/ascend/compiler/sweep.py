@@ -10,9 +10,10 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from rknn_sobel.ascend.compiler.frames import PADS, Frame, padded_stencils
 from rknn_sobel.ascend.compiler.indices import ONE, Step, Untileable, shift_of
 from rknn_sobel.graph import Buffer, Expr, Graph, Stage, walk
 from rknn_sobel.graph.bounds import LARGEST_SIZE
@@ -48,6 +49,14 @@ class Result:
     bodies: tuple[Expr, ...]
 
 
+@dataclass(frozen=True)
+class Reframed:
+    """An expression that is computed as ``body``, in some frames, and then gathered."""
+
+    body: Expr
+    frames: tuple[Frame, ...]
+
+
 def looped_axes(output: Stage) -> list[int]:
     """The positions of the axes that are not unrolled."""
     looped: list[int] = []
@@ -65,7 +74,8 @@ class Sweep:
     """Outputs whose looped axes are equally long. The last of those axes runs along a tile's rows.
 
     ``row_at`` says which of the others runs down the tile, if any; the rest are ``outer``. Loads at most
-    ``reach`` steps apart share a region.
+    ``reach`` steps apart share a region. ``tile_axes`` tells of these two axes, and of each frame's, whether
+    it runs down the tile.
     """
 
     def __init__(self, graph: Graph, outputs: Sequence[Stage], row_at: int | None, reach: int) -> None:
@@ -78,10 +88,12 @@ class Sweep:
         ]
         self.extents = dict(zip(axes, extents, strict=True))
         self.row, self.column = None if row_at is None else axes[row_at], axes[-1]
-        self.tile_axes = frozenset(axis for axis in (self.row, self.column) if axis)
+        self.tile_axes = {axis: axis == self.row for axis in axes if axis in (self.row, self.column)}
         self.outer = [axis for axis in axes if axis not in self.tile_axes]
         self.results = [result for output in outputs for result in self._results(output, axes)]
         self.regions: list[Region] = []
+        self.frames: dict[tuple[Call, int], Frame] = {}
+        self.reframed: dict[tuple[Expr, Step], Reframed] = {}  # for an expression with a halo
         self.sources: dict[Expr, tuple[Region, Step]] = {}  # for each load: where it lies in which region
         self._loads: dict[Buffer, dict[Expr, Step]] = defaultdict(dict)  # each with its readers' halo
         self._note_loads([body for result in self.results for body in result.bodies], Step())
@@ -93,13 +105,17 @@ class Sweep:
 
     def axis_of(self, dim: Dim, origin: Origin) -> str | None:
         """The tile's axis that ``dim`` follows, if any."""
-        axes = dim.names & self.tile_axes
+        axes = dim.names.intersection(self.tile_axes)
         if len(axes) > 1:
             raise Untileable(origin)
         return next(iter(axes), None)
 
     def along(self, step: Step, axis: str) -> int:
-        return step.rows if axis == self.row else step.columns
+        return step.rows if self.tile_axes[axis] else step.columns
+
+    def exprs(self, bodies: Iterable[Expr], halo: Step) -> list[Expr]:
+        """As ``walk`` has them, but without the operands of what is reframed."""
+        return _walk(bodies, lambda expr: (expr, halo) in self.reframed)
 
     def _results(self, output: Stage, axes: Sequence[str]) -> Iterable[Result]:
         looped = dict(zip(looped_axes(output), axes, strict=False))
@@ -112,19 +128,40 @@ class Sweep:
             lasts = itertools.product(*choices[split:])
             yield Result(output, index, tuple(self.graph.at(output, (*index, *last)) for last in lasts))
 
-    def _note_loads(self, bodies: Iterable[Expr], halo: Step) -> None:
-        for expr in walk(bodies):
-            if expr.op == "load":
+    def _note_loads(self, bodies: Sequence[Expr], halo: Step) -> None:
+        stencils = padded_stencils(bodies, self.tile_axes)
+        for expr in _walk(bodies, stencils.__contains__):
+            if expr in stencils:
+                self._reframe(expr, stencils[expr], halo)
+            elif expr.op == "load":
                 if expr.args:
                     raise expr.origin.refusal("indexing with an array", "ascend", "Use --backend cpu")
                 loads = self._loads[expr.value]
                 loads[expr] = _widest([halo, loads.get(expr, halo)])
 
+    def _reframe(self, expr: Expr, pads: Mapping[str, Call], halo: Step) -> None:
+        builder, body, frames = self.graph.builder, expr, []
+        for parent, pad in pads.items():
+            key = pad, self.along(halo, parent)
+            if key not in self.frames:
+                self.frames[key] = Frame(builder.axis(Dim.of(LARGEST_SIZE)), parent, *key)
+                self.tile_axes[self.frames[key].axis] = self.tile_axes[parent]
+            frames.append(self.frames[key])
+            # On an axis that stays within the pad's size, the pad is simplified away.
+            inside = builder.axis(pad.b)
+            body = self.graph.rewrite(body, {parent: Dim.of(inside) - (pad.a - Dim.of(parent))})
+            body = self.graph.rewrite(body, {inside: Dim.of(frames[-1].axis)})
+        self.reframed[expr, halo] = Reframed(body, tuple(frames))
+        self._note_loads([body], halo)
+
     def _add_regions(self, buffer: Buffer) -> None:
         halos = self._loads[buffer]
         alike: dict[Index, list[dict[Expr, Step]]] = defaultdict(list)
         for load, index in zip(halos, self._padded_alike(buffer, list(halos)), strict=True):
-            shift = Step(shift_of(index, self.row) if self.row else 0, shift_of(index, self.column))
+            shifts = {
+                self.tile_axes[axis]: shift_of(index, axis) for axis in load.axes if axis in self.tile_axes
+            }
+            shift = Step(shifts.get(True, 0), shifts.get(False, 0))
             groups = alike[self._moved(index, Step(-shift.rows, -shift.columns))]
             near = (group for group in groups if math.dist(shift, next(iter(group.values()))) <= self._reach)
             if (group := next(near, None)) is None:
@@ -177,10 +214,17 @@ class Sweep:
         return tuple(dim.substitute(moves) for dim in index)
 
 
+def _walk(roots: Iterable[Expr], is_leaf: Callable[[Expr], bool]) -> list[Expr]:
+    needed = set(roots := list(roots))
+    for expr in reversed(order := walk(roots)):
+        if expr in needed and not is_leaf(expr):
+            needed.update(expr.args)
+    return [expr for expr in order if expr in needed]
+
+
 def _pad_of(index: Dim, size: Dim) -> str | None:
     atom = index.atom
-    is_pad = isinstance(atom, Call) and atom.function in ("clamp", "reflect") and atom.b == size
-    return atom.function if is_pad and isinstance(atom, Call) else None
+    return atom.function if isinstance(atom, Call) and atom.function in PADS and atom.b == size else None
 
 
 def _widest(steps: Iterable[Step]) -> Step:

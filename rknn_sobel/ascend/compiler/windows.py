@@ -21,7 +21,7 @@ from rknn_sobel.graph import Input
 from rknn_sobel.spec import Dim
 
 _MOST_SKIPPED_BYTES = 2 * BLOCK_BYTES  # beyond this, a line for each element takes less room than the gaps
-_NEAR = 8  # indices whose constants differ by no more share a window
+_NEAR = 32  # indices whose constants differ by no more share a window
 
 
 @dataclass(eq=False)
@@ -105,7 +105,7 @@ def input_windows(sweep: Sweep) -> list[Window]:
             level.label = f"{number}.{level.position}"
             # Lanes past a row's halo hold nothing of use, but a Gather reads something for them too.
             moved = spread(
-                level.core, {level.axis: ROWS + level.halo - 1 if level.axis == sweep.row else PITCH - 1}
+                level.core, {level.axis: ROWS + level.halo - 1 if sweep.tile_axes[level.axis] else PITCH - 1}
             )
             if moved is None or len(window.strided) > 2:
                 raise Untileable(window.regions[0].origin)

@@ -11,6 +11,7 @@ from rknn_sobel.ascend.compiler.windows import Level, Window
 from rknn_sobel.ascend.writer.expressions import expression, grouped
 from rknn_sobel.ascend.writer.names import capitalized
 from rknn_sobel.ascend.writer.scope import Scope
+from rknn_sobel.spec import Dim
 
 
 @dataclass(frozen=True)
@@ -29,21 +30,29 @@ class Copies:
     def __init__(self, scope: Scope) -> None:
         self._scope, lowering = scope, scope.plan.lowering
         self.spans: dict[str, str] = {}
+        for frame in lowering.sweep.frames.values():
+            # Its users extend it by the halo again, as they do a tile's own spans.
+            formula = _extended(self._formula(Dim.of(frame.pad), frame.parent, frame.halo), -frame.halo)
+            self.spans[formula] = scope.spans[frame.axis].removeprefix("tile.")
         self.reads = [self._copy(window, tensor) for window, tensor in lowering.inputs.items()]
         self.writes = [self._copy(window, tensor) for window, tensor in lowering.outputs.items()]
 
+    def _formula(self, dim: Dim, axis: str, halo: int) -> str:
+        """The span of ``dim`` over a tile and its halo."""
+        symbols = self._scope.symbols | {axis: _extended(self._scope.spans[axis], halo)}
+        return expression(dim, symbols.__getitem__)
+
     def _span(self, window: Window, level: Level) -> str:
         scope, own = self._scope, self._scope.spans[level.axis]
-        symbols = scope.symbols | {level.axis: f"Extended({own}, {level.halo})" if level.halo else own}
         if level.low == level.high:
-            formula = expression(level.core + level.low, symbols.__getitem__)
+            formula = self._formula(level.core + level.low, level.axis, level.halo)
         else:
-            formula = f"{expression(level.core, symbols.__getitem__)} + Span({level.low}, {level.high})"
+            formula = f"{self._formula(level.core, level.axis, level.halo)} + Span({level.low}, {level.high})"
         if formula == own:
             return own
         formula = f"Inside({formula}, {scope.size(window.shape[level.position])})"
         if formula not in self.spans:
-            self.spans[formula] = scope.fields.new(window.name, capitalized(own.removeprefix("tile.")))
+            self.spans[formula] = scope.fields.new(window.name, capitalized(scope.words[level.axis]))
         span = f"tile.{self.spans[formula]}"
         scope.symbols[str(first_of(level.label))] = f"{span}.first"
         return span
@@ -73,6 +82,10 @@ class Copies:
             f"{{{count(lines)}, {length}, {size(stride)}, {size(window.pitch)}}}",
             count(planes) if planes else None,
         )
+
+
+def _extended(span: str, halo: int) -> str:
+    return f"Extended({span}, {halo})" if halo else span
 
 
 def _product(a: str, b: str) -> str:

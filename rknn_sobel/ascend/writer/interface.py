@@ -10,7 +10,6 @@ import numpy as np
 
 from rknn_sobel.ascend.compiler import TilePlan
 from rknn_sobel.ascend.compiler.lowering import stored_type
-from rknn_sobel.ascend.compiler.program import INT32
 from rknn_sobel.ascend.naming import c_type, snake_case
 from rknn_sobel.ascend.writer.names import KEYWORDS, Names, capitalized
 from rknn_sobel.errors import UnsupportedError
@@ -31,7 +30,7 @@ class Array:
 
     @property
     def c_type(self) -> str:
-        return c_type(INT32 if self.buffer.dtype == np.int64 else stored_type(self.buffer.dtype))
+        return c_type(stored_type(self.buffer.dtype))
 
     @property
     def ge_type(self) -> str:

@@ -28,7 +28,12 @@ class Scope:
         self._tile_sizes |= {lanes(rows): name for rows, name in self.lane_counts.items()}
 
         self.fields = Names(["rows", "columns"])
-        self.spans = {axis: "tile.rows" if axis == sweep.row else "tile.columns" for axis in sweep.tile_axes}
+        self.words = {axis: "rows" if is_row else "columns" for axis, is_row in sweep.tile_axes.items()}
+        framed = {
+            f.axis: self.fields.new("unpadded", capitalized(self.words[f.axis]))
+            for f in sweep.frames.values()
+        }
+        self.spans = {axis: f"tile.{field}" for axis, field in (self.words | framed).items()}
         self.outer = {axis: self.fields.new(sweep.extents[axis].name or "plane") for axis in sweep.outer}
         self.symbols = interface.sizes | {axis: f"tile.{field}" for axis, field in self.outer.items()}
         for axis, span in self.spans.items():
