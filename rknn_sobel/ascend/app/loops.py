@@ -14,6 +14,7 @@ from rknn_sobel.spec import Dim
 from rknn_sobel.support.templates import comment
 
 _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+_REDUCTIONS = {"sum": "Add", "min": "Min", "max": "Max"}
 _INDEX_OPERATORS = {"add": "+", "sub": "-", "mul": "*"}
 
 
@@ -54,9 +55,10 @@ class Loops:
         return Array(f"{role}_{buffer.name}", c_type(buffer.dtype), values)
 
     def _nest(self, stage: Stage) -> Nest:
-        if stage.kind != "map":
-            raise stage.origin.refusal(f"{stage.kind} along a named axis", "ascend")
-        self._names |= {axis: f"i{number}" for number, axis in enumerate(stage.axes)}
+        if stage.kind not in ("map", *_REDUCTIONS):
+            raise stage.origin.refusal(f"np.{stage.kind}", "ascend")
+        extents = dict(zip(stage.axes, stage.shape, strict=True)) | stage.reduced
+        self._names |= {axis: f"i{number}" for number, axis in enumerate(extents)}
         values: dict[Expr, str] = {}
         statements: list[str] = []
         for expr in walk([stage.body]):
@@ -67,14 +69,18 @@ class Loops:
                 statements.append(f"const {c_type(expr.dtype)} {variable} = {values[expr]};{remark}")
                 values[expr] = variable
         place = self._element(stage, [Dim.of(axis) for axis in stage.axes], values)
-        loops = {self._names[a]: self._index(size) for a, size in zip(stage.axes, stage.shape, strict=True)}
+        result = values[stage.body]
+        if stage.reduced:
+            is_first = " && ".join(f"{self._names[axis]} == 0" for axis in stage.reduced)
+            result = f"{is_first} ? {result} : {_REDUCTIONS[stage.kind]}({place}, {result})"
+        loops = {self._names[axis]: self._index(extent) for axis, extent in extents.items()}
         return Nest(
             self._array(stage),
             self._graph.outputs.index(stage) if stage in self._graph.outputs else None,
             math.prod(size.evaluate(self._binding.sizes) for size in stage.shape),
             f"{stage}, from {stage.origin}",
             loops or {"once": "1"},
-            [*statements, f"{place} = {values[stage.body]};"],
+            [*statements, f"{place} = {result};"],
         )
 
     def _value(self, expr: Expr, values: dict[Expr, str]) -> str:
