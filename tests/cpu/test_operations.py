@@ -8,18 +8,7 @@ from rknn_sobel.graph import Wire, trace
 from rknn_sobel.spec import wire
 from tests import tier1
 from tests.cpu import fenced
-
-WIDE = ["a + b", "a - b", "a * b", "a // b", "a % b", "a % 7", "np.abs(a)", "-a", "a < b", "np.maximum(a, b)"]
-CASTS = [f"a.astype(np.{dtype})" for dtype in ("float16", "float32", "float64")]
-TIER2 = {
-    **dict.fromkeys([*WIDE, *CASTS], ("uint16", "int64", "float64")),
-    **dict.fromkeys(["a << b", "a >> b", "a ^ b", "~a", "a.astype(np.int8)"], ("uint16", "int64")),
-    **dict.fromkeys(["np.fmod(a, b)", "np.sqrt(a)", "np.floor(a)", "np.rint(a)"], ("float64",)),
-    "(a.astype(np.float64) * 1.0000000001).astype(np.float16)": ("uint16",),
-}
-CURVES = dict.fromkeys(
-    [*tier1.APPROXIMATE, "np.arctan(a)", "np.tan(a)", "np.sin(a)", "np.arctan2(a, b)"], tier1.FLOATS
-)
+from tests.tier2 import CURVES, TIER2
 
 
 def wrong_cases(chosen, machine, **options):

@@ -8,72 +8,7 @@ from rknn_sobel.cpu.targets import TARGETS
 from rknn_sobel.graph import trace
 from tests import tier1
 from tests.cpu import fenced
-
-SHAPES = [(2, 37, 101), (1, 6, 6), (3, 9, 33), (1, 7, 36), (1, 300, 40), (9, 40, 7), (17, 8, 64)]
-
-PRELUDE = """
-def box(a):
-    a = a[:, :-2] * 3 + a[:, 1:-1] * 5 + a[:, 2:] * 7
-    return (a[:, :, :-2] * 11 + a[:, :, 1:-1] * 13 + a[:, :, 2:] * 17) >> 3
-def pad(a, mode):
-    return np.pad(a, [(0, 0), (1, 1), (1, 1)] + [(0, 0)] * (a.ndim - 3), mode)
-def rgb(a):
-    return np.stack([a, a >> 1, a ^ 5], -1)
-def heavy(a):
-    return (a * a + 3) // 7 % 1001 ^ a * 9
-"""
-
-# Of x, an int32[N,H,W]: the result's signature, and the statements.
-SPECS = {
-    "chained stencils": ("int32[N,H-4,W-4]", "y = box(box(x))"),
-    **{
-        f"chained {mode} pads": ("int32[N,H,W]", f"y = box(pad(box(pad(x, '{mode}')), '{mode}'))")
-        for mode in ("constant", "edge", "reflect")
-    },
-    "padded channels": ("int32[N,H,W,3]", "y = box(pad(rgb(x), 'reflect'))"),
-    "strided stencil": ("int32[N,(H+1)//2,(W+1)//2]", "y = box(pad(heavy(x), 'constant'))[:, ::2, ::2]"),
-    "upside down": ("int32[N,H-2,W-2]", "y = box(heavy(x))[:, ::-1, ::-1]"),
-    "mirror": ("int32[N,H,W]", "a = heavy(x); y = a - a[:, ::-1]"),
-    "transposed stencil": ("int32[N,W-2,H-2]", "y = box(heavy(x)).transpose(0, 2, 1)"),
-    "batch stencil": ("int32[H,W]", "a = heavy(x); y = a[0] + a[-1]"),
-    "upsampling": ("int32[N,2*H,3*W]", "y = heavy(x).repeat(2, 1).repeat(3, 2)"),
-    "upsampled stencil": ("int32[N,2*H-2,5*W-2]", "y = box(heavy(x).repeat(2, 1).repeat(5, 2))"),
-    "concatenation": ("int32[N,H,2*W]", "y = np.concatenate([x, heavy(x)], -1)"),
-    "long stack": ("int32[N,7,H,W]", "y = np.stack([x + k for k in range(7)], 1)"),
-    "row of a frame": ("int32[N,H,W]", "y = x - heavy(x)[:, :1] - heavy(x)[:, :, -1:]"),
-    "reshape": ("int32[N,W,H]", "y = heavy(x).reshape(x.shape[0], x.shape[2], x.shape[1])"),
-    "flat stencil": ("int32[N*H*W-1]", "a = heavy(x).reshape(-1); y = a[1:] - a[:-1]"),
-    "scalar": ("int64[]", "y = x.sum()"),
-    "sum of rows": ("int64[N,H]", "y = x.sum(2)"),
-    "sum of columns": ("int64[N,W]", "y = x.sum(1)"),
-    "sum of a stencil": ("int64[N]", "y = box(heavy(x)).sum((1, 2))"),
-    "sum by channel": ("int64[N,3]", "y = rgb(x).sum((1, 2))"),
-    "stretch": ("int32[N,H,W]", "y = x - x.min((1, 2), keepdims=True) + x.max(0) - x.max(2, keepdims=True)"),
-    "float extremes": ("float32[N,H]", "y = np.sqrt(x.astype(np.float32) - 2).max(2)"),
-    "half sums": ("float16[N,H,W]", "y = np.cumsum(x.astype(np.float16) / 7, 1)"),
-    "argmax": ("int64[N,H]", "y = x.argmax(2)"),
-    "any": ("bool[N,W]", "y = (x > 240).any(1)"),
-    "matmul": ("int32[N,H,H]", "y = x @ x.transpose(0, 2, 1)"),
-    "integral image": ("int64[N,H,W]", "y = x.cumsum(1).cumsum(2)"),
-    "scan of the batch": ("int64[N,H,W]", "y = x.cumsum(0)"),
-    "scan of rows": ("float32[N,H,W]", "y = (x.astype(np.float32) / 3).cumsum(2)"),
-    "scan of channels": ("int64[N,H,W,3]", "y = rgb(x).cumsum(3) + rgb(x).cumsum(2)"),
-    "table": ("float16[N,H,W]", "y = np.linspace(0, 1, 256).astype(np.float16)[x]"),
-    "gather in rows": ("int32[N,H,W]", "y = np.take_along_axis(heavy(x), x % x.shape[2], 2)"),
-    "warp of planes": ("int32[N,H,W]", "y = x[:, x[0] % x.shape[1], x[-1] % x.shape[2]] + 1"),
-    "warp of a stage": ("int32[N,H,W]", "y = heavy(x)[:, x[0] % x.shape[1], x[-1] % x.shape[2]]"),
-}
-
-
-def make(name):
-    signature, statements = SPECS[name]
-    decorator = f"@rs.op('Spec', inputs={{'x': 'int32[N,H,W]'}}, outputs={{'y': '{signature}'}})"
-    return tier1.from_source(f"{PRELUDE}{decorator}\ndef spec(x):\n    {statements}\n    return y\n")
-
-
-def noise(shape, dtype=np.int32):
-    return np.random.default_rng(sum(shape)).integers(0, 256, shape).astype(dtype)
-
+from tests.tier2 import SHAPES, SPECS, make, noise
 
 MACHINES = [
     "host",
