@@ -8,9 +8,10 @@ import json
 import sys
 from pathlib import Path
 
+from rknn_sobel import api
 from rknn_sobel.cli import options, progress
 from rknn_sobel.errors import InputError
-from rknn_sobel.verify.bench.bench import BACKENDS, Bench
+from rknn_sobel.verify.bench import Bench
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         nargs="+",
         default=[],
-        choices=BACKENDS,
+        choices=api.BACKENDS,
         help="time only these, and fail if one cannot run (default: all that can)",
     )
     add(
@@ -55,6 +56,6 @@ def run(args: argparse.Namespace) -> int:
             report = bench.run(args.seconds, args.peer)
     print(json.dumps(report.as_json(), indent=2) if args.json else report)
     for entry in report.entries:
-        if entry.is_wrong:
+        if entry.failed:
             progress.say(f"{entry.title}: {entry.remark}")
     return report.exit_code

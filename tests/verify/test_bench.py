@@ -57,6 +57,7 @@ def bench(capsys, *arguments, status=0):
 
 def test_the_default_op_is_timed_on_every_backend_beside_opencv(capsys):
     rows = bench(capsys, "--shape", "1x40x50x3")
+    assert rows.pop("ascend kernel")["counts"]["bytes_written"] == 38 * 48
     assert {row["status"] for row in rows.values()} == {"timed"}
     assert {title: row["rival"] for title, row in rows.items() if row["rival"]} == {
         "cpu kernel": "OpenCV float chain",
@@ -101,6 +102,7 @@ def test_a_users_peers_are_found_beside_the_spec_and_compared_with_it(spec, caps
         (["--peer", str(ROOT / "examples/ops/normalize.py")], "has no peer"),
         (["--op", "GridSample"], "a shape for each input, as in: --shape"),
         (["--op", "Sobel8"], "must be uint8[N,H,W,3]"),
+        (["--op", "Mod", "--shape", "999999x999999"], "over 2**28 elements"),
         (["--threads", "0"], "--threads must be"),
         (["--seconds", "nan"], "--seconds from"),
     ],
@@ -113,7 +115,7 @@ def test_bad_usage_gets_one_line(spec, flags, words, capsys):
 def test_a_wrong_result_is_not_timed(capsys, monkeypatch):
     monkeypatch.setattr(api, "compile_op", lambda *_, **__: lambda x, out: out[0].fill(7))
     rows = bench(capsys, "--shape", "1x40x50x3", "--backend", "cpu", status=1)
-    assert (rows["cpu kernel"]["status"], rows["cpu kernel"]["median_ms"]) == ("wrong", None)
+    assert (rows["cpu kernel"]["status"], rows["cpu kernel"]["median_ms"]) == ("failed", None)
 
 
 @pytest.mark.parametrize("name", ["DeformConv", "Einsum", "GatherND", "InstanceNormalization", "Mod"])
@@ -135,8 +137,8 @@ def test_entries_take_turns_and_a_turns_first_call_is_not_counted(monkeypatch):
 
     quick, slow = entry("quick", 2**-7, 2**-8), entry("slow", 1, 1)
     race([quick, slow], 0)
-    assert order == (["quick"] * 5 + ["slow"]) * 3
-    assert (quick.times, slow.times) == ([2**-8] * 12, [1] * 3)
+    assert order == ["quick"] * 7 + ["slow"] * 2 + (["quick"] * 7 + ["slow"]) * 2
+    assert (quick.times, slow.times) == ([2**-8] * 18, [1] * 3)
 
 
 def test_the_table_compares_with_the_fastest_peer():
@@ -156,7 +158,7 @@ def test_the_table_compares_with_the_fastest_peer():
     ]
 
 
-def test_the_script_of_the_docs_fills_its_tables_in(tmp_path):
+def test_the_script_of_the_docs_fills_its_tables_in():
     script = runpy.run_path(str(ROOT / "benchmarks" / "tables.py"))
     for name in ("machine", *script["TABLES"]):
         assert f"<!-- {name} -->\n" in script["PAGE"].read_text()

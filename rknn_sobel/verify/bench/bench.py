@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rknn_sobel import api
-from rknn_sobel.errors import Error, InputError, ToolMissingError, UnsupportedError
+from rknn_sobel.errors import BuildError, Error, InputError, RunError, ToolMissingError, UnsupportedError
 from rknn_sobel.spec import Op, Shape, format_shape, wire
 from rknn_sobel.verify import compare, inputs, runners
 from rknn_sobel.verify.bench import onnx_runtime, peers
@@ -21,9 +21,8 @@ from rknn_sobel.verify.bench.report import Report
 from rknn_sobel.verify.bench.timing import Entry, race
 from rknn_sobel.verify.judge import Judge
 
-# Not "ascend": the emulator's time says nothing of a chip's.
-BACKENDS = ("numpy", "cpu", "opencl")
-FRAME = (763, 1024)
+_FRAME = (763, 1024)
+_MOST_ELEMENTS = 2**28
 
 
 class Bench(contextlib.ExitStack):
@@ -42,7 +41,7 @@ class Bench(contextlib.ExitStack):
         super().__init__()
         self.op, self.attrs = op, op.coerce_attrs(attrs)
         self.threads, self.device, self.required = threads, device, list(required)
-        self.shapes = self._checked(shapes) if shapes else inputs.shapes_near(op, self.attrs, *FRAME)
+        self.shapes = self._checked(shapes) if shapes else inputs.shapes_near(op, self.attrs, *_FRAME)
         generator = np.random.default_rng(0)
         self.arrays = [
             inputs.values(shape, t.dtype, "small values" if t.dtype.kind == "f" else "noise", generator)
@@ -56,14 +55,17 @@ class Bench(contextlib.ExitStack):
             flags = " ".join(f"--shape {format_shape(s)}" for s in self.op.example_shapes(self.attrs))
             raise InputError(f"{self.op.name} needs a shape for each input, as in: {flags}")
         self.op.bind(shapes, self.attrs)
+        if inputs.element_count(shapes) > _MOST_ELEMENTS:
+            raise InputError("the inputs have over 2**28 elements. Give a smaller --shape.")
         return list(shapes)
 
     def run(self, seconds: float, peer_files: Iterable[Path] = ()) -> Report:
         """Time the ``required`` backends, or all, with their plugins and the peers."""
-        backends = [backend for backend in BACKENDS if backend in (self.required or BACKENDS)]
+        backends = [backend for backend in api.BACKENDS if backend in (self.required or api.BACKENDS)]
         rivals = [p for p in self.find_peers(peer_files) if p.against != "opencl" or "opencl" in backends]
         entries = [self.spec(), *(self.kernel(backend) for backend in backends if backend != "numpy")]
-        entries += [*map(self.plugin, backends), *map(self.peer, rivals)]
+        entries += [self.plugin(backend) for backend in backends if backend != "ascend"]
+        entries += map(self.peer, rivals)
         race(entries, seconds)
         return Report(self.op, self.attrs, self.shapes, self.threads, entries)
 
@@ -87,10 +89,15 @@ class Bench(contextlib.ExitStack):
             out = [np.empty_like(result, order="C") for result in self.case.expected]
             call = functools.partial(compiled, *self.arrays, out=out)
             call()
+            self._verify(entry, out)
+            kernel = compiled.kernel_for(*self.shapes)
             if backend == "opencl":
-                self._opencl_device = compiled.kernel_for(*self.shapes).device.name
+                self._opencl_device = kernel.device.name
                 entry.ran_on = f"the OpenCL device {self._opencl_device}"
-            self._admit(entry, call, out)
+            if backend == "ascend":
+                _count(entry, kernel.stats)
+            else:
+                entry.call = call
         return entry
 
     def plugin(self, backend: str) -> Entry:
@@ -98,11 +105,11 @@ class Bench(contextlib.ExitStack):
         with self._ours("plugin", backend) as entry:
             runner = self.enter_context(runners.PluginRunner(self.op, self.attrs, backend, self.device))
             with _plugin_threads(self.threads):
-                results = runner(self.arrays)
+                self._verify(entry, runner(self.arrays))
             session = runner.session
             assert session is not None
             entry.inner, entry.ran_on = lambda: session.compute_seconds, runner.place
-            self._admit(entry, functools.partial(session.run, *self.arrays), results)
+            entry.call = functools.partial(session.run, *self.arrays)
         return entry
 
     @contextlib.contextmanager
@@ -114,16 +121,16 @@ class Bench(contextlib.ExitStack):
             if backend in self.required:
                 raise
             entry.remark = str(error)
+        except (BuildError, RunError) as error:
+            entry.failed, entry.remark = True, str(error)
 
-    def _admit(self, entry: Entry, call: Callable[[], Any], results: Sequence[np.ndarray]) -> None:
+    def _verify(self, entry: Entry, results: Sequence[np.ndarray]) -> None:
         """The time of a wrong result is of no use."""
         verdict = self.case.verdict(
             results, plugin=entry.kind == "plugin", may_flush=entry.backend == "opencl"
         )
         if verdict.differences:
-            entry.is_wrong, entry.remark = True, f"{verdict.differences[0]}. Run rknn-sobel check."
-        else:
-            entry.call = call
+            raise RunError(f"{verdict.differences[0]}. Run rknn-sobel check.")
 
     def peer(self, peer: Peer) -> Entry:
         """One against "opencl" runs on the device of the ``kernel`` that was made before it."""
@@ -158,6 +165,14 @@ class Bench(contextlib.ExitStack):
         share = sum(difference.count for difference in found) / sum(x.size for x in expected)
         largest = max(difference.errors().max() for difference in found)
         return f"it differs from the spec in {100 * share:.3g}% of the values, by up to {largest:.3g}."
+
+
+def _count(entry: Entry, stats: Any) -> None:
+    """An emulator's time says nothing of a chip's, but the work that it counts does."""
+    entry.ran_on = "our Ascend C emulator"
+    entry.counts = {name: getattr(stats, name) for name in ("vector_calls", "bytes_read", "bytes_written")}
+    counted = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in entry.counts.items())
+    entry.remark = f"{counted}, in {entry.ran_on}."
 
 
 @contextlib.contextmanager

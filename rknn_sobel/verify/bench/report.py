@@ -24,7 +24,7 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        return int(any(entry.is_wrong for entry in self.entries))
+        return int(any(entry.failed for entry in self.entries))
 
     def rival(self, entry: Entry) -> Entry | None:
         """The fastest peer that works as the entry does; or else the fastest on the CPU; or else the spec."""
@@ -41,7 +41,7 @@ class Report:
         attrs = "".join(f", {k}={v!r}" for k, v in self.attrs.items() if v != self.op.attrs[k].default)
         shapes = ", ".join(map(format_shape, self.shapes))
         rows = [("What", "Time", "With the runtime", "Speed"), *map(self._row, self.entries)]
-        notes = [f"{e.title}: {'WRONG: ' * e.is_wrong}{e.remark}" for e in self.entries if e.remark]
+        notes = [f"{e.title}: {e.remark}" for e in self.entries if e.remark]
         notes += [
             f"opencl ran on {entry.ran_on}, which chooses its own threads."
             for entry in self.entries
@@ -53,7 +53,7 @@ class Report:
 
     def _row(self, entry: Entry) -> tuple[str, ...]:
         if not entry.times:
-            return entry.title, "WRONG" if entry.is_wrong else "not run", "", ""
+            return entry.title, entry.status, "", ""
         whole = milliseconds(entry.whole_seconds) if entry.kind == "plugin" else ""
         rival = self.rival(entry)
         speed = f"{times(rival.seconds / entry.seconds)} {rival.title}" if rival else ""
@@ -75,11 +75,12 @@ class Report:
             "title": entry.title,
             "kind": entry.kind,
             "against" if entry.kind == "peer" else "backend": entry.backend,
-            "status": "timed" if timed else "wrong" if entry.is_wrong else "not run",
+            "status": entry.status,
             "median_ms": 1e3 * entry.seconds if timed else None,
             "best_ms": 1e3 * min(entry.times) if timed else None,
             "with_runtime_ms": 1e3 * entry.whole_seconds if timed and entry.kind == "plugin" else None,
             "calls": len(entry.times),
+            "counts": entry.counts or None,
             "rival": rival.title if rival else None,
             "speedup": rival.seconds / entry.seconds if rival else None,
             "ran_on": entry.ran_on or None,

@@ -27,9 +27,14 @@ class Entry:
     inner: Callable[[], float | None] = lambda: None
     ran_on: str = ""
     remark: str = ""
-    is_wrong: bool = False
+    failed: bool = False
+    counts: dict[str, int] = field(default_factory=dict)  # in place of times, on an emulator
     times: list[float] = field(default_factory=list)
     whole_times: list[float] = field(default_factory=list)
+
+    @property
+    def status(self) -> str:
+        return "timed" if self.times else "counted" if self.counts else "failed" if self.failed else "not run"
 
     @property
     def seconds(self) -> float:
@@ -51,13 +56,14 @@ def race(entries: Sequence[Entry], seconds: float) -> None:
 
 
 def _take_turn(entry: Entry, call: Callable[[], Any]) -> None:
-    """The first call only warms the caches, unless it takes the whole turn."""
-    samples: list[tuple[float, float]] = []
-    end = perf_counter() + _TURN
-    while (start := perf_counter()) < end or not samples:
+    if min(entry.whole_times, default=0) < _TURN:  # a longer call warms the caches as it goes
         call()
-        whole = perf_counter() - start
-        samples.append((entry.inner() or whole, whole))
-    for inner, whole in samples[1:] or samples:
-        entry.times.append(inner)
-        entry.whole_times.append(whole)
+    end = perf_counter() + _TURN
+    while True:
+        start = perf_counter()
+        call()
+        stop = perf_counter()
+        entry.whole_times.append(stop - start)
+        entry.times.append(entry.inner() or stop - start)
+        if stop >= end:
+            return
