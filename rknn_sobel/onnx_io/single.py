@@ -35,8 +35,8 @@ def one_node_model(
     input_shapes = [tuple(shape) for shape in shapes or op.example_shapes(values)]
     inputs = list(zip(op.inputs_for(len(input_shapes)), input_shapes, strict=True))
     outputs = list(zip(op.outputs, op.output_shapes(input_shapes, values), strict=True))
-    names = [[tensor.name for tensor, _ in side] for side in (inputs, outputs)]
-    node = helper.make_node(op.op_type if stack == "rknn" else op.name, *names, name=f"{op.name}_0")
+    reads, writes = ([tensor.name for tensor, _ in side] for side in (inputs, outputs))
+    node = helper.make_node(op.op_type if stack == "rknn" else op.name, reads, writes, f"{op.name}_0")
     node.attribute.extend(nodes.attribute_protos(op, values))
     opset, ir_version = _ASCEND_OPSET, _ASCEND_IR_VERSION
     if stack == "rknn":

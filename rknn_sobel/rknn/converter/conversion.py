@@ -124,16 +124,15 @@ def _check_destination(model: ModelSource, output: Path) -> None:
 
 def _named_nodes(model: Model, ops: list[Op]) -> set[str]:
     """The nodes that the user's own ops stand for. One that does not fit its spec is reported now."""
+    names: set[str] = set()
     for op in ops:
-        if not any(model.op_for(node) is op for node in model.proto.graph.node):
+        nodes = [node for node in model.proto.graph.node if model.op_for(node) is op]
+        if not nodes:
             types = ", ".join(sorted({node.op_type for node in model.proto.graph.node}))
             raise InputError(f"the model has no {op.name} or {op.op_type} node. Its types are: {types}.")
-    nodes = [node for node in model.proto.graph.node if not model.tensors.is_folded(node)]
-    return {
-        onnx_io.match(node, op, model.tensors).name
-        for node in nodes
-        if (op := model.op_for(node)) in ops and op
-    }
+        live = [node for node in nodes if not model.tensors.is_folded(node)]
+        names.update(onnx_io.match(node, op, model.tensors).name for node in live)
+    return names
 
 
 def _refuse_hopeless(findings: list[Finding], replaced: set[str]) -> None:

@@ -37,7 +37,7 @@ class Job:
 
     def _add_op(self, op: Op, nodes: list[ModelNode]) -> None:
         """The spec runs under NumPy 1.26 there, so it first has to reproduce what it gives here."""
-        checks = []
+        checks: list[dict[str, object]] = []
         for node in {repr(node.attrs): node for node in nodes}.values():
             file = f"vectors-{op.name}-{len(checks)}.npz"
             (self.folder / file).write_bytes(vectors.make(op, node.attrs, node.input_shapes))

@@ -154,3 +154,9 @@ def output_concerns(comparisons: list[Comparison]) -> Iterator[Concern]:
                 "and any calibration, and give a true input with --sample.",
                 strict and comparison.cosine < _COSINE_LIMIT,
             )
+        elif comparison.expected.size > 1 and not comparison.expected.any():
+            yield Concern(
+                f"output {comparison.name} is all zeros on this input, so the comparison says little. "
+                "Give a true input with --sample.",
+                False,
+            )

@@ -157,6 +157,11 @@ def test_a_float_constant_at_our_node_gets_a_note_on_the_old_runtime(convert):
     assert "runtime 1.6.0 never fills" in convert(proto).notes[0]
 
 
+def test_a_comparison_of_zeros_is_not_passed_off_as_a_good_one(convert):
+    flat = np.zeros((1, 3, 24, 32))
+    assert "the comparison says little" in convert(sobel_between_convs(), sample=[flat]).notes[0]
+
+
 def test_two_specs_from_one_file_that_holds_an_array(convert, tmp_path):
     specs = [
         f'@rs.op("{n}", {{"x": "float32[4]"}}, {{"y": "float32[4]"}})\ndef {n}(x): return x + K\n'
