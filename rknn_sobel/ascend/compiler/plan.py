@@ -40,7 +40,7 @@ class Place:
     size: int
 
 
-class _Needs:
+class Needs:
     """What a sweep's calls need of the Unified Buffer, for any size of tile."""
 
     def __init__(self, lowering: Lowering) -> None:
@@ -66,11 +66,11 @@ class TilePlan:
     chip: chips.Chip
     rows: int
     pitch: int
-    _needs: _Needs
+    needs: Needs
 
     @property
     def lowering(self) -> Lowering:
-        return self._needs.lowering
+        return self.needs.lowering
 
     @property
     def sweep(self) -> Sweep:
@@ -78,7 +78,7 @@ class TilePlan:
 
     @property
     def slot_of(self) -> Mapping[Tensor, Slot]:
-        return self._needs.slot_of
+        return self.needs.slot_of
 
     @property
     def columns(self) -> int:
@@ -92,16 +92,16 @@ class TilePlan:
     @cached_property
     def input_places(self) -> dict[Tensor, Place]:
         """In each buffer of the input queue."""
-        return self._side_by_side(self._needs.inputs)
+        return self._side_by_side(self.needs.inputs)
 
     @cached_property
     def output_places(self) -> dict[Tensor, Place]:
-        return self._side_by_side(self._needs.outputs)
+        return self._side_by_side(self.needs.outputs)
 
     @cached_property
     def work_places(self) -> dict[Tensor | Slot, Place]:
         """The constants and the slots."""
-        return self._side_by_side(self._needs.work)
+        return self._side_by_side(self.needs.work)
 
     @property
     def buffer_bytes(self) -> int:
@@ -113,8 +113,8 @@ class TilePlan:
     def fits(self) -> bool:
         return (
             self.buffer_bytes <= self.chip.usable_ub_bytes
-            and all(size.evaluate(self.sizes) <= chips.MAX_GATHER_BYTES for size in self._needs.gathers)
-            and all(count.evaluate(self.sizes) <= chips.MAX_COPY_BLOCKS for count in self._needs.lines)
+            and all(size.evaluate(self.sizes) <= chips.MAX_GATHER_BYTES for size in self.needs.gathers)
+            and all(count.evaluate(self.sizes) <= chips.MAX_COPY_BLOCKS for count in self.needs.lines)
         )
 
     @property
@@ -143,8 +143,8 @@ class TilePlan:
             [
                 f"{', '.join(output.name for output in sweep.outputs)}: {extents}{outer}",
                 f"  tile:   {self.rows} x {self.columns}, with a halo of {halo.rows} x {halo.columns}",
-                f"  steps:  {len(self.lowering.inputs)} in, {len(self.lowering.program.calls)} of computing, "
-                f"{len(self.lowering.outputs)} out",
+                f"  calls:  {len(self.lowering.inputs)} to copy in, {len(self.lowering.program.calls)} to "
+                f"compute, {len(self.lowering.outputs)} to copy out",
                 f"  buffer: {self.buffer_bytes} of {self.chip.usable_ub_bytes} bytes: "
                 f"{QUEUE_BUFFERS} x {bytes_of(self.input_places)} in, "
                 f"{QUEUE_BUFFERS} x {bytes_of(self.output_places)} out, "
@@ -210,7 +210,7 @@ def _plan(graph: Graph, outputs: Sequence[Stage], chip: chips.Chip) -> TilePlan:
     for row_at in (*reversed(range(len(_extents(outputs[0])) - 1)), None):
         for reach in _REACHES:
             try:
-                needs = _Needs(Lowering(Sweep(graph, outputs, row_at, reach), chip))
+                needs = Needs(Lowering(Sweep(graph, outputs, row_at, reach), chip))
             except Untileable as error:
                 what = "a reshape or a wrapping pad that scatters the last axis"
                 refusal = error.origin.refusal(what, "ascend", "Use --backend cpu")
@@ -223,7 +223,7 @@ def _plan(graph: Graph, outputs: Sequence[Stage], chip: chips.Chip) -> TilePlan:
     raise refusal
 
 
-def _candidates(needs: _Needs, chip: chips.Chip) -> Iterator[tuple[TilePlan, int]]:
+def _candidates(needs: Needs, chip: chips.Chip) -> Iterator[tuple[TilePlan, int]]:
     """The tallest tile of each pitch, and how many of it a typical call takes."""
     sweep = needs.lowering.sweep
     height = (sweep.extents[sweep.row].constant or _TYPICAL_ROWS) if sweep.row else 1
@@ -232,7 +232,7 @@ def _candidates(needs: _Needs, chip: chips.Chip) -> Iterator[tuple[TilePlan, int
     for pitch in _PITCHES:
         if pitch <= sweep.halo.columns or (needs.compares and pitch % _COMPARED_LANES):
             continue
-        sized = functools.partial(TilePlan, chip, pitch=pitch, _needs=needs)
+        sized = functools.partial(TilePlan, chip, pitch=pitch, needs=needs)
         most_rows = bisect.bisect(range(1, most_rows + 1), False, key=lambda rows: not sized(rows).fits)
         if most_rows == 0:
             return

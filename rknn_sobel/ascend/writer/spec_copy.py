@@ -2,40 +2,46 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import linecache
-import sys
-import types
+from collections.abc import Iterator
 from pathlib import Path
 
 from rknn_sobel.spec import Op
 
 
 def spec_files(op: Op) -> dict[str, bytes]:
-    """The spec's file first, and then the modules beside it that it uses, by their paths from its folder."""
-    source = op.source_file
-    files = {source.name if source.suffix == ".py" else "spec.py": _text(source)}
-    pending, seen = [inspect.unwrap(op.function).__globals__], {source}
+    """The spec's file first, then the user's modules that it imports, by their paths from the root."""
+    source = op.source_file.absolute()
+    package = inspect.unwrap(op.function).__globals__.get("__package__") or ""
+    is_users_package = package and package.partition(".")[0] != "rknn_sobel"
+    root = source.parents[len(package.split(".")) if is_users_package else 0]
+    if not source.is_file():
+        return {"spec.py": "".join(linecache.getlines(str(op.source_file))).encode()}
+    files: dict[str, bytes] = {}
+    pending = [source]
     while pending:
-        for value in list(pending.pop().values()):
-            for module in _modules_behind(value):
-                path = Path(getattr(module, "__file__", None) or source)
-                # By its name, since a virtual environment may lie in the spec's folder too.
-                stem = source.parent.joinpath(*module.__name__.split("."))
-                if path not in seen and path in (stem.with_suffix(".py"), stem / "__init__.py"):
-                    seen.add(path)
-                    files[path.relative_to(source.parent).as_posix()] = _text(path)
-                    pending.append(vars(module))
+        path = pending.pop()
+        if (name := path.relative_to(root).as_posix()) not in files:
+            files[name] = path.read_bytes()
+            pending += filter(Path.is_file, _imported(files[name], path, root))
     return files
 
 
-def _modules_behind(value: object) -> list[types.ModuleType]:
-    """The module that a value is or comes from, and its packages."""
-    name = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
-    parts = name.split(".") if isinstance(name, str) and not name.startswith("rknn_sobel") else []
-    names = (".".join(parts[: length + 1]) for length in range(len(parts)))
-    return [sys.modules[name] for name in names if name in sys.modules]
-
-
-def _text(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else "".join(linecache.getlines(str(path))).encode()
+def _imported(text: bytes, path: Path, root: Path) -> Iterator[Path]:
+    """Each file under ``root`` that one of a module's imports could name."""
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            modules = [alias.name.split(".") for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = [
+                *path.relative_to(root).parts[: -node.level],
+                *filter(None, (node.module or "").split(".")),
+            ]
+            modules = [[*base, alias.name] for alias in node.names]
+        else:
+            continue
+        for parts in (parts for parts in modules if parts[0] != "rknn_sobel"):
+            for stem in (root.joinpath(*parts[: length + 1]) for length in range(len(parts))):
+                yield from (stem / "__init__.py", stem.with_suffix(".py"))

@@ -1,0 +1,1 @@
+export STUB_CANN_IS_SET_UP=yes
