@@ -62,6 +62,11 @@ SPECS = {
     "any": ("bool[N,W]", "y = (x > 240).any(1)"),
     "matmul": ("int32[N,H,H]", "y = x @ x.transpose(0, 2, 1)"),
     "integral image": ("int64[N,H,W]", "y = x.cumsum(1).cumsum(2)"),
+    "scan of all": ("int64[N*H*W]", "y = x.cumsum()"),
+    "long chain": (
+        "float16[N,H,W]",
+        "y = a = x.astype(np.float16) / 300\n    for _ in range(12): y = np.minimum(y * y + a, y + a)",
+    ),
     "scan of the batch": ("int64[N,H,W]", "y = x.cumsum(0)"),
     "scan of rows": ("float32[N,H,W]", "y = (x.astype(np.float32) / 3).cumsum(2)"),
     "scan of channels": ("int64[N,H,W,3]", "y = rgb(x).cumsum(3) + rgb(x).cumsum(2)"),

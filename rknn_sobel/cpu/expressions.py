@@ -260,14 +260,14 @@ def _extreme(op: str, a: hl.Expr, b: hl.Expr, first: Range, second: Range) -> hl
     if not second.nan:
         a, b = b, a
     wins = a < b if op == "min" else a > b
-    return hl.select(wins | hl.is_nan(a) if first.nan and second.nan else wins, a, b)
+    return hl.select(wins | floats.is_nan(a) if first.nan and second.nan else wins, a, b)
 
 
 def _shifted(x: hl.Expr, dtype: np.dtype) -> hl.Expr:
     """``x``, saturated to an 8- or 16-bit type, plus ``_SHIFT``."""
     low, high = (float(limit) for limit in (np.iinfo(dtype).min, np.iinfo(dtype).max))
     if low:
-        x = hl.select(hl.is_nan(x), 0.0, x)
+        x = hl.select(floats.is_nan(x), 0.0, x)
     x = hl.select(x > low, x, low)
     return hl.select(x < high, x, high) + _SHIFT
 
@@ -276,7 +276,7 @@ def _saturate(x: hl.Expr, dtype: np.dtype) -> hl.Expr:
     kind, limits = halide_type(dtype), np.iinfo(dtype)
     if dtype.itemsize <= 2:
         return hl.cast(kind, hl.reinterpret(U32, _shifted(x, dtype)))
-    x = floats.whole("rint", hl.select(hl.is_nan(x), 0.0, x), Range.of_dtype(FLOAT32), has_rounding=False)
+    x = floats.whole("rint", hl.select(floats.is_nan(x), 0.0, x), Range.of_dtype(FLOAT32), has_rounding=False)
     low, too_big = floats.number(limits.min, F32), x >= floats.number(limits.max + 1, F32)
     fitting = hl.cast(kind, hl.select(too_big, 0.0, x < low, low, x))
     return hl.select(too_big, constant(limits.max, kind), fitting)

@@ -21,6 +21,11 @@ def number(value: float, kind: hl.Type) -> hl.Expr:
     return hl.cast(kind, hl.f32(float(value)))
 
 
+def is_nan(x: hl.Expr) -> hl.Expr:
+    """Halide's own copies its operand as a tree, which takes exponential time where values are shared."""
+    return hl.logical_not(x == x)
+
+
 def whole(op: str, x: hl.Expr, values: Range, has_rounding: bool) -> hl.Expr:
     """``floor``, ``ceil`` or ``rint``. With no instruction for them, Halide would call libm each time."""
     if has_rounding or x.type() != F32:

@@ -9,7 +9,7 @@ import math
 
 import halide as hl
 
-from rknn_sobel.cpu.floats import F16, F32, F64, U32, number, with_sign_of
+from rknn_sobel.cpu.floats import F16, F32, F64, U32, is_nan, number, with_sign_of
 from rknn_sobel.cpu.targets import Target
 from rknn_sobel.graph import Range
 
@@ -72,5 +72,5 @@ def to_bits(x: hl.Expr, target: Target) -> hl.Expr:
     size = hl.abs(x)
     denormal = hl.reinterpret(U32, size + 0.5) & 0x3FF
     normal = hl.min((hl.reinterpret(U32, size) >> 13) - (_REBIAS << 10), hl.u32(0x7C00))
-    bits = hl.select(hl.is_nan(x), hl.u32(0x7E00), size < number(_LEAST_NORMAL, F32), denormal, normal)
+    bits = hl.select(is_nan(x), hl.u32(0x7E00), size < number(_LEAST_NORMAL, F32), denormal, normal)
     return hl.cast(U16, bits | (hl.reinterpret(U32, x) >> 31 << 15))

@@ -177,6 +177,8 @@ def _order(
     order = [*small, *([] if lane is None else [lane]), *outer]
     if order:
         stage.reorder(*order)
+    elif isinstance(stage, hl.Stage):
+        stage.unscheduled()  # or Halide warns
     for at, var in enumerate(small):
         (stage.vectorize if interleaved and at == 0 else stage.unroll)(var)
     if lane is not None:
