@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
+from rknn_sobel.spec import Dim
 from rknn_sobel.verify import interpreter
 from tests.conformance.random_specs import __main__ as long_run
 from tests.conformance.random_specs import statements, strategies, trial
+from tests.conformance.random_specs.spec import Spec, Tensor
 
 SEEDED = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -49,7 +51,7 @@ def sample():
 @pytest.mark.parametrize("backend", ["cpu", "opencl", "ascend"])
 def test_the_backend_equals_numpy(sample, backend):
     right = 0
-    for numbers in long_run.packs(range(len(sample)), sample, 8):
+    for numbers in long_run.packs(range(len(sample)), sample.__getitem__, 8):
         specs = [sample[number] for number in numbers]
         for spec, outcome in zip(specs, trial.run(specs, backend), strict=True):
             assert outcome.verdict != "wrong", f"{outcome.reason}\n{spec}"
@@ -64,13 +66,10 @@ def test_the_writer_uses_all_of_tier_1():
 
 
 def test_a_fault_is_traced_to_its_spec_within_a_pack(monkeypatch):
-    specs = [spec for spec in map(trial.spec_for, range(150)) if not spec.tolerance]
-    guilty = next(
-        spec
-        for spec in specs
-        if spec.body[-1].startswith(f"{spec.outputs[0].name} = np.pad(") and "reflect" in spec.body[-1]
-    )
-    innocent = [spec for spec in specs if "reflect" not in spec.source][:3]
+    specs = map(trial.spec_for, range(20))
+    innocent = [spec for spec in specs if not spec.tolerance and "reflect" not in spec.source][:3]
+    x, y = (Tensor(name, np.dtype("int16"), (Dim.of("W") + more,)) for name, more in (("x", 0), ("y", 4)))
+    guilty = Spec([x], [y], {}, {}, ["y = np.pad(x, 2, 'reflect')"], 0.0, innocent[0].cases)
     monkeypatch.setitem(interpreter._INDEX_FUNCTIONS, "reflect", lambda at, size: np.clip(at, 0, size - 1))
     outcomes = trial.run([*innocent, guilty], "graph")
     assert [(o.verdict, o.pack) for o in outcomes] == [("right", 4)] * 3 + [("wrong", 1)]

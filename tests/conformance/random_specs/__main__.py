@@ -3,6 +3,7 @@
 import argparse
 import collections
 import dataclasses
+import functools
 import hashlib
 import json
 import multiprocessing
@@ -47,24 +48,38 @@ class Worker:
         self._pool, self._packs = None, 0
 
 
-def read_log(path, digests):
-    """The last outcome of each spec on each backend. Lines from another writer's specs do not count."""
-    outcomes = {}
-    for line in path.read_text().splitlines() if path.exists() else ():
-        if line.endswith("}") and digests.get((entry := json.loads(line))["seed"]) == entry["spec"]:
-            outcomes[entry["seed"], entry["backend"]] = trial.Outcome(
-                entry["verdict"], entry["reason"], entry["pack"]
-            )
-    return outcomes
+spec_for = functools.cache(trial.spec_for)
 
 
-def packs(seeds, specs, size):
+def digest(seed):
+    return hashlib.sha256(repr(spec_for(seed)).encode()).hexdigest()[:12]
+
+
+def read_log(path, seeds):
+    """The last outcome of each spec on each backend. Lines from an older writer's specs do not count."""
+    lines = path.read_text().splitlines() if path.exists() else []
+    entries = (json.loads(line) for line in lines if line.endswith("}"))  # a killed run may leave half of one
+    return {
+        (entry["seed"], entry["backend"]): trial.Outcome(entry["verdict"], entry["reason"], entry["pack"])
+        for entry in entries
+        if entry["seed"] in seeds and entry["spec"] == digest(entry["seed"])
+    }
+
+
+def append_to_log(path, seed, backend, outcome):
+    entry = {"seed": seed, "spec": digest(seed), "backend": backend, **dataclasses.asdict(outcome)}
+    with path.open("a") as log:
+        log.write(json.dumps(entry) + "\n")
+
+
+def packs(seeds, spec_of, size):
     """An op has one tolerance, so only specs that agree in it can share a build."""
     waiting = collections.defaultdict(list)
     for seed in seeds:
-        waiting[specs[seed].tolerance].append(seed)
-        if len(waiting[specs[seed].tolerance]) == size:
-            yield waiting.pop(specs[seed].tolerance)
+        tolerance = spec_of(seed).tolerance
+        waiting[tolerance].append(seed)
+        if len(waiting[tolerance]) == size:
+            yield waiting.pop(tolerance)
     yield from waiting.values()
 
 
@@ -109,23 +124,14 @@ def main(argv=None):
         seeds = [args.show]
     else:
         seeds = range(args.first, args.first + args.count)
-        specs = {seed: trial.spec_for(seed) for seed in seeds}
-        digests = {seed: hashlib.sha256(repr(spec).encode()).hexdigest()[:12] for seed, spec in specs.items()}
-        outcomes = read_log(args.log, digests)
+        outcomes = read_log(args.log, seeds)
         for backend in () if args.summary else args.backend:
             # What was wrong runs again, since it may have been mended.
             done = {seed for (seed, name), o in outcomes.items() if name == backend and o.verdict != "wrong"}
             todo = [seed for seed in seeds if seed not in done]
-            for seed, outcome in _run_all(packs(todo, specs, args.pack), backend, len(todo)):
+            for seed, outcome in _run_all(packs(todo, spec_for, args.pack), backend, len(todo)):
                 outcomes[seed, backend] = outcome
-                entry = {
-                    "seed": seed,
-                    "spec": digests[seed],
-                    "backend": backend,
-                    **dataclasses.asdict(outcome),
-                }
-                with args.log.open("a") as log:
-                    log.write(json.dumps(entry) + "\n")
+                append_to_log(args.log, seed, backend, outcome)
     print(summary(outcomes, seeds, args.backend))
     return int(any(o.verdict == "wrong" for (_, backend), o in outcomes.items() if backend in args.backend))
 

@@ -13,6 +13,17 @@ _LARGE = (65535, 65536, 2**24 + 1, 2**31 - 1, -(2**31))
 _FLOATS = (0.5, 1.0, 2.0, 0.0, -1.0, 0.1, 0.299, -2.5, 3.0, 1 / 3, 255.0, 1e-3, 1e-6, 1000.0, 60000.0)
 _SHIFTS = (1, 2, 3, 4, 7, 0, 8, 15, 16, 31, 32)
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_IDIOMS = (
+    *("{a} + {b} - {b}", "{a} * 3 + {a} * 5", "{a} + 1 > {a}", "{a} - {b} < 0", "({a} + 100) + 27"),
+    *("np.minimum({a} + 9, {b} + 9)", "np.maximum({a}, {b}) - {b}", "np.where({a} < 0, -{a}, {a})"),
+)
+_FIXED_POINT = (
+    *("({a} + 4) >> 3", "({a} + 2) // 4", "({a} + {b}) >> 1", "({a} + {b} + 1) >> 1", "({a} + {b}) // 2"),
+    *("({a} * 77 + 64) >> 7", "{a} * 6 // 2", "({a} << 2) >> 2", "({a} + 5) % 5", "{a} - {a} // 3 * 3"),
+    *("(({wide} + {b} + 1) >> 1).astype({own})", "({wide} * {b} + 128 >> 8).astype({own})"),
+    *("np.abs({wide} - {b}).astype({own})", "np.clip({wide} - {b}, 0, 255).astype(np.uint8)"),
+    *("np.clip({wide} + {b}, -128, 127).astype(np.int8)", "np.minimum({wide} + {b}, 255).astype(np.uint8)"),
+)
 _ONE = Dim.of(1)
 
 
@@ -242,6 +253,25 @@ def helper(w):
     return Statement(f"def make_$(a, b):\n    return {body}\n$ = make_$({value.name}, {other})", value.dims)
 
 
+def idiom(w):
+    """Compilers know these by sight, and tend to assume that nothing in them wraps around or rounds."""
+    a = w.pick(lambda value: value.dtype.kind != "b")
+    b = w.pick(lambda other: (other.dims, other.dtype) == (a.dims, a.dtype))
+    wide = f"{a.name}.astype(np.{w.choice(('int32', 'int16'))})"
+    form = w.choice(_IDIOMS if a.dtype.kind == "f" else _IDIOMS + _FIXED_POINT * 2)
+    other = f"({b.name} * 3)" if a == b else b.name
+    return Statement(form.format(a=a.name, b=other, wide=wide, own=f"np.{a.dtype}"), a.dims)
+
+
+def inset(w):
+    value = w.pick()
+    axis, border = _axis(w, value, _is_long), w.choice((1, 1, 2))
+    inside = _at(w, value, axis, f"{border}:-{border}").replace(value.name, "$", 1)
+    start = w.choice((f"np.zeros_like({value.name})", f"{value.name}.copy()"))
+    text = f"$ = {start}\n{inside} {w.choice(('=', '+='))} {_at(w, value, axis, f'{2 * border}:')}"
+    return Statement(text, value.dims, (value.dims[axis] - 2 * border,))
+
+
 def branch(w):
     value = w.pick()
     mode = w.attribute("mode", "plain", w.choice(("plain", "squared")))
@@ -353,5 +383,6 @@ def inexact(w):
 _WEIGHTS = {
     binary: 12, cast: 6, unary: 4, stencil: 4, cut: 4, where: 3, pad: 3, reduce: 4, index: 3, extreme: 2,
     clip: 2, compare: 2, stack: 2, transpose: 2, concatenate: 2, loop: 1, helper: 1, branch: 1, new_axis: 1,
+    idiom: 6, inset: 1,
 }  # fmt: skip
 EXACT = [write for write, weight in _WEIGHTS.items() for _ in range(weight)]
