@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -87,7 +88,7 @@ def test_gen_data_writes_the_golden_bytes_and_create_onnx_their_model():
 
 
 def test_the_test_data_the_model_and_the_kernel_agree_on_attributes():
-    assert main("ascend --op scale.py --attr margin=3 --attr level=9 --shape 5x20 -o op".split()) == 0
+    assert main(shlex.split("ascend --op scale.py --attr margin=3 --attr level=9 --shape 5x20 -o op")) == 0
     op = rs.load_op("scale.py")
     Path("weights.py").unlink()
     run_script("gen_data.py", "op/test")
@@ -166,7 +167,8 @@ def test_the_script_builds_and_installs_with_a_stub_of_cann():
 
 def test_names_that_mean_something_in_c_are_harmless():
     op = tier1.from_source(
-        "@rs.op('Xor', {'int': 'int16[EOF,half]', 'tiling': 'int16[EOF,half]'}, {'Add': 'int16[EOF,half-1]'})\n"
+        "@rs.op('Xor', {'int': 'int16[EOF,half]', 'tiling': 'int16[EOF,half]'},"
+        " {'Add': 'int16[EOF,half-1]'})\n"
         "def xor(a, b, *, float=2, ok=3, sizes=(1,), words=('a', 'b')):\n"
         "    kPitch = a ^ b\n"
         "    tile = kPitch * float\n"

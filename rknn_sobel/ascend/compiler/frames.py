@@ -1,8 +1,8 @@
 """Stencils under a pad, as in a blur whose result is padded for the next filter.
 
-Such a stencil reads ``x[clamp(i) + 1]``, which is no shift of ``x[clamp(i)]``. Its taps would each be computed
-from scratch, and a chain of filters would grow exponentially. So it is computed in a frame of its own, whose
-axis runs over the values of ``clamp(i)``, and one Gather then pads the result.
+Such a stencil reads ``x[clamp(i) + 1]``, which is no shift of ``x[clamp(i)]``. Its taps would each be
+computed from scratch, and a chain of filters would grow exponentially. So it is computed in a frame of its
+own, whose axis runs over the values of ``clamp(i)``, and one Gather then pads the result.
 """
 
 from __future__ import annotations
