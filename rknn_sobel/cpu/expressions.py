@@ -30,7 +30,7 @@ _OPERATORS: dict[str, Callable[..., hl.Expr]] = {
     "abs": hl.abs,
     "sqrt": hl.sqrt,
 }
-_WRAPPING = ("add", "sub", "mul", "neg")
+_RING = ("add", "sub", "mul", "neg")
 _SHIFT = 1.5 * 2**23  # adding it leaves a float32's rounded value in the low bits
 
 
@@ -98,7 +98,9 @@ class Translator:
         if op != "sum":
             return _extreme(op, a, b, anything, anything) if dtype.kind == "f" else _OPERATORS[op](a, b)
         return (
-            self._rounded(a + b, dtype, anything) if dtype.kind == "f" else _wrapping("add", a.type(), a, b)
+            self._rounded(a + b, dtype, anything)
+            if dtype.kind == "f"
+            else _ring("add", a.type(), a, b, wraps=True)
         )
 
     def _value(self, expr: Expr, done: Mapping[Expr, hl.Expr], names: Names) -> hl.Expr:
@@ -178,12 +180,10 @@ class Translator:
 
     def _integer(self, expr: Expr, args: list[hl.Expr]) -> hl.Expr:
         op, dtype = expr.op, expr.args[0].dtype
-        if op in _WRAPPING:  # right modulo the carrier's size, whatever the operands lose
-            kind = self.type_of(dtype, expr.range)
-            safe = expr.exact.fits(carrier(dtype, expr.range, self.target)) and all(
-                arg.range.fits(carrier(dtype, expr.range, self.target)) for arg in expr.args
-            )
-            return _wrapping(op, kind, *args, overflows=not safe)
+        if op in _RING:  # right modulo the carrier's size, whatever the operands lose
+            held = carrier(dtype, expr.range, self.target)
+            wraps = not all(values.fits(held) for values in (expr.exact, *(arg.range for arg in expr.args)))
+            return _ring(op, halide_type(held), *args, wraps=wraps)
         span = expr.args[0].range
         for other in expr.args[1:] if op in COMPARISONS else (expr, *expr.args[1:]):
             span = span.union(other.range)
@@ -202,9 +202,9 @@ class Translator:
             case "abs":
                 return hl.cast(kind, hl.abs(a)) if kind.is_int() else a
             case "shl":
-                return hl.cast(kind, hl.cast(unsigned, a) << hl.cast(unsigned, b))
+                return hl.cast(kind, _opaque(hl.cast(unsigned, a) << hl.cast(unsigned, b)))
             case "shr" if kind.bits() == 32 and self.target.halide.startswith("x86"):
-                return _shift_plainly(a, hl.cast(unsigned, b), span)
+                return _opaque(a) >> hl.cast(unsigned, b)  # or a rounding shift costs five instructions more
             case "shr":
                 return a >> hl.cast(unsigned, b)
             case "floordiv" | "mod":
@@ -223,27 +223,23 @@ def _before_truncation(whole: Expr, x: hl.Expr, rounded: hl.Expr) -> hl.Expr:
     return x + floats.number(1 - 2.0**values.step, F32) if exact else rounded
 
 
-def _shift_plainly(a: hl.Expr, count: hl.Expr, values: Range) -> hl.Expr:
-    """Halide takes ``(a + half) >> n`` for a rounding shift, which costs x86 five more instructions.
-
-    It does not look through a change of sign.
-    """
-    if values.low >= 0:
-        return hl.u32(a) >> count
-    return hl.i32(hl.u32(a) ^ hl.u32(0)) >> count
-
-
 def _logical(op: str, args: Sequence[hl.Expr]) -> hl.Expr:
     if op == "not":
         return hl.logical_not(args[0])
     return args[0] != args[1] if op == "xor" else _OPERATORS[op](*args)
 
 
-def _wrapping(op: str, kind: hl.Type, *args: hl.Expr, overflows: bool = True) -> hl.Expr:
-    """Halide takes it that int32 and int64 never overflow."""
-    work = hl.UInt(kind.bits()) if overflows and kind.bits() >= 32 else kind
+def _opaque(x: hl.Expr) -> hl.Expr:
+    """Halide's patterns do not look through this, and LLVM removes it."""
+    return x ^ constant(0, x.type())
+
+
+def _ring(op: str, kind: hl.Type, *args: hl.Expr, wraps: bool) -> hl.Expr:
+    """Halide takes it that int32 never overflows, and that ``(a + 4) >> 3`` does not in any signed type."""
+    work = hl.UInt(kind.bits()) if wraps else kind
     a, b = hl.cast(work, args[0]), hl.cast(work, args[-1])
-    return hl.cast(kind, constant(0, work) - a if op == "neg" else _OPERATORS[op](a, b))
+    result = constant(0, work) - a if op == "neg" else _OPERATORS[op](a, b)
+    return hl.cast(kind, _opaque(result)) if wraps else result
 
 
 def _divide(op: str, a: hl.Expr, b: hl.Expr, divisor: Range) -> hl.Expr:

@@ -76,3 +76,50 @@ def test_runtime_tensors_round_and_saturate(dtype):
     outputs = [np.empty_like(x), np.empty_like(x)]
     cpu.Kernel(graph)([x], outputs, graph.bind([x.shape], {}))
     assert np.array_equal(outputs, wire.to_float32(np.array(op(wire.from_float32(x, np.dtype(dtype))))))
+
+
+# What Halide turns into single instructions, which must not happen where a step wraps around.
+IDIOMS = [
+    *(
+        f"({total}) {shift}"
+        for total in ("a + 4", "a + b", "a + b + 1", "a - b", "a * b + 4", "a * 3 + b + 4")
+        for shift in (">> 1", ">> 3", "// 8", "// 7")
+    ),
+    *(
+        "(a + 64) >> 7",
+        "(a + (1 << (b & 3))) >> ((b & 3) + 1)",
+        "(a * 4) >> 2",
+        "(a << 2) // 4",
+        "(a * 6) % 3",
+    ),
+    *(
+        "np.abs(a - b)",
+        "np.maximum(a, b) - b",
+        "np.maximum(a - b, 0)",
+        "a + 1 > a",
+        "np.minimum(a + 9, b + 9)",
+    ),
+]
+WIDENED = [
+    *(f"(A + B + 1) >> {count}" for count in (1, 2, 9)),
+    *(f"(A * B + {1 << count - 1}) >> {count}" for count in (7, 8, 15)),
+    *(
+        "(A - B) >> 1",
+        "np.abs(A - B)",
+        "A + B",
+        "A - B",
+        "A * B >> 8",
+        "(A * 3 + B * 5 + 4) >> 3",
+        "-A",
+        "~A",
+    ),
+]
+
+
+@pytest.mark.parametrize(("dtype", "machine"), machines(tier1.INTEGERS))
+def test_idioms_that_have_instructions_of_their_own(dtype, machine):
+    limits = np.iinfo(dtype)
+    wide = [text.replace("A", "a.astype(np.int32)").replace("B", "b.astype(np.int32)") for text in WIDENED]
+    narrowed = [f"({text}).astype(np.{dtype})" for text in wide]
+    clipped = [f"np.clip({text}, {limits.min}, {limits.max}).astype(np.{dtype})" for text in wide]
+    assert wrong_cases([tier1.Case(text, dtype) for text in (*IDIOMS, *narrowed, *clipped)], machine) == []
