@@ -7,6 +7,7 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.graph import trace
+from rknn_sobel.spec import Dim
 from rknn_sobel.verify import compare, inputs
 from tests.conformance.random_specs.traced import compile_graph
 from tests.tier1 import from_source
@@ -163,3 +164,10 @@ def test_a_guard_on_the_sizes_becomes_a_check(guard):
 def test_what_only_resembles_an_idiom_is_refused(body, construct):
     with pytest.raises(rs.UnsupportedError, match=rf"spec\.py:\d+: .*{construct}"):
         trace(op_of(body))
+
+
+def test_splitting_each_axis_by_a_reshape_keeps_plain_indices():
+    graph = trace(op_of("gray.reshape(len(gray) // 2, 2, gray.shape[1] // 4, 4).max((1, 3))"))
+    indices = [expr.index for expr in graph.exprs if expr.op == "load"]
+    assert {tuple(map(Dim.stride, index, graph.outputs[0].axes)) for index in indices} == {(2, 4)}
+    assert graph.failed_check({"H": 4, "W": 8}) is None and graph.failed_check({"H": 5, "W": 8})

@@ -111,10 +111,12 @@ def reshape(x: Node, shape: Sequence[Dim]) -> Node:
     index = [ZERO] * len(x.shape)
     while old:
         pairs = ((i, j) for i in range(1, len(old) + 1) for j in range(1, len(new) + 1))
-        matches = (
-            p for p in pairs if count(x.shape[a] for a in old[: p[0]]) == count(shape[a] for a in new[: p[1]])
-        )
-        i, j = next(matches, (len(old), len(new)))
+        sizes = {
+            p: (count(x.shape[a] for a in old[: p[0]]), count(shape[a] for a in new[: p[1]])) for p in pairs
+        }
+        i, j = next((p for p in sizes if _is_split(*sizes[p])), (len(old), len(new)))
+        if (i, j) != (len(old), len(new)):
+            agree(*sizes[i, j])
         flat = ZERO
         for axis in new[:j]:
             flat = flat * shape[axis] + position(axis)
@@ -123,6 +125,12 @@ def reshape(x: Node, shape: Sequence[Dim]) -> Node:
         index[old[0]] = flat
         old, new = old[i:], new[j:]
     return view(x, shape, index)
+
+
+def _is_split(size: Dim, parts: Dim) -> bool:
+    """Whether ``parts`` is ``size``, or is so if nothing is left over, as ``H//2*2`` is."""
+    factor = math.gcd(*(coefficient for _, coefficient in parts.terms))
+    return parts == size or (size.constant is None and factor > 1 and parts == size // factor * factor)
 
 
 def concatenate(pieces: Sequence[Node], axis: int) -> Node:
