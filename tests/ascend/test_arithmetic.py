@@ -25,7 +25,7 @@ def test_each_exact_operation_equals_numpy(soc, dtype):
 
 @pytest.mark.parametrize("dtype", tier1.FLOATS)
 def test_each_approximate_operation_is_within_its_tolerance(dtype):
-    cases = tier1.cases(dtype, tier1.APPROXIMATE)
+    cases = tier1.cases(dtype, tier1.APPROXIMATE | dict.fromkeys(["a**3", "a**-2"], tier1.FLOATS))
     assert tier1.wrong_cases(cases, "ascend", **tier1.TOLERANCES[dtype]) == []
 
 

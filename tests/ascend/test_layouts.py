@@ -83,6 +83,12 @@ def test_each_layout_equals_numpy(signature, soc):
         assert [list(results)[int(name.removeprefix("y"))] for name in wrong] == [], sizes
 
 
+def test_pooling_by_a_reshape_equals_numpy():
+    pooled = "x.reshape(x.shape[0] // 2, 2, x.shape[1] // 3, 3).max((1, 3))"
+    compiled = op_of("uint8[H,W]", {pooled: "uint8[H//2,W//3]"}).compile("ascend")
+    assert wrong_outputs(compiled, noise(compiled.op, H=62, W=999)) == []
+
+
 @pytest.mark.parametrize("soc", ["kirinx90", "ascend910b"])
 def test_each_tier_1_move_equals_numpy(soc):
     compiled = tier1.packed_moves().compile("ascend", soc=soc)

@@ -6,6 +6,7 @@ integer that is wider than int32 is held as its low 32 bits, which is enough for
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -21,6 +22,7 @@ _UNARY = {"abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Ln"}
 _ROUNDINGS = ("floor", "ceil", "rint")
 _KEEP_LOW_BITS = ("add", "sub", "mul", "neg", "not", "and", "or", "xor", "shl", "where")
 _NUMPY_NAMES = {"atan": "arctan", "atan2": "arctan2", "pow": "power"}
+_SMALL_POWERS = frozenset(range(-8, 9)) - {0}  # each product adds half an ulp of error
 _EXACT_IN_FLOAT = 2**24
 _DIVIDES_BY_PRODUCT = 2**21  # below this, a product's error is less than half of 1 / divisor
 
@@ -147,16 +149,19 @@ class Arithmetic(Vectors):
                 return self.select(type, *args)
             case "neg":
                 return self.binary("Mul", type, a, -1)
+            case "pow" if expr.args[1].op == "const" and expr.args[1].value in _SMALL_POWERS:
+                return self.vector(self._power(a, int(expr.args[1].value)), type)
             case "tanh":
-                return self.vector(
-                    self.call("HyperbolicTangent", FLOAT, self.vector(a, FLOAT), scratch=(FLOAT, FLOAT)), type
-                )
+                wide = self.call("HyperbolicTangent", FLOAT, self.vector(a, FLOAT), scratch=(FLOAT, FLOAT))
+                return self.vector(wide, type)
             case "fmod":
-                operands = [self.vector(arg, FLOAT) for arg in args]
-                return self.call(
-                    "ExactFmod", FLOAT, *operands, str(_doublings(*expr.args)), scratch=(FLOAT, FLOAT, MASK)
-                )
+                operands, doublings = [self.vector(arg, FLOAT) for arg in args], str(_doublings(*expr.args))
+                return self.call("ExactFmod", FLOAT, *operands, doublings, scratch=(FLOAT, FLOAT, MASK))
         raise expr.origin.refusal(f"np.{_NUMPY_NAMES.get(op, op)}", "ascend", "Use --backend cpu")
+
+    def _power(self, a: Value, exponent: int) -> Vector:
+        base = self.vector(a, FLOAT) if exponent > 0 else self.binary("Div", FLOAT, Scalar.of(1), a)
+        return functools.reduce(functools.partial(self.binary, "Mul", FLOAT), [base] * abs(exponent))
 
     def _integer(self, expr: Expr, args: Sequence[Value]) -> Vector:
         op, type, a, b = expr.op, _integer_type(expr, args), args[0], args[-1]
@@ -176,10 +181,9 @@ class Arithmetic(Vectors):
             case "and" | "or":
                 return self.binary(f"{op.title()}Bits", type, a, b)
             case "xor":
-                a, b = self.vector(a, type), self.vector(b, type)
-                return self.binary(
-                    "Sub", type, self.binary("OrBits", type, a, b), self.binary("AndBits", type, a, b)
-                )
+                operands = self.vector(a, type), self.vector(b, type)
+                either, both = (self.binary(function, type, *operands) for function in ("OrBits", "AndBits"))
+                return self.binary("Sub", type, either, both)
             case "shl" if count is not None:  # a chip's own ShiftLeft keeps the sign bit
                 return self.binary("Mul", type, a, 1 << count)
             case "shr" if count is not None:
