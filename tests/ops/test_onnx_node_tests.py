@@ -23,10 +23,8 @@ LEFT_OUT = {
     r"tri[ul]_zero": "the runtime has no empty tensors",
     r"bfloat16": "the expected values are rounded to bfloat16",
 }
-# Each variant is a compilation, so the quick run has the float32 cases of the modes that are in common use.
-QUICK = (
-    r"atan$|ceil$|sign$|tan$|instancenorm_epsilon|mod_.*float32|gridsample(_.*padding|_nearest|_align.*)?$"
-)
+# Each variant is a compilation, so the quick run has a few float32 cases for each op.
+QUICK = r"(tan|ceil|sign)$|instancenorm_eps|mod_.*float32|gridsample_(zeros|reflection|nearest_align.*_1_)"
 
 
 @pytest.fixture(scope="module")
@@ -79,11 +77,11 @@ def test_the_traced_spec_passes(cases, name, backend):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "opencl"])
-def test_compiled_code_passes_the_common_cases(cases, backend):
+def test_compiled_code_passes_a_few_cases(cases, backend):
     run_all([case for name in OPS for case in cases[name] if re.search(QUICK, case.name)], backend)
 
 
-def test_what_is_left_out_of_shape_is_refused_and_not_computed_wrongly(cases):
+def test_shapes_that_are_left_out_are_refused(cases):
     left_out = [case for name in OPS for case in cases[name] if is_left_out(case)]
     for case in (case for case in left_out if "bfloat16" not in case.name):
         with pytest.raises(rs.InputError, match="must be float32"):

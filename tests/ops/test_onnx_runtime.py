@@ -54,7 +54,7 @@ CASES = [
         {"group": 2, "offset_group": 2, "pads": (1, 0, 2, 1), "strides": (2, 1), "dilations": (1, 2)},
     ),
 ]
-# One case of each compiled op goes through each backend in the quick run: the last, which is the oddest.
+# The quick run compiles only the last case of these ops, whose node tests it does not compile.
 QUICK = {name: at for at, (name, _, _) in enumerate(CASES) if name in ("CumSum", "Trilu", "GatherND")}
 
 
