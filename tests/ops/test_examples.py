@@ -13,7 +13,7 @@ NAMES = ["gaussian_blur", "normalize", "nv12_to_rgb"]
 
 def opencv(op, arrays):
     (peer,) = peers.load(peers.file_beside(op))
-    return peer.prepare(*arrays, **op.coerce_attrs())()
+    return peer.make_call(arrays, op.coerce_attrs())()
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -72,5 +72,5 @@ def test_agrees(name, arrays, attrs, backend):
     (peer,) = onnx_runtime.peers_of(op)
     results = run(op, backend, arrays, attrs)
     compare.assert_matches(op, arrays, results, attrs)
-    for ours, theirs in zip(results, peer.prepare(*arrays, **op.coerce_attrs(attrs))(), strict=True):
+    for ours, theirs in zip(results, peer.make_call(arrays, op.coerce_attrs(attrs))(), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-4, strict=True)

@@ -37,7 +37,7 @@ def off(x, *, offset):
     return lambda: (np.sort(x).astype(np.uint8) + np.uint8(offset)) ^ 1
 
 @rs.peer("Broken")
-def broken(x, *, offset):
+def broken(x):
     raise OSError("no licence")
 """
 

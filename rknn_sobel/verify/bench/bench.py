@@ -142,7 +142,7 @@ class Bench(contextlib.ExitStack):
                     raise ToolMissingError("the opencl backend does not run here.")
                 peers.use_opencv_device(self._opencl_device)
                 entry.ran_on = f"the OpenCL device {self._opencl_device}"
-            call = peer.prepare(*arrays, **self.attrs)
+            call = peer.make_call(arrays, self.attrs)
             entry.remark = self._agreement(call())
             entry.call = call
         except Error as error:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rknn_sobel.errors import SpecError, ToolMissingError
-from rknn_sobel.spec import Op, loading
+from rknn_sobel.spec import Attrs, Op, loading
 
 RIVALS = ("cpu", "plugin", "opencl")
 
@@ -23,6 +26,12 @@ class Peer:
     title: str
     prepare: Prepare
     against: str = "cpu"
+
+    def make_call(self, arrays: Sequence[np.ndarray], attrs: Attrs) -> Callable[[], Any]:
+        """``prepare`` gets the attributes that it asks for."""
+        parameters = inspect.signature(self.prepare).parameters
+        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        return self.prepare(*arrays, **{k: v for k, v in attrs.items() if takes_all or k in parameters})
 
 
 def peer(title: str, against: str = "cpu") -> Callable[[Prepare], Peer]:
