@@ -163,6 +163,9 @@ class Translator:
             return (args[0] < args[1]) | (args[0] == args[1])
         if op == "abs" or op in COMPARISONS:
             return _OPERATORS[op](*args)
+        if op == "div" and ranges[1].low <= 0 <= ranges[1].high:
+            # Halide refuses a divisor that it finds to be 0. It leaves this product alone; LLVM drops it.
+            args = [args[0], args[1] * constant(1, args[1].type())]
         if op == "fmod":
             return floats.fmod(args[0], args[1], *ranges)
         if op in APPROXIMATE:

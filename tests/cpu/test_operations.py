@@ -123,3 +123,8 @@ def test_idioms_that_have_instructions_of_their_own(dtype, machine):
     narrowed = [f"({text}).astype(np.{dtype})" for text in wide]
     clipped = [f"np.clip({text}, {limits.min}, {limits.max}).astype(np.{dtype})" for text in wide]
     assert wrong_cases([tier1.Case(text, dtype) for text in (*IDIOMS, *narrowed, *clipped)], machine) == []
+
+
+def test_a_divisor_that_is_provably_zero():
+    expressions = ["a / 0.0", "a / -0.0", "a // 0.0", "a % 0.0", "a / ((b > 3) & (b < 2))"]
+    assert wrong_cases([tier1.Case(text, "float32") for text in expressions], "host") == []
