@@ -1,11 +1,11 @@
 // Functions that are right within a tolerance. memory.cl explains N.
 //
-// Under -cl-fast-relaxed-math a device's own sin need be good to only 11 bits, and only within -pi..pi, and the
-// others are loosened likewise. These are Taylor series on a reduced argument, and are alike on every device.
+// Under -cl-fast-relaxed-math a device's own sin need be good to only 11 bits, and only within -pi..pi. The
+// others are loosened likewise. These are Taylor series on a reduced argument, and need no such function.
 
 // e^(x + small). The first part of ln 2 has so few bits that n times it is exact.
 static floatN rs_exp_of_sumN(floatN x, floatN small, int zero) {
-    const floatN within = rs_keep_floatN(clamp(x, -110.0f, 110.0f), zero);
+    const floatN within = rs_keep_floatN(clamp(x, (floatN)-110.0f, (floatN)110.0f), zero);
     const intN n = convert_intN(within * 1.44269504f + 256.5f) - 256;
     const floatN near = rs_keep_floatN(within - convert_floatN(n) * 0.693359375f, zero);
     const floatN r = rs_keep_floatN(near + convert_floatN(n) * 2.12194440e-4f + small, zero);
@@ -22,7 +22,8 @@ static floatN rs_exp_floatN(floatN x, int zero) {
 // The logarithm of the positive, finite float with these bits, as the result plus *small.
 static floatN rs_log_as_sumN(intN size, floatN *small, int zero) {
     const intN bits = rs_normalizeN(size), n = (bits >> 23) - 127 + (((bits & 0x7fffff) + 0x4afb0d) >> 23);
-    const floatN f = rs_keep_floatN(as_floatN(bits - n * 0x800000) - 1.0f, zero), s = f / (2.0f + f), z = s * s;
+    const floatN f = rs_keep_floatN(as_floatN(bits - n * 0x800000) - 1.0f, zero);
+    const floatN s = f / (2.0f + f), z = s * s;
     const floatN series = z * (2 / 3.0f + z * (2 / 5.0f + z * (2 / 7.0f + z * (2 / 9.0f))));
     const floatN tail = rs_keep_floatN(s * (series - f) - convert_floatN(n) * 2.12194440e-4f, zero);
     const floatN whole = rs_keep_floatN(convert_floatN(n) * 0.693359375f, zero);
@@ -41,39 +42,43 @@ static floatN rs_log_floatN(floatN x, int zero) {
 
 static floatN rs_pow_floatN(floatN x, floatN y, int zero) {
     const intN size_x = as_intN(x) & (0x7fffffff ^ zero), size_y = as_intN(y) & (0x7fffffff ^ zero);
-    const floatN power = rs_keep_floatN(clamp(y, -0x1p40f, 0x1p40f), zero);
+    const floatN power = rs_keep_floatN(clamp(y, (floatN)-0x1p40f, (floatN)0x1p40f), zero);
     floatN small;
     const floatN large = rs_log_as_sumN(size_x, &small, zero), product = rs_keep_floatN(power * large, zero);
     const floatN rest = rs_keep_floatN(fma(power, large, -product), zero) + power * small;
-    intN size = as_intN(rs_exp_of_sumN(product, clamp(rest, -0.25f, 0.25f), zero));
+    intN size = as_intN(rs_exp_of_sumN(product, clamp(rest, (floatN)-0.25f, (floatN)0.25f), zero));
     const intN extreme = (size_x == 0) == (as_intN(y) < 0) ? (intN)0x7f800000 : (intN)0;
-    size = (size_x == 0) | (size_x == 0x7f800000) ? extreme : size;
+    size = size_x == 0 || size_x == 0x7f800000 ? extreme : size;
     // From 2^24 on, every float is an even integer.
-    const intN capped = min(size_y, 0x4b800000), whole = convert_intN(as_floatN(capped));
+    const intN capped = min(size_y, (intN)0x4b800000), whole = convert_intN(as_floatN(capped));
     const intN fraction = as_intN(convert_floatN(whole)) != capped;
-    const intN unreal = fraction & (as_intN(x) < 0) & (size_x != 0) & (size_x != 0x7f800000);
+    const intN unreal = fraction && as_intN(x) < 0 && size_x != 0 && size_x != 0x7f800000;
     size |= fraction ? (intN)0 : whole << 31 & as_intN(x);
-    size = unreal | (max(size_x, size_y) > 0x7f800000) ? (intN)0x7fc00000 : size;
-    return as_floatN((size_y == 0) | (as_intN(x) == 0x3f800000) ? (intN)0x3f800000 : size);
+    size = unreal || max(size_x, size_y) > 0x7f800000 ? (intN)0x7fc00000 : size;
+    return as_floatN(size_y == 0 || as_intN(x) == 0x3f800000 ? (intN)0x3f800000 : size);
 }
 
 static floatN rs_tanh_floatN(floatN x, int zero) {
     const intN size = as_intN(x) & (0x7fffffff ^ zero);
-    const floatN a = as_floatN(min(size, 0x41200000)), z = a * a, e = rs_exp_of_sumN(2.0f * a, 0.0f, zero);
+    const floatN a = as_floatN(min(size, (intN)0x41200000)), z = a * a;
+    const floatN e = rs_exp_of_sumN(2.0f * a, 0.0f, zero);
     const floatN series = z * (-1 / 3.0f + z * (2 / 15.0f + z * (-17 / 315.0f + z * (62 / 2835.0f))));
     const intN bits = as_intN(a < 0.3f ? a + a * series : 1.0f - 2.0f / (e + 1.0f));
     return as_floatN((size > 0x7f800000 ? size : bits) | (as_intN(x) & INT_MIN));
 }
 
-// |x| less the nearest multiple of pi/2, which is *quadrant times it. However large x is, only 96 bits of 2/pi
-// bear on that, and its exponent says which.
+// |x| less the nearest multiple of pi/2, which is *quadrant times it. However large x is, only 96 bits of
+// 2/pi (w0 to w3) bear on that, and its exponent says which.
 static floatN rs_reduce_angleN(floatN x, intN *quadrant, int zero) {
     const intN size = as_intN(x) & (0x7fffffff ^ zero);
-    const ulongN start = convert_ulongN(max((size >> 23) - 120, 0)), shift = start & 63UL;
-    const ulongN w0 = 0xa2f9836eUL, w1 = 0x4e441529fc2757d1UL, w2 = 0xf534ddc0db629599UL, w3 = 0x3c439041fe5163abUL;
-    const ulongN a = start < 64UL ? w0 : start < 128UL ? w1 : w2, b = start < 64UL ? w1 : start < 128UL ? w2 : w3;
+    const ulongN start = convert_ulongN(max((size >> 23) - 120, (intN)0)), shift = start & 63UL;
+    const ulongN w0 = 0xa2f9836eUL, w1 = 0x4e441529fc2757d1UL;
+    const ulongN w2 = 0xf534ddc0db629599UL, w3 = 0x3c439041fe5163abUL;
+    const ulongN a = start < 64UL ? w0 : start < 128UL ? w1 : w2;
+    const ulongN b = start < 64UL ? w1 : start < 128UL ? w2 : w3;
     const ulongN c = start < 64UL ? w2 : w3, m = convert_ulongN((size & 0x7fffff) | 0x800000);
-    const ulongN high = a << shift | b >> 1 >> (63UL - shift), low = (b << shift | c >> 1 >> (63UL - shift)) >> 32;
+    const ulongN high = a << shift | b >> 1 >> (63UL - shift);
+    const ulongN low = (b << shift | c >> 1 >> (63UL - shift)) >> 32;
     const ulongN turns = m * high + (m * low >> 32);
     const intN reduced = as_intN(convert_floatN(as_longN(turns << 2)) * (1.57079633f * 0x1p-64f));
     *quadrant = size < 0x3f400000 ? (intN)0 : convert_intN((turns + (1UL << 61)) >> 62);
@@ -83,7 +88,7 @@ static floatN rs_reduce_angleN(floatN x, intN *quadrant, int zero) {
 // sin(r + quadrant * pi/2), for r within -pi/4..pi/4.
 static floatN rs_sin_reducedN(floatN r, intN quadrant, int zero) {
     const floatN z = r * r;
-    const floatN sine = r + r * z * (-1 / 6.0f + z * (1 / 120.0f + z * (-1 / 5040.0f + z * (1 / 362880.0f))));
+    const floatN sine = r + r * z * (-1 / 6.0f + z * (1 / 120.0f + z * (-1 / 5040.0f + z / 362880.0f)));
     const floatN cosine = 1.0f + z * (-0.5f + z * (1 / 24.0f + z * (-1 / 720.0f + z * (1 / 40320.0f))));
     return as_floatN(((quadrant & 1) == 0 ? as_intN(sine) : as_intN(cosine)) ^ ((quadrant + zero) >> 1 << 31));
 }
@@ -110,8 +115,8 @@ static floatN rs_atan2_floatN(floatN y, floatN x, int zero) {
     const intN ratio = as_intN(rs_div_floatN(as_floatN(least), as_floatN(most), zero));
     const floatN t = as_floatN(most == 0 ? most : least == most ? (intN)0x3f800000 : ratio);
     const floatN r = rs_keep_floatN(t > 0.41421356f ? (t - 1.0f) / (t + 1.0f) : t, zero), z = r * r;
-    const floatN tail = 1 / 9.0f + z * (-1 / 11.0f + z * (1 / 13.0f + z * (-1 / 15.0f)));
-    floatN angle = rs_keep_floatN(r + r * z * (-1 / 3.0f + z * (1 / 5.0f + z * (-1 / 7.0f + z * tail))), zero);
+    const floatN tail = -1 / 7.0f + z * (1 / 9.0f + z * (-1 / 11.0f + z * (1 / 13.0f - z / 15.0f)));
+    floatN angle = rs_keep_floatN(r + r * z * (-1 / 3.0f + z * (1 / 5.0f + z * tail)), zero);
     angle = t > 0.41421356f ? 0.785398163f + angle : angle;
     angle = size_y > size_x ? 1.57079633f - angle : angle;
     angle = as_intN(x) < 0 ? 3.14159265f - angle : angle;

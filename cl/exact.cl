@@ -13,22 +13,30 @@ static longN rs_isnan_doubleN(doubleN x, int zero) {
     return (as_longN(x) & (0x7fffffffffffffffL ^ zero)) > 0x7ff0000000000000L;
 }
 
-static IN rs_ordered_TN(TN a, TN b, int zero) { return !(rs_isnan_TN(a, zero) | rs_isnan_TN(b, zero)); }
+static IN rs_ordered_TN(TN a, TN b, int zero) {
+    return !(rs_isnan_TN(a, zero) | rs_isnan_TN(b, zero));
+}
 
-static IN rs_lt_TN(TN a, TN b, int zero) { return (a < rs_keep_TN(b, zero)) & rs_ordered_TN(a, b, zero); }
+static IN rs_lt_TN(TN a, TN b, int zero) {
+    return (a < rs_keep_TN(b, zero)) & rs_ordered_TN(a, b, zero);
+}
 
-static IN rs_le_TN(TN a, TN b, int zero) { return (a <= rs_keep_TN(b, zero)) & rs_ordered_TN(a, b, zero); }
+static IN rs_le_TN(TN a, TN b, int zero) {
+    return (a <= rs_keep_TN(b, zero)) & rs_ordered_TN(a, b, zero);
+}
 
-static IN rs_eq_TN(TN a, TN b, int zero) { return (a == rs_keep_TN(b, zero)) & rs_ordered_TN(a, b, zero); }
+static IN rs_eq_TN(TN a, TN b, int zero) {
+    return (a == rs_keep_TN(b, zero)) & rs_ordered_TN(a, b, zero);
+}
 
 // NaN if either is NaN.
 static TN rs_min_TN(TN a, TN b, int zero) {
-    return as_TN(rs_lt_TN(a, b, zero) | rs_isnan_TN(a, zero) ? as_IN(a) : as_IN(b));
+    return as_TN(rs_lt_TN(a, b, zero) || rs_isnan_TN(a, zero) ? as_IN(a) : as_IN(b));
 }
 
 // NaN if either is NaN.
 static TN rs_max_TN(TN a, TN b, int zero) {
-    return as_TN(rs_lt_TN(b, a, zero) | rs_isnan_TN(a, zero) ? as_IN(a) : as_IN(b));
+    return as_TN(rs_lt_TN(b, a, zero) || rs_isnan_TN(a, zero) ? as_IN(a) : as_IN(b));
 }
 
 // The least integer stays as it is, which the built-in abs lets the compiler rule out.
@@ -37,13 +45,13 @@ static TN rs_abs_TN(TN x) { return x < 0 ? as_TN(-as_uTN(x)) : x; }
 // Python's a // b.
 static TN rs_floordiv_TN(TN a, TN b) {
     const TN quotient = a / b, rest = a - quotient * b;
-    return (rest != 0) & ((rest ^ b) < 0) ? quotient - 1 : quotient;
+    return rest != 0 && (rest ^ b) < 0 ? quotient - 1 : quotient;
 }
 
 // Python's a % b.
 static TN rs_mod_TN(TN a, TN b) {
     const TN rest = a % b;
-    return (rest != 0) & ((rest ^ b) < 0) ? rest + b : rest;
+    return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
 }
 
 static floatN rs_nan_to_zeroN(floatN x, int zero) {
@@ -68,7 +76,7 @@ static floatN rs_round_halfN(floatN x, int zero) {
     const intN size = as_intN(x) & (0x7fffffff ^ zero);
     const intN small = as_intN(rs_keep_floatN(as_floatN(size) + 0.5f, zero) - 0.5f);
     const intN normal = as_intN(rs_round_normal_halfN(as_floatN(size), zero));
-    const intN rounded = size < 0x38800000 ? small : size < 0x477ff000 ? normal : max(size, 0x7f800000);
+    const intN rounded = size < 0x38800000 ? small : size < 0x477ff000 ? normal : max(size, (intN)0x7f800000);
     return as_floatN(rounded | (as_intN(x) & INT_MIN));
 }
 
@@ -89,7 +97,7 @@ static floatN rs_unpack_halfN(ushortN packed, int zero) {
 static ushortN rs_pack_halfN(floatN x, int zero) {
     const intN size = as_intN(x) & (0x7fffffff ^ zero);
     const intN small = as_intN(as_floatN(size) + 0.5f) - 0x3f000000;
-    const intN normal = size > 0x7f800000 ? (intN)0x7e00 : min((size - 0x38000000) >> 13, 0x7c00);
+    const intN normal = size > 0x7f800000 ? (intN)0x7e00 : min((size - 0x38000000) >> 13, (intN)0x7c00);
     return convert_ushortN((size < 0x38800000 ? small : normal) | (as_intN(x) >> 16 & 0x8000));
 }
 
@@ -118,13 +126,13 @@ static floatN rs_div_floatN(floatN a, floatN b, int zero) {
     const intN miss = as_intN((as_uintN(top) << 24) - as_uintN(guess) * as_uintN(bottom));
     const intN step = convert_intN(convert_floatN(miss) * inverse + 256.5f) - 256;
     // 24 bits, one more to round by, and a last that says whether anything is left.
-    const intN quotient = 2 * (guess + step) + clamp(miss - step * bottom, -1, 1);
-    const intN shift = 2 + clamp(-exponent, 0, 26);
+    const intN quotient = 2 * (guess + step) + clamp(miss - step * bottom, (intN)-1, (intN)1);
+    const intN shift = 2 + clamp(-exponent, (intN)0, (intN)26);
     const intN rounded = (quotient + ((intN)1 << (shift - 1)) - 1 + (quotient >> shift & 1)) >> shift;
-    const intN infinite = (size_a == 0x7f800000) | (size_b == 0), none = (size_a == 0) | (size_b == 0x7f800000);
-    intN size = (clamp(exponent, 0, 253) << 23) + rounded;
-    size = none ? (intN)0 : infinite | (exponent > 253) ? (intN)0x7f800000 : size;
-    size = (infinite & none) | (max(size_a, size_b) > 0x7f800000) ? (intN)0x7fc00000 : size;
+    const intN infinite = size_a == 0x7f800000 || size_b == 0, none = size_a == 0 || size_b == 0x7f800000;
+    intN size = (clamp(exponent, (intN)0, (intN)253) << 23) + rounded;
+    size = none ? (intN)0 : infinite || exponent > 253 ? (intN)0x7f800000 : size;
+    size = (infinite && none) || max(size_a, size_b) > 0x7f800000 ? (intN)0x7fc00000 : size;
     return as_floatN(size | ((as_intN(a) ^ as_intN(b)) & INT_MIN));
 }
 
@@ -142,7 +150,8 @@ static floatN rs_sqrt_floatN(floatN x, int zero) {
     const intN miss = as_intN((as_uintN(square) << 23) - as_uintN(guess) * as_uintN(guess));
     const intN step = convert_intN(convert_floatN(miss) / (2.0f * near) + 256.5f) - 256;
     const intN root = guess + step, rest = miss - step * (guess + root);
-    const intN rounded = (((exponent >> 1) - 1) << 23) + (rest > root ? root + 1 : rest <= -root ? root - 1 : root);
+    const intN nearest = rest > root ? root + 1 : rest <= -root ? root - 1 : root;
+    const intN rounded = (((exponent >> 1) - 1) << 23) + nearest;
     return as_floatN(size == 0 ? given : given < 0 ? (intN)0x7fc00000 : size >= 0x7f800000 ? given : rounded);
 }
 
@@ -150,18 +159,18 @@ static floatN rs_sqrt_floatN(floatN x, int zero) {
 static TN rs_fmod_TN(TN a, TN b, int zero) {
     const I width = 8 * sizeof(T), digits = width == 32 ? 23 : 52, spare = width - digits - 2;
     const I one = (I)1 << digits, bias = ((I)1 << spare) - 1, infinity = (2 * bias + 1) << digits;
-    const I mask = (infinity | (one - 1)) ^ zero, none = 0;
-    const IN size_a = as_IN(a) & mask, size_b = as_IN(b) & mask;
-    const IN invalid = (size_a >= infinity) | (size_b > infinity) | (size_b == none);
+    const I mask = (infinity | (one - 1)) ^ zero;
+    const IN none = 0, size_a = as_IN(a) & mask, size_b = as_IN(b) & mask;
+    const IN invalid = size_a >= infinity || size_b > infinity || size_b == none;
     const IN scale_a = max((size_a >> digits) - 1, none), scale_b = max((size_b >> digits) - 1, none);
-    const IN divisor = max(size_b - scale_b * one, (I)1);
-    IN rest = size_a - scale_a * one, left = invalid ? (IN)0 : max(scale_a - scale_b, none);
+    const IN divisor = max(size_b - scale_b * one, (IN)1);
+    IN rest = size_a - scale_a * one, left = invalid ? none : max(scale_a - scale_b, none);
     do {
-        rest = (rest << min(left, spare)) % divisor;
+        rest = (rest << min(left, (IN)spare)) % divisor;
         left = max(left - spare, none);
     } while (any(-left));
     const IN scaled = as_IN(convert_TN(rest)) + (scale_b + 1 - bias - digits) * one;
-    IN size = (rest != none) & (scaled >= one) ? scaled : rest << scale_b;
+    IN size = rest != none && scaled >= one ? scaled : rest << scale_b;
     size = invalid ? (IN)(infinity | one >> 1) : size_a < size_b ? size_a : size;
     return as_TN(size | (as_IN(a) & ~mask));
 }

@@ -2,7 +2,8 @@
 //
 // As in OpenCL's own manual, a function here stands for a family: N is a vector's width (nothing, for a
 // scalar), T an element type, and I the signed integer of that size. A generated program holds a copy of each
-// member that it calls. Blank lines separate functions, so none may hold one.
+// member that it calls. Blank lines separate functions, so none may hold one. min, max and clamp get vectors
+// alone, since oclgrind misreads a scalar beside a vector there.
 
 // This work-item's part of 0..count-1 along one dimension: from .lo up to .hi, in whole steps.
 static int2 rs_share(uint dimension, int count, int step) {
@@ -14,7 +15,7 @@ static int2 rs_share(uint dimension, int count, int step) {
 // first, first + 1, ... Lanes that would reach count repeat the last index.
 static intN rs_lanesN(int first, int count) {
     const int steps[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return min(first + vloadN(0, steps), count - 1);
+    return min(first + vloadN(0, steps), (intN)(count - 1));
 }
 
 static TN rs_gather_TN(global const T *buffer, intN at) {
@@ -31,7 +32,7 @@ static TN rs_gather_edge_TN(global const T *buffer, intN at) { return rs_gather_
 
 __attribute__((noinline, cold))
 static TN rs_load_edge_TN(global const T *buffer, int at, int size) {
-    return rs_gather_TN(buffer, max(rs_lanesN(at, size), 0));
+    return rs_gather_TN(buffer, max(rs_lanesN(at, size), (intN)0));
 }
 
 // A vector may run past the end of a row, into lanes that are not stored, but never out of the buffer.

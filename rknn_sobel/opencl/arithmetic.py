@@ -61,6 +61,10 @@ class Arithmetic:
         code = _function(op, args, lanes)
         return result.written(_to_half(code, exact, lanes) if dtype == FLOAT16 and op != "fmod" else code)
 
+    def _is_ordinary(self, args: Sequence[Value]) -> bool:
+        """Whether all that fast-math assumes of floats is true of these."""
+        return all(arg.range.finite for arg in args) and not self.signed_zeros
+
     def _ring(self, op: str, result: Value, exact: Range, args: Sequence[Value]) -> Value:
         """Sums and products that are exact in any grouping go unfenced."""
         (a, b), held = args, computed_as(result.dtype)
@@ -81,7 +85,7 @@ class Arithmetic:
         x = args[0]
         if op in ("min", "max"):
             operands = [arg.spread(lanes).code for arg in args]
-            if all(arg.range.finite for arg in args):
+            if self._is_ordinary(args):
                 return call(op, *operands)
             return call(f"rs_{op}_{c_type(x.dtype, lanes)}", *operands, "zero")
         operand = _hidden(x) if self.signed_zeros else x.code
@@ -90,7 +94,7 @@ class Arithmetic:
         return call("fabs" if op == "abs" else op, operand)
 
     def _compare(self, op: str, a: Value, b: Value, lanes: int) -> Text:
-        if a.dtype.kind != "f" or (a.range.finite and b.range.finite and not self.signed_zeros):
+        if a.dtype.kind != "f" or self._is_ordinary([a, b]):
             code = infix(a.code, _SYMBOLS[op], b.code)
         elif op == "ne" and a.code == b.code:
             code = call(f"rs_isnan_{a.c_type}", a.code, "zero")

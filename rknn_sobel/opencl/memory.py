@@ -51,12 +51,13 @@ class Memory:
             if function in _SYMBOLS and not (divides and bounds.interval(a, self._extents)[0] < 0):
                 return result, infix(x, _SYMBOLS[function], y)
             lanes = self.lanes_of(result) if each_lane else 1
-            if function == "clamp":
-                return result, call("clamp", x, 0, self.index(b - 1))
             if function == "reflect":
                 return result, call(f"rs_reflect{width(lanes)}", x, y)
-            operands = [f"(int{lanes})({t})" if self.lanes_of(d) < lanes else t for d, t in (left, right)]
-            return result, call(f"rs_{function}_int{width(lanes)}" if divides else function, *operands)
+            operands = [left, right]
+            if function == "clamp":
+                operands[1:] = [(end, self.index(end)) for end in (Dim.of(0), b - 1)]
+            spread = (f"(int{lanes})({t})" if self.lanes_of(d) < lanes else t for d, t in operands)
+            return result, call(f"rs_{function}_int{width(lanes)}" if divides else function, *spread)
 
         dim = dim.substitute(dict.fromkeys(self._schedule.merged, 0))
         return dim.fold(lambda number: (Dim.of(number), Text(str(number))), name, apply)[1]
@@ -144,7 +145,7 @@ class Memory:
         return call(f"rs_gather_{vector}", name, self._position(buffer, index, each_lane=True))
 
     def _unpadded(self, dim: Dim, edges: list[Call]) -> Dim:
-        """``dim`` without the functions that keep the lane axis within a size. They are added to ``edges``."""
+        """``dim`` without the functions that keep the lane axis within a size, which go to ``edges``."""
 
         def apply(function: str, a: Dim, b: Dim) -> Dim:
             if function in ("clamp", "reflect", "mod") and a.stride(self._schedule.lane_axis or ""):

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -136,8 +137,12 @@ def _context(device: cl.Device) -> cl.Context:
 
 @functools.lru_cache(maxsize=64)
 def _build(device: cl.Device, source: str) -> cl.Program:
+    # oclgrind 21.10 widens a vector's true to 255, not 1, in an instruction that only the optimiser makes.
+    plain = " -cl-opt-disable" if device.platform.name == "Oclgrind" else ""
     try:
-        return cl.Program(_context(device), source).build(f"{BUILD_OPTIONS} {FORCED_OPTIONS}")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers log every build
+            return cl.Program(_context(device), source).build(f"{BUILD_OPTIONS} {FORCED_OPTIONS}{plain}")
     except cl.Error as error:
         log = cache.log_path("opencl")
         log.write_text(f"{error}\n\n{source}")

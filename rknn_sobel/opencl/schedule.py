@@ -55,8 +55,8 @@ class Schedule:
 
     @property
     def grid(self) -> list[list[str]]:
-        """The axes along each dimension of the NDRange, innermost first."""
-        axes = list(reversed(self.work.axes))
+        """The axes along each dimension of the NDRange, innermost first. A shared one has its own."""
+        axes = sorted(reversed(self.work.axes), key=lambda a: a not in (self.lane_axis, self.shared_axis))
         return [axes[:1], axes[1:2], axes[2:]]
 
     def step(self, axis: str) -> int:
