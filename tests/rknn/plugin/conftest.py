@@ -2,8 +2,16 @@ import functools
 
 import pytest
 
+from rknn_sobel.rknn.plugin import LEFT_TO_CPU
 from rknn_sobel.support.files import resource
 from tests.rknn.plugin.common import HOSTS, gcc
+
+
+@pytest.fixture(autouse=True)
+def _nothing_is_left_to_the_cpu(capfd):
+    """Or a broken GPU path would pass on the CPU's values."""
+    yield
+    assert LEFT_TO_CPU not in capfd.readouterr().err
 
 
 @pytest.fixture(scope="session")

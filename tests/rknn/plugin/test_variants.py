@@ -6,17 +6,11 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin, variants
+from rknn_sobel.rknn.plugin import build_plugin, variants
 from rknn_sobel.rknn.standin import Node, Tensor, build_model
 from tests.rknn.plugin.common import run
 
 COMPILED = pytest.mark.parametrize("backend", ["cpu", "opencl"])
-
-
-@pytest.fixture(autouse=True)
-def _nothing_is_left_to_the_cpu(capfd):
-    yield
-    assert LEFT_TO_CPU not in capfd.readouterr().err
 
 
 @rs.op("Less", inputs={"a": "float32[...]", "b": "float32[...]"}, outputs={"y": "float32[...]"})
