@@ -90,7 +90,8 @@ static floatN rs_sin_reducedN(floatN r, intN quadrant, int zero) {
     const floatN z = r * r;
     const floatN sine = r + r * z * (-1 / 6.0f + z * (1 / 120.0f + z * (-1 / 5040.0f + z / 362880.0f)));
     const floatN cosine = 1.0f + z * (-0.5f + z * (1 / 24.0f + z * (-1 / 720.0f + z * (1 / 40320.0f))));
-    return as_floatN(((quadrant & 1) == 0 ? as_intN(sine) : as_intN(cosine)) ^ ((quadrant + zero) >> 1 << 31));
+    const floatN chosen = rs_keep_floatN((quadrant & 1) == 0 ? sine : cosine, zero);
+    return as_floatN(as_intN(chosen) ^ (quadrant >> 1 << 31));
 }
 
 static floatN rs_sin_floatN(floatN x, int zero) {

@@ -53,17 +53,17 @@ kernel void Ceil_to_y(
     global float *restrict y,
     int x_offset,
     int y_offset,
-    int my_S_0_,
-    int my_S_1_,
-    int my_S_2_,
+    int S_0,
+    int S_1,
+    int S_2,
     int zero)
 {
     y += y_offset;
     x += x_offset;
-    const int2 share = rs_share(0, my_S_0_ * my_S_1_ * my_S_2_, 4);
+    const int2 share = rs_share(0, S_0 * S_1 * S_2, 4);
     for (int i = share.lo; i < share.hi; i += 4) {
-        const float4 x_2 = rs_load_float4(x, i, my_S_0_ * my_S_1_ * my_S_2_);
         // ceil.py:10: return np.ceil(x)
-        rs_store_float4(ceil(x_2), y, i, my_S_0_ * my_S_1_ * my_S_2_ - i);
+        const float4 t = ceil(rs_load_float4(x, i, S_0 * S_1 * S_2));
+        rs_store_float4(t, y, i, S_0 * S_1 * S_2 - i);
     }
 }

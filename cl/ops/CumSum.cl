@@ -49,20 +49,20 @@ kernel void CumSum_to_y(
     global float *restrict y,
     int x_offset,
     int y_offset,
-    int my_S_0_,
-    int my_S_1_,
-    int my_S_2_,
+    int S_0,
+    int S_1,
+    int S_2,
     int zero)
 {
     y += y_offset;
     x += x_offset;
     const int i = (int)get_global_id(0) * 4;
-    if (i >= my_S_1_ * my_S_2_) return;
+    if (i >= S_1 * S_2) return;
     float4 total = (float4)(0.0f);
-    for (int s_0 = 0; s_0 < my_S_0_; s_0++) {
-        const float4 x_2 = rs_load_float4(x, s_0 * my_S_1_ * my_S_2_ + i, my_S_0_ * my_S_1_ * my_S_2_);
+    for (int s_0 = 0; s_0 < S_0; s_0++) {
+        const float4 x_2 = rs_load_float4(x, s_0 * S_1 * S_2 + i, S_0 * S_1 * S_2);
         // cum_sum.py:10: total = np.cumsum(np.flip(x, axis) if reverse else x, axis)
         total = rs_keep_float4(total + x_2, zero);
-        rs_store_float4(total, y, s_0 * my_S_1_ * my_S_2_ + i, my_S_1_ * my_S_2_ - i);
+        rs_store_float4(total, y, s_0 * S_1 * S_2 + i, S_1 * S_2 - i);
     }
 }

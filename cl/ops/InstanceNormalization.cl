@@ -105,25 +105,27 @@ kernel void InstanceNormalization_to_stage_parts(
     int x_offset,
     int N,
     int C,
-    int my_S_0_,
-    int my_S_1_,
+    int S_0,
+    int S_1,
     int zero)
 {
     x += x_offset;
     const int i = (int)get_global_id(1);
     const int part = (int)get_global_id(0);
-    if (i >= C * N || part >= (my_S_0_ * my_S_1_ + 255) / 256) return;
+    if (i >= C * N || part >= (S_0 * S_1 + 255) / 256) return;
     float4 total = (float4)(as_float(0x0u + zero));
-    const int end = part * 256 + min(my_S_0_ * my_S_1_ - part * 256, 256);
-    for (int i_2 = part * 256; i_2 < end; i_2 += 4) {
-        const float4 x_2 = rs_load_float4(x, i * my_S_0_ * my_S_1_ + i_2, C * N * my_S_0_ * my_S_1_);
+    const int first = part * 256;
+    const int end = first + min(S_0 * S_1 - first, 256);
+    for (int i_2 = first; i_2 < end; i_2 += 4) {
+        const float4 x_2 = rs_load_float4(x, i * S_0 * S_1 + i_2, C * N * S_0 * S_1);
         // instance_normalization.py:22: deviation = x - x.mean(plane, keepdims=True)
-        total = rs_keep_float4(total + rs_keep_float4((rs_lanes4(0, 4) < my_S_0_ * my_S_1_ - i_2) ? x_2 :
-            (float4)(as_float(0x0u + zero)), zero), zero);
+        const int4 valid = rs_lanes4(0, 4) < S_0 * S_1 - i_2;
+        total = rs_keep_float4(total + rs_keep_float4(valid ? x_2 : (float4)(as_float(0x0u + zero)), zero),
+            zero);
     }
     const float2 total_2 = rs_keep_float2(total.lo + total.hi, zero);
     const float total_3 = rs_keep_float(total_2.lo + total_2.hi, zero);
-    stage_parts[i * ((my_S_0_ * my_S_1_ + 255) / 256) + part] = total_3;
+    stage_parts[i * ((S_0 * S_1 + 255) / 256) + part] = total_3;
 }
 
 // stage: float32[N, C], from instance_normalization.py:22
@@ -133,19 +135,20 @@ kernel void InstanceNormalization_to_stage(
     global float *restrict stage,
     int N,
     int C,
-    int my_S_0_,
-    int my_S_1_,
+    int S_0,
+    int S_1,
     int zero)
 {
     const int i = (int)get_global_id(0);
     if (i >= C * N) return;
     float4 total = (float4)(as_float(0x0u + zero));
-    for (int i_2 = 0; i_2 < (my_S_0_ * my_S_1_ + 255) / 256; i_2 += 4) {
+    for (int i_2 = 0; i_2 < (S_0 * S_1 + 255) / 256; i_2 += 4) {
         // instance_normalization.py:22: deviation = x - x.mean(plane, keepdims=True)
-        const float4 t = rs_load_float4(stage_parts, i * ((my_S_0_ * my_S_1_ + 255) / 256) + i_2, (my_S_0_ *
-            my_S_1_ + 255) / 256 * C * N);
-        total = rs_keep_float4(total + rs_keep_float4((rs_lanes4(0, 4) < (my_S_0_ * my_S_1_ + 255) / 256 -
-            i_2) ? t : (float4)(as_float(0x0u + zero)), zero), zero);
+        const float4 t = rs_load_float4(stage_parts, i * ((S_0 * S_1 + 255) / 256) + i_2, (S_0 * S_1 + 255) /
+            256 * C * N);
+        const int4 valid = rs_lanes4(0, 4) < (S_0 * S_1 + 255) / 256 - i_2;
+        total = rs_keep_float4(total + rs_keep_float4(valid ? t : (float4)(as_float(0x0u + zero)), zero),
+            zero);
     }
     const float2 total_2 = rs_keep_float2(total.lo + total.hi, zero);
     const float total_3 = rs_keep_float(total_2.lo + total_2.hi, zero);
@@ -171,32 +174,65 @@ kernel void InstanceNormalization_to_stage2(
 }
 
 // stage3: float32[N, C], from instance_normalization.py:23
-// Global size: 64*((C*N+255)//256), 1, 1
-kernel void InstanceNormalization_to_stage3(
+// Global size: 16*((S_0*S_1+4095)//4096), 4*((C*N+3)//4), 1
+kernel void InstanceNormalization_to_stage3_parts(
     global const float *restrict x,
     global const float *restrict stage2,
-    global float *restrict stage3,
+    global float *restrict stage3_parts,
     int x_offset,
     int N,
     int C,
-    int my_S_0_,
-    int my_S_1_,
+    int S_0,
+    int S_1,
     int zero)
 {
     x += x_offset;
-    const int i = (int)get_global_id(0) * 4;
-    if (i >= C * N) return;
+    const int i = (int)get_global_id(1);
+    const int part = (int)get_global_id(0);
+    if (i >= C * N || part >= (S_0 * S_1 + 255) / 256) return;
     float4 total = (float4)(as_float(0x0u + zero));
-    for (int i_2 = 0; i_2 < my_S_0_ * my_S_1_; i_2++) {
-        const int4 i_lanes = rs_lanes4(i, C * N);
-        const float4 x_2 = rs_gather_float4(x, i_lanes * my_S_0_ * my_S_1_ + i_2);
+    const int first = part * 256;
+    const int end = first + min(S_0 * S_1 - first, 256);
+    for (int i_2 = first; i_2 < end; i_2 += 4) {
+        const float4 x_2 = rs_load_float4(x, i * S_0 * S_1 + i_2, C * N * S_0 * S_1);
         // instance_normalization.py:22: deviation = x - x.mean(plane, keepdims=True)
-        const float4 deviation = rs_keep_float4(x_2 - rs_load_float4(stage2, i, C * N), zero);
+        const float4 deviation = rs_keep_float4(x_2 - stage2[i], zero);
         // instance_normalization.py:23: variance = (deviation * deviation).mean(plane, keepdims=True)
         const float4 t = rs_keep_float4(rs_keep_float4(deviation, zero) * deviation, zero);
-        total = rs_keep_float4(total + t, zero);
+        const int4 valid = rs_lanes4(0, 4) < S_0 * S_1 - i_2;
+        total = rs_keep_float4(total + rs_keep_float4(valid ? t : (float4)(as_float(0x0u + zero)), zero),
+            zero);
     }
-    rs_store_float4(total, stage3, i, C * N - i);
+    const float2 total_2 = rs_keep_float2(total.lo + total.hi, zero);
+    const float total_3 = rs_keep_float(total_2.lo + total_2.hi, zero);
+    stage3_parts[i * ((S_0 * S_1 + 255) / 256) + part] = total_3;
+}
+
+// stage3: float32[N, C], from instance_normalization.py:23
+// Global size: 64*((C*N+63)//64), 1, 1
+kernel void InstanceNormalization_to_stage3(
+    global const float *restrict stage3_parts,
+    global float *restrict stage3,
+    int N,
+    int C,
+    int S_0,
+    int S_1,
+    int zero)
+{
+    const int i = (int)get_global_id(0);
+    if (i >= C * N) return;
+    float4 total = (float4)(as_float(0x0u + zero));
+    for (int i_2 = 0; i_2 < (S_0 * S_1 + 255) / 256; i_2 += 4) {
+        // instance_normalization.py:23: variance = (deviation * deviation).mean(plane, keepdims=True)
+        const float4 t = rs_load_float4(stage3_parts, i * ((S_0 * S_1 + 255) / 256) + i_2, (S_0 * S_1 + 255) /
+            256 * C * N);
+        const int4 valid = rs_lanes4(0, 4) < (S_0 * S_1 + 255) / 256 - i_2;
+        total = rs_keep_float4(total + rs_keep_float4(valid ? t : (float4)(as_float(0x0u + zero)), zero),
+            zero);
+    }
+    const float2 total_2 = rs_keep_float2(total.lo + total.hi, zero);
+    const float total_3 = rs_keep_float(total_2.lo + total_2.hi, zero);
+    stage3[i] = total_3;
 }
 
 // gain: float32[N, C, 1, 1], from instance_normalization.py:24
@@ -239,8 +275,8 @@ kernel void InstanceNormalization_to_y(
     int y_offset,
     int N,
     int C,
-    int my_S_0_,
-    int my_S_1_,
+    int S_0,
+    int S_1,
     int zero)
 {
     y += y_offset;
@@ -249,14 +285,13 @@ kernel void InstanceNormalization_to_y(
     const int n = (int)get_global_id(2);
     const int c = (int)get_global_id(1);
     if (c >= C) return;
-    const int2 share = rs_share(0, my_S_0_ * my_S_1_, 4);
+    const int2 share = rs_share(0, S_0 * S_1, 4);
     for (int i = share.lo; i < share.hi; i += 4) {
-        const float4 x_2 = rs_load_float4(x, (n * C + c) * my_S_0_ * my_S_1_ + i, C * N * my_S_0_ * my_S_1_);
+        const float4 x_2 = rs_load_float4(x, (n * C + c) * S_0 * S_1 + i, C * N * S_0 * S_1);
         // instance_normalization.py:22: deviation = x - x.mean(plane, keepdims=True)
         const float4 deviation = rs_keep_float4(x_2 - stage2[n * C + c], zero);
         // instance_normalization.py:25: return deviation * gain + bias[per_channel]
         const float4 t = rs_keep_float4(deviation * gain[n * C + c], zero);
-        rs_store_float4(rs_keep_float4(t + bias[c], zero), y, (n * C + c) * my_S_0_ * my_S_1_ + i, my_S_0_ *
-            my_S_1_ - i);
+        rs_store_float4(rs_keep_float4(t + bias[c], zero), y, (n * C + c) * S_0 * S_1 + i, S_0 * S_1 - i);
     }
 }

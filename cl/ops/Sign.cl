@@ -70,20 +70,20 @@ kernel void Sign_to_y(
     global float *restrict y,
     int x_offset,
     int y_offset,
-    int my_S_0_,
-    int my_S_1_,
-    int my_S_2_,
+    int S_0,
+    int S_1,
+    int S_2,
     int zero)
 {
     y += y_offset;
     x += x_offset;
-    const int2 share = rs_share(0, my_S_0_ * my_S_1_ * my_S_2_, 4);
+    const int2 share = rs_share(0, S_0 * S_1 * S_2, 4);
     for (int i = share.lo; i < share.hi; i += 4) {
-        const float4 x_2 = rs_load_float4(x, i, my_S_0_ * my_S_1_ * my_S_2_);
+        const float4 x_2 = rs_load_float4(x, i, S_0 * S_1 * S_2);
         // sign.py:10: return np.sign(x)
         const float4 t = rs_eq_float4(x_2, (float4)(0.0f), zero) ? (float4)(0.0f) : x_2;
         const float4 t_2 = rs_lt_float4((float4)(0.0f), x_2, zero) ? (float4)(1.0f) : t;
         const float4 t_3 = rs_lt_float4(x_2, (float4)(0.0f), zero) ? (float4)(-1.0f) : t_2;
-        rs_store_float4(t_3, y, i, my_S_0_ * my_S_1_ * my_S_2_ - i);
+        rs_store_float4(t_3, y, i, S_0 * S_1 * S_2 - i);
     }
 }

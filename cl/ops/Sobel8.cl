@@ -100,7 +100,9 @@ kernel void Sobel8_to_y(
         const int4 gray_2 = t_2 >> 15;
         const int4 t_3 = x_8 * 9798 + x_9 * 19235 + x_10 * 3735 + 16384;
         const int4 gray_3 = t_3 >> 15;
+        // sobel8.py:16: smooth = gray[:, :, :-2] + 2 * gray[:, :, 1:-1] + gray[:, :, 2:]
         smooth_row0 = smooth_row1; smooth_row1 = smooth_row2; smooth_row2 = gray + gray_2 * 2 + gray_3;
+        // sobel8.py:17: slope = gray[:, :, 2:] - gray[:, :, :-2]
         slope_row0 = slope_row1; slope_row1 = slope_row2; slope_row2 = gray_3 - gray;
         if (h < share.lo) continue;
         // sobel8.py:18: dx = slope[:, :-2] + 2 * slope[:, 1:-1] + slope[:, 2:]

@@ -119,7 +119,9 @@ kernel void SobelCustom_to_y(
         const float4 t_8 = rs_round_normal_half4(g_3 * 0.58691406f, zero);
         const float4 t_9 = rs_round_normal_half4(b_3 * 0.11401367f, zero);
         const float4 gray_3 = rs_round_normal_half4(rs_round_normal_half4(t_7 + t_8, zero) + t_9, zero);
+        // sobel_custom.py:17: smooth = wide[:, :, :-2] + 2 * wide[:, :, 1:-1] + wide[:, :, 2:]
         smooth_row0 = smooth_row1; smooth_row1 = smooth_row2; smooth_row2 = gray + gray_2 * 2.0f + gray_3;
+        // sobel_custom.py:18: slope = wide[:, :, 2:] - wide[:, :, :-2]
         slope_row0 = slope_row1; slope_row1 = slope_row2; slope_row2 = gray_3 - gray;
         if (h < share.lo) continue;
         // sobel_custom.py:19: dx = (slope[:, :-2] + 2 * slope[:, 1:-1] + slope[:, 2:]).astype(np.float16)

@@ -9,43 +9,6 @@ static int2 rs_share(uint dimension, int count, int step) {
     return (int2)((int)min(first, (size_t)count), (int)min(first + each, (size_t)count));
 }
 
-static float4 rs_gather_float4(global const float *buffer, int4 at) {
-    int places[4];
-    float values[4];
-    vstore4(at, 0, places);
-    for (int lane = 0; lane < 4; lane++) values[lane] = buffer[places[lane]];
-    return vload4(0, values);
-}
-
-// first, first + 1, ... Lanes that would reach count repeat the last index.
-static int4 rs_lanes4(int first, int count) {
-    const int steps[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return min(first + vload4(0, steps), (int4)(count - 1));
-}
-
-__attribute__((noinline, cold))
-static float4 rs_load_edge_float4(global const float *buffer, int at, int size) {
-    return rs_gather_float4(buffer, max(rs_lanes4(at, size), (int4)0));
-}
-
-// A vector may run past the end of a row, into lanes that are not stored, but never out of the buffer.
-static float4 rs_load_float4(global const float *buffer, int at, int size) {
-    return at >= 0 && at <= size - 4 ? vload4(0, buffer + at) : rs_load_edge_float4(buffer, at, size);
-}
-
-__attribute__((noinline, cold))
-static void rs_store_edge_float4(float4 value, global float *buffer, int at, int count) {
-    float values[4];
-    vstore4(value, 0, values);
-    for (int lane = 0; lane < count; lane++) buffer[at + lane] = values[lane];
-}
-
-// Stores at most count lanes.
-static void rs_store_float4(float4 value, global float *buffer, int at, int count) {
-    if (count >= 4) vstore4(value, 0, buffer + at);
-    else rs_store_edge_float4(value, buffer, at, count);
-}
-
 // The bits of a positive float, with a denormal's exponent continued below 1.
 static int4 rs_normalize4(int4 size) {
     return size < 0x800000 ? as_int4(convert_float4(size)) - (149 << 23) : size;
@@ -92,12 +55,16 @@ static float4 rs_reduce_angle4(float4 x, int4 *quadrant, int zero) {
     return as_float4(size < 0x3f400000 ? size : size < 0x7f800000 ? reduced : (int4)0x7fc00000);
 }
 
+// The same value, of which the compiler knows nothing.
+static float4 rs_keep_float4(float4 x, int zero) { return as_float4(as_int4(x) + (int)zero); }
+
 // sin(r + quadrant * pi/2), for r within -pi/4..pi/4.
 static float4 rs_sin_reduced4(float4 r, int4 quadrant, int zero) {
     const float4 z = r * r;
     const float4 sine = r + r * z * (-1 / 6.0f + z * (1 / 120.0f + z * (-1 / 5040.0f + z / 362880.0f)));
     const float4 cosine = 1.0f + z * (-0.5f + z * (1 / 24.0f + z * (-1 / 720.0f + z * (1 / 40320.0f))));
-    return as_float4(((quadrant & 1) == 0 ? as_int4(sine) : as_int4(cosine)) ^ ((quadrant + zero) >> 1 << 31));
+    const float4 chosen = rs_keep_float4((quadrant & 1) == 0 ? sine : cosine, zero);
+    return as_float4(as_int4(chosen) ^ (quadrant >> 1 << 31));
 }
 
 static float4 rs_sin_float4(float4 x, int zero) {
@@ -116,6 +83,43 @@ static float4 rs_tan_float4(float4 x, int zero) {
     return rs_div_float4(rs_sin_float4(x, zero), rs_cos_float4(x, zero), zero);
 }
 
+static float4 rs_gather_float4(global const float *buffer, int4 at) {
+    int places[4];
+    float values[4];
+    vstore4(at, 0, places);
+    for (int lane = 0; lane < 4; lane++) values[lane] = buffer[places[lane]];
+    return vload4(0, values);
+}
+
+// first, first + 1, ... Lanes that would reach count repeat the last index.
+static int4 rs_lanes4(int first, int count) {
+    const int steps[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return min(first + vload4(0, steps), (int4)(count - 1));
+}
+
+__attribute__((noinline, cold))
+static float4 rs_load_edge_float4(global const float *buffer, int at, int size) {
+    return rs_gather_float4(buffer, max(rs_lanes4(at, size), (int4)0));
+}
+
+// A vector may run past the end of a row, into lanes that are not stored, but never out of the buffer.
+static float4 rs_load_float4(global const float *buffer, int at, int size) {
+    return at >= 0 && at <= size - 4 ? vload4(0, buffer + at) : rs_load_edge_float4(buffer, at, size);
+}
+
+__attribute__((noinline, cold))
+static void rs_store_edge_float4(float4 value, global float *buffer, int at, int count) {
+    float values[4];
+    vstore4(value, 0, values);
+    for (int lane = 0; lane < count; lane++) buffer[at + lane] = values[lane];
+}
+
+// Stores at most count lanes.
+static void rs_store_float4(float4 value, global float *buffer, int at, int count) {
+    if (count >= 4) vstore4(value, 0, buffer + at);
+    else rs_store_edge_float4(value, buffer, at, count);
+}
+
 // y: float32[S_0, S_1, S_2], from tan.py:10
 // Global size: 64*((S_0*S_1*S_2+255)//256), 1, 1
 kernel void Tan_to_y(
@@ -123,17 +127,17 @@ kernel void Tan_to_y(
     global float *restrict y,
     int x_offset,
     int y_offset,
-    int my_S_0_,
-    int my_S_1_,
-    int my_S_2_,
+    int S_0,
+    int S_1,
+    int S_2,
     int zero)
 {
     y += y_offset;
     x += x_offset;
-    const int2 share = rs_share(0, my_S_0_ * my_S_1_ * my_S_2_, 4);
+    const int2 share = rs_share(0, S_0 * S_1 * S_2, 4);
     for (int i = share.lo; i < share.hi; i += 4) {
-        const float4 x_2 = rs_load_float4(x, i, my_S_0_ * my_S_1_ * my_S_2_);
         // tan.py:10: return np.tan(x)
-        rs_store_float4(rs_tan_float4(x_2, zero), y, i, my_S_0_ * my_S_1_ * my_S_2_ - i);
+        const float4 t = rs_tan_float4(rs_load_float4(x, i, S_0 * S_1 * S_2), zero);
+        rs_store_float4(t, y, i, S_0 * S_1 * S_2 - i);
     }
 }

@@ -53,7 +53,7 @@ kernel void Trilu_to_y(
     global float *restrict y,
     int x_offset,
     int y_offset,
-    int my_B_0_,
+    int B_0,
     int H,
     int W,
     int k,
@@ -66,7 +66,7 @@ kernel void Trilu_to_y(
     if (h >= H) return;
     const int2 share = rs_share(0, W, 4);
     for (int w = share.lo; w < share.hi; w += 4) {
-        const float4 x_2 = rs_load_float4(x, (b_0 * H + h) * W + w, my_B_0_ * H * W);
+        const float4 x_2 = rs_load_float4(x, (b_0 * H + h) * W + w, B_0 * H * W);
         // trilu.py:10: return np.triu(x, k) if upper else np.tril(x, k)
         const int4 w_lanes = rs_lanes4(w, W);
         const float4 t = (k <= w_lanes - h) ? x_2 : (float4)(0.0f);

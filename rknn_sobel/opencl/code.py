@@ -14,7 +14,7 @@ from rknn_sobel.support.templates import comment
 _WIDTH = 110
 # Keywords, types, what may be a macro, and the built-in functions that kernels call.
 _RESERVED = re.compile(
-    r"""(u?(char|short|int|long)|float|double|half|bool|quad)[0-9x]* | \w+_t | [A-Z][A-Z0-9]*_\w*
+    r"""(u?(char|short|int|long)|float|double|half|bool|quad)[0-9x]* | \w+_t | (M|[A-Z][A-Z0-9]+)_\w*
     | (as|cl|rs|convert|get|vec|kernel)_\w* | v(load|store)\w* | (read|write)_(only|write)
     | NAN|NULL|INFINITY|MAXFLOAT|WARN|linux|unix|main|true|false|asm|typeof
     | auto|break|case|const|continue|default|do|else|enum|extern|for|goto|if|inline|register|restrict|return

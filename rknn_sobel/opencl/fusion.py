@@ -1,4 +1,4 @@
-"""From a graph's stages to passes, each of which becomes a kernel.
+"""From a graph's stages to tasks, each of which becomes a kernel.
 
 A stage that is cheap to compute again is fused into its readers. If they read it at several rows, as a
 stencil does, a work-item walks down the rows and keeps the last few in a window. Other stages go to scratch
@@ -27,7 +27,7 @@ _DEAR = dict.fromkeys(("div", "sqrt", "fmod", "floordiv", "mod", *APPROXIMATE), 
 
 @dataclass
 class Result:
-    """``value`` goes to ``buffer[index]``, after the pass has summed it or the like."""
+    """``value`` goes to ``buffer[index]``, after the task has summed it or the like."""
 
     buffer: Buffer
     index: tuple[Dim, ...]
@@ -38,7 +38,7 @@ class Result:
 class Window:
     """Consecutive rows of a stage. ``loads`` read them, by their distance from the oldest.
 
-    ``newest`` computes the last of them. Its row is ``axis``, which is ``depth`` ahead of the pass's own.
+    ``newest`` computes the last of them. Its row is ``axis``, which is ``depth`` ahead of the task's own.
     """
 
     loads: dict[int, Expr]
@@ -50,8 +50,8 @@ class Window:
         return max(self.loads)
 
 
-@dataclass
-class Pass:
+@dataclass(eq=False)
+class Task:
     """``axes`` has the extent of each axis that is not unrolled, outermost first, and likewise ``serial``:
     those that a sum, min, max or cumsum runs along. Windows move along ``row_axis``."""
 
@@ -73,22 +73,22 @@ class Pass:
         return [expr for expr in self.exprs() if expr.value is buffer]
 
 
-def passes_of(graph: Graph) -> list[Pass]:
+def tasks_of(graph: Graph) -> list[Task]:
     """In the order in which they run."""
     written = _written_in_place(graph)
-    passes: list[Pass] = []
+    tasks: list[Task] = []
     for output in graph.outputs:
         if output not in written.values():
-            _place(graph, passes, output, output, passes)
+            _place(graph, tasks, output, output, tasks)
     for stage in reversed(graph.stages):
-        readers = [reader for reader in passes if reader.loads_of(stage)]
+        readers = [reader for reader in tasks if reader.loads_of(stage)]
         if readers and _is_worth_fusing(stage, readers):
             for reader in readers:
                 _fuse(graph, stage, reader)
         elif readers or stage in written:
-            earlier = list(itertools.takewhile(lambda other: other not in readers, passes))  # noqa: B023
-            _place(graph, passes, stage, written.get(stage, stage), earlier)
-    return passes
+            earlier = tasks[: tasks.index(readers[0])] if readers else []
+            _place(graph, tasks, stage, written.get(stage, stage), earlier)
+    return tasks
 
 
 def flat(buffer: Buffer, index: Sequence[object]) -> Dim:
@@ -136,13 +136,13 @@ def _own_index(stage: Stage) -> tuple[Dim, ...]:
     return tuple(Dim.of(0 if extent.constant == 1 else axis) for axis, extent in axes)
 
 
-def _place(graph: Graph, passes: list[Pass], stage: Stage, target: Stage, hosts: Sequence[Pass]) -> None:
-    """Have one of ``hosts`` compute the stage beside its own, or else a new pass that runs first."""
+def _place(graph: Graph, tasks: list[Task], stage: Stage, target: Stage, hosts: Sequence[Task]) -> None:
+    """Have one of ``hosts`` compute the stage beside its own, or else a new task that runs first."""
     host = next((host for host in hosts if _can_join(stage, host)), None)
     if host:
         host.stages.append(stage)
     else:
-        passes.insert(0, host := _new_pass(stage))
+        tasks.insert(0, host := _new_task(stage))
     unrolled = _unrolled_axes(stage)
     choices = [
         [Dim.of(place) for place in range(stage.shape[at].offset)] if at in unrolled else [dim]
@@ -151,13 +151,13 @@ def _place(graph: Graph, passes: list[Pass], stage: Stage, target: Stage, hosts:
     host.results += [Result(target, index, graph.at(stage, index)) for index in itertools.product(*choices)]
 
 
-def _can_join(stage: Stage, host: Pass) -> bool:
+def _can_join(stage: Stage, host: Task) -> bool:
     first = host.stages[0]
     alike = stage.kind == first.kind == "map" and stage.shape == first.shape
     return alike and len(host.stages) < _MOST_STAGES and _unrolled_axes(stage) == _unrolled_axes(first)
 
 
-def _new_pass(stage: Stage) -> Pass:
+def _new_task(stage: Stage) -> Task:
     unrolled = _unrolled_axes(stage)
     own = enumerate(zip(stage.axes, stage.shape, strict=True))
     axes = {axis: extent for at, (axis, extent) in own if extent.constant != 1 and at not in unrolled}
@@ -165,7 +165,7 @@ def _new_pass(stage: Stage) -> Pass:
     if stage.kind == "cumsum" and (scanned := stage.axes[stage.scan_axis]) in axes:
         serial[scanned] = axes.pop(scanned)
     outer = list(axes)[: -2 if _has_plain_channels(stage) else -1]
-    return Pass([stage], axes, serial, outer[-1] if outer and stage.kind == "map" else None)
+    return Task([stage], axes, serial, outer[-1] if outer and stage.kind == "map" else None)
 
 
 def _unrolled_axes(stage: Stage) -> list[int]:
@@ -193,7 +193,7 @@ def _is_small(extent: Dim) -> bool:
     return extent.constant is not None and extent.constant <= SMALL_AXIS
 
 
-def _is_worth_fusing(stage: Stage, readers: Sequence[Pass]) -> bool:
+def _is_worth_fusing(stage: Stage, readers: Sequence[Task]) -> bool:
     if stage.kind != "map":
         return False
     copies = 0
@@ -221,7 +221,7 @@ def _varies(item: Dim | Expr) -> bool:
     return not isinstance(item, Dim) or item.constant is None
 
 
-def _row_groups(stage: Stage, reader: Pass) -> list[dict[int, Expr]]:
+def _row_groups(stage: Stage, reader: Task) -> list[dict[int, Expr]]:
     """Sets of the reader's loads that differ only in their row, by distance from the first."""
     row = reader.row_axis
     groups: dict[Index, dict[int, Expr]] = defaultdict(dict)
@@ -235,7 +235,7 @@ def _row_groups(stage: Stage, reader: Pass) -> list[dict[int, Expr]]:
     return found if carried <= _MOST_CARRIED else []
 
 
-def _fuse(graph: Graph, stage: Stage, reader: Pass) -> None:
+def _fuse(graph: Graph, stage: Stage, reader: Task) -> None:
     groups = _row_groups(stage, reader)
     carried = {load for rows in groups for load in rows.values()}
 

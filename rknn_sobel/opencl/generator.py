@@ -22,7 +22,7 @@ def generate(graph: Graph, prefix: str = "", device_type: DeviceType = "gpu") ->
     for schedule in schedules_of(graph, device_type):
         writer = Writer(graph, schedule, arithmetic, scratch)
         lines = writer.lines()
-        name = names.new(f"{prefix}{graph.op.name}_to_{schedule.work.results[0].buffer.name}")
+        name = names.new(f"{prefix}{graph.op.name}_to_{schedule.task.results[0].buffer.name}")
         work: dict[DeviceType, Work] = {"gpu": schedule.work_for("gpu"), "cpu": schedule.work_for("cpu")}
         launches.append(Launch(name, writer.signature.arguments, work))
         kernels.append(
@@ -30,7 +30,7 @@ def generate(graph: Graph, prefix: str = "", device_type: DeviceType = "gpu") ->
                 "rknn_sobel.opencl",
                 "kernel.cl.j2",
                 name=name,
-                stages=schedule.work.stages,
+                stages=schedule.task.stages,
                 global_size=work[device_type].global_size,
                 parameters=writer.signature.parameters,
                 lines=lines,

@@ -33,8 +33,8 @@ class Memory:
         """Call at the end of a block, whose variables are then gone."""
         self._defined.clear()
 
-    def lanes_of(self, dim: Dim) -> int:
-        return self._schedule.lanes if self._schedule.lane_axis in dim.names else 1
+    def _lanes_of(self, item: Dim | Value) -> int:
+        return self._schedule.lanes_over(item.names) if isinstance(item, Dim) else item.lanes
 
     def index(self, dim: Dim, *, each_lane: bool = False) -> Text:
         """An int for the first lane or, if ``each_lane`` and the lanes differ, a vector."""
@@ -50,13 +50,13 @@ class Memory:
             divides = function in ("floordiv", "mod")
             if function in _SYMBOLS and not (divides and bounds.interval(a, self._extents)[0] < 0):
                 return result, infix(x, _SYMBOLS[function], y)
-            lanes = self.lanes_of(result) if each_lane else 1
+            lanes = self._lanes_of(result) if each_lane else 1
             if function == "reflect":
                 return result, call(f"rs_reflect{width(lanes)}", x, y)
             operands = [left, right]
             if function == "clamp":
                 operands[1:] = [(end, self.index(end)) for end in (Dim.of(0), b - 1)]
-            spread = (f"(int{lanes})({t})" if self.lanes_of(d) < lanes else t for d, t in operands)
+            spread = (f"(int{lanes})({t})" if self._lanes_of(d) < lanes else t for d, t in operands)
             return result, call(f"rs_{function}_int{width(lanes)}" if divides else function, *spread)
 
         dim = dim.substitute(dict.fromkeys(self._schedule.merged, 0))
@@ -64,14 +64,13 @@ class Memory:
 
     def remaining(self, axis: str) -> Text:
         """How many elements of an axis are left, from the first lane on."""
-        work = self._schedule.work
-        return infix(self.index((work.axes | work.serial)[axis]), "-", Text(self.axes[axis]))
+        return infix(self.index(self._schedule.extent(axis)), "-", Text(self.axes[axis]))
 
     def load(self, expr: Expr, data: Mapping[Expr, Value]) -> Value:
         """``data`` has the values of the index's items that are expressions."""
         buffer = expr.value
         index = [item if isinstance(item, Dim) else data[item] for item in expr.index]
-        lanes = max((self.lanes_of(i) if isinstance(i, Dim) else i.lanes for i in index), default=1)
+        lanes = max(map(self._lanes_of, index), default=1)
         if lanes == 1:
             stored = Text(f"{self._signature.buffer(buffer)}[{self._position(buffer, index)}]")
         else:
@@ -84,7 +83,7 @@ class Memory:
         """Store values by their index. Those of an unrolled last axis are interleaved."""
         name, lane_axis = self._signature.buffer(buffer, written=True), self._schedule.lane_axis
         dtype = self._signature.storage(buffer)
-        if lane_axis is None or lane_axis in self._schedule.work.serial:
+        if not lane_axis or lane_axis in self._schedule.task.serial:
             for index, value in values.items():
                 self._code.add(f"{name}[{self._position(buffer, index)}] = {_packed(value, dtype)};")
             return
@@ -113,8 +112,8 @@ class Memory:
         return self._defined[text]
 
     def _lane_indices(self, axis: str) -> str:
-        work, lanes = self._schedule.work, self._schedule.lanes
-        indices = call(f"rs_lanes{lanes}", self.axes[axis], self.index((work.axes | work.serial)[axis]))
+        lanes = self._schedule.lanes
+        indices = call(f"rs_lanes{lanes}", self.axes[axis], self.index(self._schedule.extent(axis)))
         return self._define(f"int{lanes}", f"{self.axes[axis]}_lanes", indices.text)
 
     def _position(self, buffer: Buffer, index: Sequence[Dim | Value], *, each_lane: bool = False) -> Text:
@@ -148,7 +147,7 @@ class Memory:
         """``dim`` without the functions that keep the lane axis within a size, which go to ``edges``."""
 
         def apply(function: str, a: Dim, b: Dim) -> Dim:
-            if function in ("clamp", "reflect", "mod") and a.stride(self._schedule.lane_axis or ""):
+            if function in ("clamp", "reflect", "mod") and a.stride(self._schedule.lane_axis):
                 edges.append(Call(function, a, b))
                 return a
             return Dim.apply(function, a, b)
@@ -156,13 +155,13 @@ class Memory:
         return dim.fold(Dim.of, Dim.of, apply)
 
     def _inside(self, edge: Call) -> str:
-        span = (edge.a.stride(self._schedule.lane_axis or "") or 0) * (self._schedule.lanes - 1)
+        span = (edge.a.stride(self._schedule.lane_axis) or 0) * (self._schedule.lanes - 1)
         low, high = self.index(edge.a + min(span, 0)), self.index(edge.a + max(span, 0))
         return f"{low} >= 0 && {high} < {self.index(edge.b)}"
 
     def _close_together(self, buffer: Buffer, index: Sequence[Dim | Value]) -> Text | None:
         """Vector loads and a swizzle, if the lanes' distances in the buffer are small and always the same."""
-        axis, lanes = self._schedule.lane_axis or "", self._schedule.lanes
+        axis, lanes = self._schedule.lane_axis, self._schedule.lanes
         # Loads start at a pixel's first channel, so that its channels share them.
         pixel = list(index)
         for at, item in reversed(list(enumerate(index))):

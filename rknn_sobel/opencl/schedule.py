@@ -1,14 +1,14 @@
-"""How a pass is spread over work-items, over the lanes of vectors, and over loops."""
+"""How a task is spread over work-items, over the lanes of vectors, and over loops."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 from rknn_sobel.graph import Buffer, Expr, Graph
 from rknn_sobel.graph.ir import SMALL_AXIS
-from rknn_sobel.opencl.fusion import Pass, Result, can_merge, flat, passes_of
+from rknn_sobel.opencl.fusion import Result, Task, can_merge, flat, tasks_of
 from rknn_sobel.opencl.program import DeviceType, Work
 from rknn_sobel.spec import Dim
 
@@ -30,15 +30,15 @@ _VECTORS_A_PART = 64
 
 @dataclass(frozen=True)
 class Schedule:
-    """``work`` is the pass with its axes merged wherever memory allows; a merged-away axis is in ``merged``.
+    """``task`` has its axes merged wherever memory allows. Those in ``merged`` are gone, and count as 0.
 
-    Vectors of ``lanes`` run along ``lane_axis``. Where that is a serial axis and ``part_axis`` is set, each
-    work-item reduces the ``part_size`` elements that its place on that axis picks.
+    Vectors of ``lanes`` run along ``lane_axis``, which is "" in scalar code. Where that is a serial axis and
+    ``part_axis`` is set, a work-item reduces the ``part_size`` elements that its place on that axis picks.
     """
 
-    work: Pass
+    task: Task
     merged: tuple[str, ...]
-    lane_axis: str | None
+    lane_axis: str
     lanes: int
     part_axis: str | None = None
 
@@ -49,25 +49,33 @@ class Schedule:
     @property
     def shared_axis(self) -> str | None:
         """The axis of which a work-item loops over its share, however large the NDRange makes that."""
-        if self.work.kind != "map":
+        if self.task.kind != "map":
             return None
-        return self.work.row_axis if self.work.windows else self.lane_axis
+        return self.task.row_axis if self.task.windows else self.lane_axis or None
 
     @property
     def grid(self) -> list[list[str]]:
         """The axes along each dimension of the NDRange, innermost first. A shared one has its own."""
-        axes = sorted(reversed(self.work.axes), key=lambda a: a not in (self.lane_axis, self.shared_axis))
+        axes = list(reversed(self.task.axes))
+        axes.sort(key=lambda axis: axis not in (self.lane_axis, self.shared_axis))
         return [axes[:1], axes[1:2], axes[2:]]
 
+    def extent(self, axis: str) -> Dim:
+        return (self.task.axes | self.task.serial)[axis]
+
+    def lanes_over(self, axes: Collection[str]) -> int:
+        """The width of a value that depends on these axes."""
+        return self.lanes if self.lane_axis in axes else 1
+
     def step(self, axis: str) -> int:
-        return self.lanes if axis == self.lane_axis else 1
+        return self.lanes_over([axis])
 
     def work_for(self, device_type: DeviceType) -> Work:
         sizes = _SIZES[device_type]
-        share = sizes.rows if self.work.windows else sizes.vectors
+        share = sizes.rows if self.task.windows else sizes.vectors
 
         def items(axis: str) -> Dim:
-            return _parts(self.work.axes[axis], self.step(axis) * (share if axis == self.shared_axis else 1))
+            return _parts(self.task.axes[axis], self.step(axis) * (share if axis == self.shared_axis else 1))
 
         counts = [math.prod(map(items, axes), start=Dim.of(1)) for axes in self.grid]
         wide, high = sizes.group
@@ -80,40 +88,41 @@ class Schedule:
 def schedules_of(graph: Graph, device_type: DeviceType) -> list[Schedule]:
     """One for each kernel, in the order in which they run."""
     lanes = _SIZES[device_type].lanes
-    return [part for work in passes_of(graph) for part in _in_parts(graph, _schedule(work, lanes))]
+    return [part for task in tasks_of(graph) for part in _in_parts(graph, _schedule(task, lanes))]
 
 
 def _parts(count: Dim, size: int) -> Dim:
     return (count + (size - 1)) // size
 
 
-def _schedule(work: Pass, most_lanes: int) -> Schedule:
-    exprs = work.exprs()
-    axes = _merged(work, work.axes, exprs)
-    serial = work.serial if work.kind == "cumsum" else _merged(work, work.serial, exprs)
-    merged = tuple(axis for axis in work.axes | work.serial if axis not in axes | serial)
-    work = replace(work, axes=axes, serial=serial)
-
-    def dense_loads(axis: str) -> int:
-        strides = (flat(expr.value, expr.index).stride(axis) for expr in exprs if expr.op == "load")
-        return sum(0 < abs(stride or 0) <= SMALL_AXIS for stride in strides)
-
-    # Stores are vectors along the last axis, so that must be dense. A scan has to take its own axis in order.
-    stored = [a for a in list(axes)[-1:] if all(flat(r.buffer, r.index).stride(a) for r in work.results)]
-    if work.kind == "cumsum":
-        scanned = work.stages[0]
-        stored = [axis for axis in stored if scanned.axes.index(axis) > scanned.scan_axis]
-    reduced = [] if work.kind == "cumsum" else list(serial)[-1:]
-    lane_axis = max(stored + reduced, key=dense_loads, default=None)
-    if lane_axis is None:
-        return Schedule(work, merged, None, 1)
-    extent = (axes | serial)[lane_axis].constant or most_lanes
-    return Schedule(work, merged, lane_axis, min(most_lanes, 1 << max(extent - 1, 1).bit_length()))
+def _schedule(task: Task, most_lanes: int) -> Schedule:
+    exprs = task.exprs()
+    axes = _merged(task, task.axes, exprs)
+    serial = task.serial if task.kind == "cumsum" else _merged(task, task.serial, exprs)
+    merged = tuple(axis for axis in task.axes | task.serial if axis not in axes | serial)
+    task = replace(task, axes=axes, serial=serial)
+    lane_axis = _lane_axis(task, exprs)
+    extent = (axes | serial)[lane_axis].constant if lane_axis else 1
+    lanes = min(most_lanes, 1 << (extent - 1).bit_length()) if extent else most_lanes
+    return Schedule(task, merged, lane_axis if lanes > 1 else "", lanes)
 
 
-def _merged(work: Pass, extents: dict[str, Dim], exprs: list[Expr]) -> dict[str, Dim]:
-    stores = [flat(result.buffer, result.index) for result in work.results]
-    walked = work.row_axis if work.windows else None
+def _lane_axis(task: Task, exprs: list[Expr]) -> str:
+    """The last axis that is stored or the last that is reduced, whichever scatters fewer loads."""
+    stored, stage = list(task.axes)[-1:], task.stages[0]
+    if task.kind == "cumsum":  # its own axis must go in order, and stores must be dense
+        return next((axis for axis in stored if stage.axes.index(axis) > stage.scan_axis), "")
+
+    def scattered(axis: str) -> int:
+        loads = (expr for expr in exprs if expr.op == "load" and axis in expr.axes)
+        return sum(not 0 < abs(flat(e.value, e.index).stride(axis) or 0) <= SMALL_AXIS for e in loads)
+
+    return min([*list(task.serial)[-1:], *stored], key=scattered, default="")
+
+
+def _merged(task: Task, extents: dict[str, Dim], exprs: list[Expr]) -> dict[str, Dim]:
+    stores = [flat(result.buffer, result.index) for result in task.results]
+    walked = task.row_axis if task.windows else None
     kept: list[tuple[str, Dim]] = []
     for axis, extent in reversed(extents.items()):
         if kept and walked not in (axis, kept[0][0]) and can_merge(axis, *kept[0], exprs, stores):
@@ -125,27 +134,26 @@ def _merged(work: Pass, extents: dict[str, Dim], exprs: list[Expr]) -> dict[str,
 
 def _in_parts(graph: Graph, whole: Schedule) -> Iterator[Schedule]:
     """Split a reduction whose vectors run along a long axis: one kernel for its parts, and one to finish."""
-    work, lane_axis, builder = whole.work, whole.lane_axis, graph.builder
-    count = math.prod(work.serial.values(), start=Dim.of(1)).constant
-    if lane_axis not in work.serial or (count and count <= whole.part_size):
+    task, lane_axis, builder = whole.task, whole.lane_axis, graph.builder
+    count = math.prod(task.serial.values(), start=Dim.of(1)).constant
+    if lane_axis not in task.serial or (count and count <= whole.part_size):
         yield whole
         return
-    assert lane_axis
-    parts = _parts(work.serial[lane_axis], whole.part_size)
+    parts = _parts(task.serial[lane_axis], whole.part_size)
     part_axis = builder.axis(parts)
-    spread = {axis: extent for axis, extent in work.serial.items() if axis != lane_axis} | {part_axis: parts}
-    grid, stage = work.axes | spread, work.stages[0]
+    spread = {axis: extent for axis, extent in task.serial.items() if axis != lane_axis} | {part_axis: parts}
+    grid, stage = task.axes | spread, task.stages[0]
     partial = Buffer(
-        f"{stage.name}_parts", stage.dtype, (Dim.of(len(work.results)), *grid.values()), stage.range
+        f"{stage.name}_parts", stage.dtype, (Dim.of(len(task.results)), *grid.values()), stage.range
     )
-    places = [(Dim.of(at), *map(Dim.of, grid)) for at in range(len(work.results))]
+    places = [(Dim.of(at), *map(Dim.of, grid)) for at in range(len(task.results))]
     builder.origin = stage.origin
-    firsts = [Result(partial, place, r.value) for place, r in zip(places, work.results, strict=True)]
+    firsts = [Result(partial, place, r.value) for place, r in zip(places, task.results, strict=True)]
     lasts = [
-        replace(r, value=builder.load(partial, place)) for place, r in zip(places, work.results, strict=True)
+        replace(r, value=builder.load(partial, place)) for place, r in zip(places, task.results, strict=True)
     ]
-    first = replace(work, axes=grid, serial={lane_axis: work.serial[lane_axis]}, results=firsts)
-    yield replace(whole, work=first, part_axis=part_axis)
+    first = replace(task, axes=grid, serial={lane_axis: task.serial[lane_axis]}, results=firsts)
+    yield replace(whole, task=first, part_axis=part_axis)
     finish = {part_axis: math.prod(spread.values(), start=Dim.of(1))}
     merged = (*whole.merged, *list(spread)[:-1])
-    yield Schedule(replace(work, serial=finish, results=lasts), merged, part_axis, whole.lanes)
+    yield Schedule(replace(task, serial=finish, results=lasts), merged, part_axis, whole.lanes)

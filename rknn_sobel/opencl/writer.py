@@ -26,34 +26,34 @@ class Writer:
     def __init__(
         self, graph: Graph, schedule: Schedule, arithmetic: Arithmetic, scratch: dict[Buffer, Scratch]
     ) -> None:
-        self._schedule, self._work, self._arithmetic = schedule, schedule.work, arithmetic
+        self._schedule, self._task, self._arithmetic = schedule, schedule.task, arithmetic
         self._code = Code()
         self.signature = Signature(graph, self._code.names, scratch)
         self._memory = Memory(self._code, self.signature, schedule, graph.builder.extents)
         self._values: dict[Expr, Value] = {}
 
     def lines(self) -> list[str]:
-        work = self._work
-        for result in work.results:  # buffers have the first claim to their names
+        task = self._task
+        for result in task.results:  # buffers have the first claim to their names
             self.signature.buffer(result.buffer, written=True)
-        carried = {load for window in work.windows for load in window.loads.values()}
-        for expr in work.exprs():
+        carried = {load for window in task.windows for load in window.loads.values()}
+        for expr in task.exprs():
             if expr.op == "load" and expr not in carried:
                 self.signature.buffer(expr.value)
         for name, offset in self.signature.offsets.items():
             self._code.add(f"{name} += {offset};")
         self._find_place()
-        if work.kind != "map":
+        if task.kind != "map":
             self._accumulate()
-        elif work.windows:
+        elif task.windows:
             self._walk_down()
         else:
             with self._share():
-                self._store(self._evaluate([result.value for result in work.results]))
+                self._store(self._evaluate([result.value for result in task.results]))
         return self._code.lines
 
-    def _name_axis(self, axis: str, extent: Dim) -> str:
-        sizes = sorted(extent.names)
+    def _name_axis(self, axis: str) -> str:
+        sizes = sorted(self._schedule.extent(axis).names)
         wanted = "part" if axis == self._schedule.part_axis else sizes[0].lower() if len(sizes) == 1 else "i"
         self._memory.axes[axis] = self._code.names.new(wanted)
         return self._memory.axes[axis]
@@ -66,9 +66,9 @@ class Writer:
             for axis in axes:
                 if axis == self._schedule.shared_axis:
                     continue
-                extent, step = self._memory.index(self._work.axes[axis]), self._schedule.step(axis)
+                extent, step = self._memory.index(self._task.axes[axis]), self._schedule.step(axis)
                 value = place if axis == axes[-1] else infix(place, "%", extent)
-                name = self._name_axis(axis, self._work.axes[axis])
+                name = self._name_axis(axis)
                 self._code.add(
                     f"const int {name} = {infix(value, '*', Text(str(step))) if step > 1 else value};"
                 )
@@ -79,7 +79,7 @@ class Writer:
             self._code.add(f"if ({' || '.join(outside)}) return;")
 
     def _loop(self, axis: str, first: object, end: object) -> contextlib.AbstractContextManager[None]:
-        name = self._name_axis(axis, (self._work.axes | self._work.serial)[axis])
+        name = self._name_axis(axis)
         step = self._schedule.step(axis)
         advance = f"{name} += {step}" if step > 1 else f"{name}++"
         return self._code.block(f"for (int {name} = {first}; {name} < {end}; {advance})")
@@ -87,7 +87,7 @@ class Writer:
     def _own_share(self, axis: str) -> str:
         dimension = self._schedule.grid.index([axis])
         share = call(
-            "rs_share", dimension, self._memory.index(self._work.axes[axis]), self._schedule.step(axis)
+            "rs_share", dimension, self._memory.index(self._task.axes[axis]), self._schedule.step(axis)
         )
         return self._code.define("int2", "share", share.text)
 
@@ -99,7 +99,7 @@ class Writer:
 
     def _walk_down(self) -> None:
         """A loop over rows, which starts early to fill the windows."""
-        code, windows, axis = self._code, self._work.windows, self._work.row_axis
+        code, windows, axis = self._code, self._task.windows, self._task.row_axis
         assert axis
         share, depth = self._own_share(axis), max(window.depth for window in windows)
         code.add(f"if ({share}.lo == {share}.hi) return;")
@@ -110,69 +110,62 @@ class Writer:
                 text = f"{row} + {distance}" if distance == depth else f"max({row} + {distance}, 0)"
                 self._memory.axes[ahead] = code.define("int", f"{row}_ahead", text)
             newest = self._evaluate([window.newest for window in windows])
-            code.origin = None
             for window, names, value in zip(windows, rows, newest, strict=True):
-                sources = [*names[1:], value.spread(self._lanes_of(window.newest)).code]
-                code.add(" ".join(f"{name} = {source};" for name, source in zip(names, sources, strict=True)))
-                for at, load in window.loads.items():
-                    self._values[load] = replace(
-                        value.spread(self._lanes_of(window.newest)), code=Text(names[at])
-                    )
+                self._slide(window, names, value)
             code.add(f"if ({row} < {share}.lo) continue;")
-            self._store(self._evaluate([result.value for result in self._work.results]))
-
-    def _lanes_of(self, expr: Expr) -> int:
-        return self._schedule.lanes if self._schedule.lane_axis in expr.axes else 1
+            self._store(self._evaluate([result.value for result in self._task.results]))
 
     def _declare(self, window: Window) -> list[str]:
+        """A variable for each row, oldest first."""
         stage = window.loads[0].value
         names = [self._code.names.new(f"{stage.name}_row{at}") for at in range(window.depth + 1)]
-        declared = c_type(stage.dtype, self._lanes_of(window.newest))
+        declared = c_type(stage.dtype, self._schedule.lanes_over(window.newest.axes))
         self._code.add(f"{declared} {', '.join(f'{name} = 0' for name in names)};")
         return names
 
+    def _slide(self, window: Window, names: Sequence[str], newest: Value) -> None:
+        sources = [*names[1:], newest.code]
+        self._code.origin = window.newest.origin
+        self._code.add(" ".join(f"{name} = {source};" for name, source in zip(names, sources, strict=True)))
+        self._values |= {load: newest.written(names[at]) for at, load in window.loads.items()}
+
     def _accumulate(self) -> None:
-        code, schedule, stage = self._code, self._schedule, self._work.stages[0]
+        code, stage, apply = self._code, self._task.stages[0], self._arithmetic.apply
         op = "add" if stage.kind in ("sum", "cumsum") else stage.kind
         neutral = {"add": 0, "min": stage.range.high, "max": stage.range.low}[op]
-        start = self._arithmetic.const(stage.dtype.type(neutral)).spread(schedule.lanes)
-        totals = [
-            replace(
-                start,
-                code=Text(code.define(start.c_type, "total", start.code.text, const=False)),
-                range=stage.range,
-            )
-            for _ in self._work.results
-        ]
-        across_lanes = schedule.lane_axis in self._work.serial
+        start = self._arithmetic.const(stage.dtype.type(neutral)).spread(self._schedule.lanes)
+        names = [code.define(start.c_type, "total", start.code.text, const=False) for _ in self._task.results]
+        totals = [replace(start.written(name), range=stage.range) for name in names]
+        across_lanes = self._schedule.lane_axis in self._task.serial
         with contextlib.ExitStack() as loops:
-            for axis, extent in self._work.serial.items():
-                first, end = Text("0"), self._memory.index(extent)
-                if schedule.part_axis:
-                    first = Text(f"{self._memory.axes[schedule.part_axis]} * {schedule.part_size}")
-                    end = Text(
-                        code.define("int", "end", f"{first} + min({end} - {first}, {schedule.part_size})")
-                    )
-                loops.enter_context(self._loop(axis, first, end))
-            terms = self._evaluate([result.value for result in self._work.results])
+            for axis in self._task.serial:
+                loops.enter_context(self._serial_loop(axis))
+            terms = self._evaluate([result.value for result in self._task.results])
             code.origin = stage.origin
             if across_lanes:
-                terms = [
-                    self._arithmetic.apply("where", stage.dtype, [self._valid(), term, start])
-                    for term in terms
-                ]
+                valid = self._named(self._valid(), "valid")
+                terms = [apply("where", stage.dtype, [valid, term, start]) for term in terms]
             for total, term in zip(totals, terms, strict=True):
-                code.add(f"{total.code} = {self._arithmetic.apply(op, stage.dtype, [total, term]).code};")
+                code.add(f"{total.code} = {apply(op, stage.dtype, [total, term]).code};")
             if stage.kind == "cumsum":
                 self._store(totals)
         self._memory.forget()
         if stage.kind != "cumsum":
             self._store([self._fold(op, total) for total in totals] if across_lanes else totals)
 
+    def _serial_loop(self, axis: str) -> contextlib.AbstractContextManager[None]:
+        extent, size = self._memory.index(self._schedule.extent(axis)), self._schedule.part_size
+        if not self._schedule.part_axis:
+            return self._loop(axis, 0, extent)
+        first = self._code.define("int", "first", f"{self._memory.axes[self._schedule.part_axis]} * {size}")
+        return self._loop(
+            axis, first, self._code.define("int", "end", f"{first} + min({extent} - {first}, {size})")
+        )
+
     def _valid(self) -> Value:
         """Which lanes are within their axis."""
         lanes = self._schedule.lanes
-        left = self._memory.remaining(self._schedule.lane_axis or "")
+        left = self._memory.remaining(self._schedule.lane_axis)
         return Value(infix(call(f"rs_lanes{lanes}", 0, lanes), "<", left), BOOL, lanes, Range(0, 1))
 
     def _fold(self, op: str, total: Value) -> Value:
@@ -186,11 +179,11 @@ class Writer:
 
     def _store(self, values: Sequence[Value]) -> None:
         by_buffer: dict[Buffer, dict[tuple[Dim, ...], Value]] = collections.defaultdict(dict)
-        for result, value in zip(self._work.results, values, strict=True):
+        for result, value in zip(self._task.results, values, strict=True):
             by_buffer[result.buffer][result.index] = value
         for buffer, stored in by_buffer.items():
-            last = next(result for result in self._work.results if result.buffer is buffer).value
-            self._code.origin = last.origin if self._work.kind == "map" and last.args else None
+            last = next(result for result in self._task.results if result.buffer is buffer).value
+            self._code.origin = last.origin if self._task.kind == "map" and last.args else None
             self._memory.store(buffer, stored)
 
     def _evaluate(self, roots: Sequence[Expr]) -> list[Value]:
@@ -223,7 +216,7 @@ class Writer:
             case "index" | "holds":
                 code = self._memory.index(expr.value, each_lane=True)
                 code = code if expr.dtype == INT32 else infix(code, ">=", Text("0"))
-                return Value(code, expr.dtype, self._lanes_of(expr), expr.range)
+                return Value(code, expr.dtype, self._schedule.lanes_over(expr.axes), expr.range)
             case "load":
                 return self._memory.load(expr, self._values)
         return self._arithmetic.apply(expr.op, expr.dtype, [self._values[arg] for arg in expr.args])

@@ -85,7 +85,7 @@ def test_float64_is_refused_where_the_device_has_none():
 
 def test_a_failed_build_leaves_a_log(monkeypatch, tmp_path):
     monkeypatch.setenv("RKNN_SOBEL_CACHE", str(tmp_path))
-    with pytest.raises(BuildError, match="see .*log") as raised:
+    with pytest.raises(BuildError, match=r"see .*log") as raised:
         runner._build(devices.choose_device(), "kernel void k(void) { undeclared = 1; }")
     (log,) = tmp_path.glob("logs/*")
     assert str(log) in str(raised.value) and "undeclared identifier" in log.read_text()

@@ -60,7 +60,8 @@ def test_an_index_from_data_is_clamped(device_type):
 
 @each_device_type
 def test_a_long_float_sum_stays_accurate(device_type):
-    op = tier1.make_op({"x": "float32[H,W]"}, {"x.sum(1)": "float32[H]"}, rtol=1e-5)
+    sums = ["x.sum(1)", "(x * x.max(1, keepdims=True)).sum(1)"]
+    op = tier1.make_op({"x": "float32[H,W]"}, dict.fromkeys(sums, "float32[H]"), rtol=1e-5)
     assert wrong_outputs(op, [[np.full((2, 1_000_003), 0.1, np.float32)]], device_type) == []
 
 
