@@ -35,6 +35,36 @@ static float2 rs_keep_float2(float2 x, int zero) { return as_float2(as_int2(x) +
 // The same value, of which the compiler knows nothing.
 static float rs_keep_float(float x, int zero) { return as_float(as_int(x) + (int)zero); }
 
+static float16 rs_gather_float16(global const float *buffer, int16 at) {
+    int places[16];
+    float values[16];
+    vstore16(at, 0, places);
+    for (int lane = 0; lane < 16; lane++) values[lane] = buffer[places[lane]];
+    return vload16(0, values);
+}
+
+// first, first + 1, ... Lanes that would reach count repeat the last index.
+static int16 rs_lanes16(int first, int count) {
+    const int steps[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return min(first + vload16(0, steps), (int16)(count - 1));
+}
+
+__attribute__((noinline, cold))
+static float16 rs_load_edge_float16(global const float *buffer, int at, int size) {
+    return rs_gather_float16(buffer, max(rs_lanes16(at, size), (int16)0));
+}
+
+// A vector may run past the end of a row, into lanes that are not stored, but never out of the buffer.
+static float16 rs_load_float16(global const float *buffer, int at, int size) {
+    return at >= 0 && at <= size - 16 ? vload16(0, buffer + at) : rs_load_edge_float16(buffer, at, size);
+}
+
+// The same value, of which the compiler knows nothing.
+static float16 rs_keep_float16(float16 x, int zero) { return as_float16(as_int16(x) + (int)zero); }
+
+// The same value, of which the compiler knows nothing.
+static float8 rs_keep_float8(float8 x, int zero) { return as_float8(as_int8(x) + (int)zero); }
+
 // This work-item's part of 0..count-1 along one dimension: from .lo up to .hi, in whole steps.
 static int2 rs_share(uint dimension, int count, int step) {
     const size_t steps = ((size_t)count + step - 1) / step, items = get_global_size(dimension);
@@ -98,7 +128,7 @@ static float4 rs_sqrt_float4(float4 x, int zero) {
 }
 
 // stage: float32[N, C], from instance_normalization.py:22
-// Global size: 16*((S_0*S_1+4095)//4096), 4*((C*N+3)//4), 1
+// Global size: 16*((S_0*S_1+8191)//8192), 4*((C*N+3)//4), 1
 kernel void InstanceNormalization_to_stage_parts(
     global const float *restrict x,
     global float *restrict stage_parts,
@@ -112,10 +142,10 @@ kernel void InstanceNormalization_to_stage_parts(
     x += x_offset;
     const int i = (int)get_global_id(1);
     const int part = (int)get_global_id(0);
-    if (i >= C * N || part >= (S_0 * S_1 + 255) / 256) return;
+    if (i >= C * N || part >= (S_0 * S_1 + 511) / 512) return;
     float4 total = (float4)(as_float(0x0u + zero));
-    const int first = part * 256;
-    const int end = first + min(S_0 * S_1 - first, 256);
+    const int first = part * 512;
+    const int end = first + min(S_0 * S_1 - first, 512);
     for (int i_2 = first; i_2 < end; i_2 += 4) {
         const float4 x_2 = rs_load_float4(x, i * S_0 * S_1 + i_2, C * N * S_0 * S_1);
         // instance_normalization.py:22: deviation = x - x.mean(plane, keepdims=True)
@@ -125,7 +155,7 @@ kernel void InstanceNormalization_to_stage_parts(
     }
     const float2 total_2 = rs_keep_float2(total.lo + total.hi, zero);
     const float total_3 = rs_keep_float(total_2.lo + total_2.hi, zero);
-    stage_parts[i * ((S_0 * S_1 + 255) / 256) + part] = total_3;
+    stage_parts[i * ((S_0 * S_1 + 511) / 512) + part] = total_3;
 }
 
 // stage: float32[N, C], from instance_normalization.py:22
@@ -141,18 +171,20 @@ kernel void InstanceNormalization_to_stage(
 {
     const int i = (int)get_global_id(0);
     if (i >= C * N) return;
-    float4 total = (float4)(as_float(0x0u + zero));
-    for (int i_2 = 0; i_2 < (S_0 * S_1 + 255) / 256; i_2 += 4) {
+    float16 total = (float16)(as_float(0x0u + zero));
+    for (int i_2 = 0; i_2 < (S_0 * S_1 + 511) / 512; i_2 += 16) {
         // instance_normalization.py:22: deviation = x - x.mean(plane, keepdims=True)
-        const float4 t = rs_load_float4(stage_parts, i * ((S_0 * S_1 + 255) / 256) + i_2, (S_0 * S_1 + 255) /
-            256 * C * N);
-        const int4 valid = rs_lanes4(0, 4) < (S_0 * S_1 + 255) / 256 - i_2;
-        total = rs_keep_float4(total + rs_keep_float4(valid ? t : (float4)(as_float(0x0u + zero)), zero),
+        const float16 t = rs_load_float16(stage_parts, i * ((S_0 * S_1 + 511) / 512) + i_2, (S_0 * S_1 + 511)
+            / 512 * C * N);
+        const int16 valid = rs_lanes16(0, 16) < (S_0 * S_1 + 511) / 512 - i_2;
+        total = rs_keep_float16(total + rs_keep_float16(valid ? t : (float16)(as_float(0x0u + zero)), zero),
             zero);
     }
-    const float2 total_2 = rs_keep_float2(total.lo + total.hi, zero);
-    const float total_3 = rs_keep_float(total_2.lo + total_2.hi, zero);
-    stage[i] = total_3;
+    const float8 total_2 = rs_keep_float8(total.lo + total.hi, zero);
+    const float4 total_3 = rs_keep_float4(total_2.lo + total_2.hi, zero);
+    const float2 total_4 = rs_keep_float2(total_3.lo + total_3.hi, zero);
+    const float total_5 = rs_keep_float(total_4.lo + total_4.hi, zero);
+    stage[i] = total_5;
 }
 
 // stage2: float32[N, C, 1, 1], from instance_normalization.py:22
@@ -174,7 +206,7 @@ kernel void InstanceNormalization_to_stage2(
 }
 
 // stage3: float32[N, C], from instance_normalization.py:23
-// Global size: 16*((S_0*S_1+4095)//4096), 4*((C*N+3)//4), 1
+// Global size: 16*((S_0*S_1+8191)//8192), 4*((C*N+3)//4), 1
 kernel void InstanceNormalization_to_stage3_parts(
     global const float *restrict x,
     global const float *restrict stage2,
@@ -189,10 +221,10 @@ kernel void InstanceNormalization_to_stage3_parts(
     x += x_offset;
     const int i = (int)get_global_id(1);
     const int part = (int)get_global_id(0);
-    if (i >= C * N || part >= (S_0 * S_1 + 255) / 256) return;
+    if (i >= C * N || part >= (S_0 * S_1 + 511) / 512) return;
     float4 total = (float4)(as_float(0x0u + zero));
-    const int first = part * 256;
-    const int end = first + min(S_0 * S_1 - first, 256);
+    const int first = part * 512;
+    const int end = first + min(S_0 * S_1 - first, 512);
     for (int i_2 = first; i_2 < end; i_2 += 4) {
         const float4 x_2 = rs_load_float4(x, i * S_0 * S_1 + i_2, C * N * S_0 * S_1);
         // instance_normalization.py:22: deviation = x - x.mean(plane, keepdims=True)
@@ -205,7 +237,7 @@ kernel void InstanceNormalization_to_stage3_parts(
     }
     const float2 total_2 = rs_keep_float2(total.lo + total.hi, zero);
     const float total_3 = rs_keep_float(total_2.lo + total_2.hi, zero);
-    stage3_parts[i * ((S_0 * S_1 + 255) / 256) + part] = total_3;
+    stage3_parts[i * ((S_0 * S_1 + 511) / 512) + part] = total_3;
 }
 
 // stage3: float32[N, C], from instance_normalization.py:23
@@ -221,18 +253,20 @@ kernel void InstanceNormalization_to_stage3(
 {
     const int i = (int)get_global_id(0);
     if (i >= C * N) return;
-    float4 total = (float4)(as_float(0x0u + zero));
-    for (int i_2 = 0; i_2 < (S_0 * S_1 + 255) / 256; i_2 += 4) {
+    float16 total = (float16)(as_float(0x0u + zero));
+    for (int i_2 = 0; i_2 < (S_0 * S_1 + 511) / 512; i_2 += 16) {
         // instance_normalization.py:23: variance = (deviation * deviation).mean(plane, keepdims=True)
-        const float4 t = rs_load_float4(stage3_parts, i * ((S_0 * S_1 + 255) / 256) + i_2, (S_0 * S_1 + 255) /
-            256 * C * N);
-        const int4 valid = rs_lanes4(0, 4) < (S_0 * S_1 + 255) / 256 - i_2;
-        total = rs_keep_float4(total + rs_keep_float4(valid ? t : (float4)(as_float(0x0u + zero)), zero),
+        const float16 t = rs_load_float16(stage3_parts, i * ((S_0 * S_1 + 511) / 512) + i_2, (S_0 * S_1 + 511)
+            / 512 * C * N);
+        const int16 valid = rs_lanes16(0, 16) < (S_0 * S_1 + 511) / 512 - i_2;
+        total = rs_keep_float16(total + rs_keep_float16(valid ? t : (float16)(as_float(0x0u + zero)), zero),
             zero);
     }
-    const float2 total_2 = rs_keep_float2(total.lo + total.hi, zero);
-    const float total_3 = rs_keep_float(total_2.lo + total_2.hi, zero);
-    stage3[i] = total_3;
+    const float8 total_2 = rs_keep_float8(total.lo + total.hi, zero);
+    const float4 total_3 = rs_keep_float4(total_2.lo + total_2.hi, zero);
+    const float2 total_4 = rs_keep_float2(total_3.lo + total_3.hi, zero);
+    const float total_5 = rs_keep_float(total_4.lo + total_4.hi, zero);
+    stage3[i] = total_5;
 }
 
 // gain: float32[N, C, 1, 1], from instance_normalization.py:24

@@ -25,7 +25,8 @@ class _Sizes:
 # floats. A CPU runs one work-group at a time, so there a work-item is a loop, long enough to hide the call.
 _SIZES: dict[DeviceType, _Sizes] = {"gpu": _Sizes(4, 1, 8, (16, 4)), "cpu": _Sizes(16, 256, 32, (1, 1))}
 # Long sums go in parts of this many vectors, which gives a GPU work-items and keeps rounding errors small.
-_VECTORS_A_PART = 64
+_VECTORS_A_PART = 128
+_FINISHING_LANES = 16  # the parts are added in this many chains, on any device
 
 
 @dataclass(frozen=True)
@@ -156,4 +157,4 @@ def _in_parts(graph: Graph, whole: Schedule) -> Iterator[Schedule]:
     yield replace(whole, task=first, part_axis=part_axis)
     finish = {part_axis: math.prod(spread.values(), start=Dim.of(1))}
     merged = (*whole.merged, *list(spread)[:-1])
-    yield Schedule(replace(task, serial=finish, results=lasts), merged, part_axis, whole.lanes)
+    yield Schedule(replace(task, serial=finish, results=lasts), merged, part_axis, _FINISHING_LANES)
