@@ -133,6 +133,8 @@ class Translator:
         if expr.dtype.kind != "f":
             if source.op in ("floor", "ceil") and x.type() == F32:
                 x = _before_truncation(source, done[source.args[0]], x)
+            if source.dtype.kind in "iu" and not source.range.fits(expr.dtype):
+                return _opaque(x)  # or Halide casts a float that x came from directly, which does not wrap
             # Through int32, so that a float that does not fit cannot give bits beyond the type's own.
             narrow = source.dtype.kind == "f" and expr.dtype.itemsize < 4 and x.type() != F16
             return hl.cast(I32, x) if narrow else x

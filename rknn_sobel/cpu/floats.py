@@ -16,6 +16,8 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 
 
 def number(value: float, kind: hl.Type) -> hl.Expr:
+    if value == 0 and math.copysign(1, value) < 0:  # Halide takes the constants 0 and -0 for one
+        return number(0, kind) * number(-1, kind)
     if kind == F64 or not math.isfinite(value):
         return hl.cast(kind, hl.f64(float(value)))
     return hl.cast(kind, hl.f32(float(value)))

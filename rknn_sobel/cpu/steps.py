@@ -10,7 +10,7 @@ from rknn_sobel.cpu.borders import Interior, find_interior
 from rknn_sobel.cpu.carriers import carrier
 from rknn_sobel.cpu.rewrites import Stages
 from rknn_sobel.cpu.targets import Target
-from rknn_sobel.graph import Buffer, Expr, Stage, walk
+from rknn_sobel.graph import Buffer, Expr, Input, Stage, walk
 from rknn_sobel.graph.ir import SMALL_AXIS
 from rknn_sobel.spec import Dim
 
@@ -60,6 +60,22 @@ class Step:
         """A load of one of the stages, by this step's axes."""
         kept = [item for item, n in zip(load.index, load.value.shape, strict=True) if n.constant != 1]
         return dict(zip(self.extents, kept, strict=True))
+
+    def streams(self) -> list[Input]:
+        """The inputs that it reads along one row at a time, and row after row."""
+        found: dict[Input, list[Dim]] = {}
+        for load in access.loads(*self.values):
+            if isinstance(load.value, Input):
+                found.setdefault(load.value, []).append(access.address(load))
+
+        def is_stream(first: Dim, *others: Dim) -> bool:
+            strides = [first.stride(axis) for axis in (str(self.vector), *self.small)]
+            is_dense = bool(strides[0]) and all(s is not None and abs(s) <= SMALL_AXIS for s in strides)
+            near = all((gap := (other - first).constant) is not None and abs(gap) < 64 for other in others)
+            plain = all(isinstance(atom, str) and not atom.startswith("@") for atom in first.atoms())
+            return is_dense and near and plain and bool(first.names & set(self.loops[-1:]))
+
+        return [source for source, addresses in found.items() if is_stream(*addresses)]
 
     def loads_of(self, producer: Step) -> list[Expr]:
         return [load for load in access.loads(*self.values) if load.value in producer.stages]
