@@ -28,7 +28,7 @@ def builtin_ops() -> dict[str, Op]:
 
 
 def load_op(ref: str | os.PathLike[str] | Op) -> Op:
-    """An op, from ``"SobelCustom"``, ``"ops.py"``, ``"ops.py:Threshold"`` or ``"package.module:Threshold"``."""
+    """An op, from "SobelCustom", "ops.py", "ops.py:Threshold" or "package.module:Threshold"."""
     if isinstance(ref, Op):
         return ref
     text = os.fspath(ref)

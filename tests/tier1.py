@@ -141,7 +141,7 @@ def operands(dtype, denormals=True):
         extra = generator.standard_normal(shape) * 2.0 ** generator.integers(-8, 12, shape)
     else:
         extra = generator.integers(-(2**31), 2**31, shape) >> generator.integers(0, 32, shape)
-    a, b = np.concatenate([pairs, extra % 2 == 0 if dtype == bool else extra.astype(dtype)], axis=1)
+    a, b = np.concatenate([pairs, extra % 2 == 0 if dtype.kind == "b" else extra.astype(dtype)], axis=1)
     return a.reshape(-1, 67), b.reshape(-1, 67)
 
 

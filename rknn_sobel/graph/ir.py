@@ -11,8 +11,8 @@ Equal expressions are one object. An expression's ``op`` is one of these:
 ``load``                          ``value`` is a ``Buffer``; ``index`` has a ``Dim`` for each axis, or an
                                   int32 ``Expr`` (which is in ``args`` too). Every load is in bounds, even
                                   in the unchosen arm of a ``where``
-``cast``                          NumPy's ``astype``, never to bool. A float that does not fit the integer type
-                                  may give any value of that type, but nothing worse
+``cast``                          NumPy's ``astype``, never to bool. A float that does not fit the integer
+                                  type may give any value of that type, but nothing worse
 ``saturate``                      float32 to an integer: round to even, saturate, NaN to 0
 ``add sub mul neg abs``           integers wrap around; floats round to ``dtype`` at each step
 ``div sqrt floor ceil rint fmod`` floats only, correctly rounded
