@@ -80,6 +80,8 @@ class Translator:
             )
             is_settled = expr.dtype.kind in "iu" and not wraps  # narrowing is left to whatever reads it
             done[expr] = value if is_settled else hl.cast(self.type_of(expr.dtype, expr.range), value)
+            if _is_first_nan(expr):  # Halide would bound it, and decide comparisons from those bounds
+                done[expr] = _opaque(done[expr])
         return [done[root] for root in roots]
 
     def stored(self, x: hl.Expr, dtype: np.dtype, kind: hl.Type) -> hl.Expr:
@@ -236,7 +238,15 @@ def _logical(op: str, args: Sequence[hl.Expr]) -> hl.Expr:
 
 def _opaque(x: hl.Expr) -> hl.Expr:
     """Halide's patterns do not look through this, and LLVM removes it."""
+    if x.type().is_float():
+        return hl.reinterpret(x.type(), _opaque(hl.reinterpret(hl.UInt(x.type().bits()), x)))
     return x ^ constant(0, x.type())
+
+
+def _is_first_nan(expr: Expr) -> bool:
+    """Whether this may be NaN although what it is computed from, constants apart, cannot."""
+    computed = [arg for arg in expr.args if arg.op != "const"]
+    return expr.range.nan and bool(computed) and not any(arg.range.nan for arg in computed)
 
 
 def _ring(op: str, kind: hl.Type, *args: hl.Expr, wraps: bool) -> hl.Expr:

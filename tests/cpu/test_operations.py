@@ -125,6 +125,13 @@ def test_idioms_that_have_instructions_of_their_own(dtype, machine):
     assert wrong_cases([tier1.Case(text, dtype) for text in (*IDIOMS, *narrowed, *clipped)], machine) == []
 
 
-def test_a_divisor_that_is_provably_zero():
-    expressions = ["a / 0.0", "a / -0.0", "a // 0.0", "a % 0.0", "a / ((b > 3) & (b < 2))"]
-    assert wrong_cases([tier1.Case(text, "float32") for text in expressions], "host") == []
+FOUND = [
+    *("a / 0.0", "a / -0.0", "a // 0.0", "a % 0.0", "a / ((b > 3) & (b < 2))"),
+    "np.floor(np.where(abs(a) < 999, a, 0)).astype(np.int16).astype(np.uint8) * 3",
+    "np.maximum(np.sqrt(np.where(a < b, np.int16(-2), np.int16(0))), 0.001)",
+    "np.maximum(np.where(a < b, np.float32(np.nan), 0), 0.001)",
+]
+
+
+def test_what_halide_would_wrongly_refuse_or_simplify():
+    assert wrong_cases([tier1.Case(text, "float32") for text in FOUND], "host") == []
