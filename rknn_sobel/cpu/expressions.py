@@ -190,6 +190,8 @@ class Translator:
         if op in _RING:  # right modulo the carrier's size, whatever the operands lose
             held = carrier(dtype, expr.range, self.target)
             wraps = not all(values.fits(held) for values in (expr.exact, *(arg.range for arg in expr.args)))
+            # Halide's solver negates a negative factor until it is positive, which the least one never is.
+            wraps |= op == "mul" and expr.range.low == np.iinfo(held).min < 0
             return _ring(op, halide_type(held), *args, wraps=wraps)
         span = expr.args[0].range
         for other in expr.args[1:] if op in COMPARISONS else (expr, *expr.args[1:]):

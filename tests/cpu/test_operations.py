@@ -127,9 +127,10 @@ def test_idioms_that_have_instructions_of_their_own(dtype, machine):
 
 FOUND = [
     *("a / 0.0", "a / -0.0", "a // 0.0", "a % 0.0", "a / ((b > 3) & (b < 2))"),
-    "np.floor(np.where(abs(a) < 999, a, 0)).astype(np.int16).astype(np.uint8) * 3",
+    "np.where(abs(b) < 999, b, 0).astype(np.int16).astype(np.uint8)",
     "np.maximum(np.sqrt(np.where(a < b, np.int16(-2), np.int16(0))), 0.001)",
     "np.maximum(np.where(a < b, np.float32(np.nan), 0), 0.001)",
+    "np.where((a < b) * np.int16(-32768) <= -128, a, b)",
 ]
 
 
