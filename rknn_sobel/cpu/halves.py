@@ -38,7 +38,7 @@ def rounded(x: hl.Expr, values: Range, target: Target) -> hl.Expr:
         return rounded_product(x, 1)
     underflows, overflows = values.step < _LEAST_STEP, values.magnitude >= _OVERFLOW
     if target.converts_half and (underflows or overflows):
-        return hl.cast(F32, hl.cast(F16, x))
+        return hl.cast(F32, _converted(x))
     scaled = x * 8193.0
     near = scaled - (scaled - x)  # Veltkamp's splitting
     if underflows:  # near 0.75, float32 has the spacing of float16's denormals
@@ -46,6 +46,11 @@ def rounded(x: hl.Expr, values: Range, target: Target) -> hl.Expr:
             hl.abs(x) < number(_LEAST_NORMAL, F32), with_sign_of(x, (hl.abs(x) + 0.75) - 0.75), near
         )
     return hl.select(hl.abs(x) < _OVERFLOW, near, x * number(math.inf, F32)) if overflows else near
+
+
+def _converted(x: hl.Expr) -> hl.Expr:
+    """With no product between, Halide would convert an integer behind ``x`` directly, in software."""
+    return hl.cast(F16, hl.cast(F32, x) * 1.0)
 
 
 def round_to_odd(x: hl.Expr) -> hl.Expr:
@@ -68,7 +73,7 @@ def from_bits(bits: hl.Expr, target: Target) -> hl.Expr:
 def to_bits(x: hl.Expr, target: Target) -> hl.Expr:
     """Of a value that float16 holds exactly."""
     if target.converts_half:
-        return hl.reinterpret(U16, hl.cast(F16, x))
+        return hl.reinterpret(U16, _converted(x))
     size = hl.abs(x)
     denormal = hl.reinterpret(U32, size + 0.5) & 0x3FF
     normal = hl.min((hl.reinterpret(U32, size) >> 13) - (_REBIAS << 10), hl.u32(0x7C00))

@@ -136,3 +136,8 @@ FOUND = [
 
 def test_what_halide_would_wrongly_refuse_or_simplify():
     assert wrong_cases([tier1.Case(text, "float32") for text in FOUND], "host") == []
+
+
+def test_bytes_become_float16_with_no_warning(capfd):
+    assert wrong_cases([tier1.Case("a.astype(np.float16)", "uint8")], "host") == []
+    assert capfd.readouterr().err == ""
