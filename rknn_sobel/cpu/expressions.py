@@ -80,7 +80,7 @@ class Translator:
             )
             is_settled = expr.dtype.kind in "iu" and not wraps  # narrowing is left to whatever reads it
             done[expr] = value if is_settled else hl.cast(self.type_of(expr.dtype, expr.range), value)
-            if _is_first_nan(expr):  # Halide would bound it, and decide comparisons from those bounds
+            if _misleads_halide(expr):
                 done[expr] = _opaque(done[expr])
         return [done[root] for root in roots]
 
@@ -135,8 +135,6 @@ class Translator:
         if expr.dtype.kind != "f":
             if source.op in ("floor", "ceil") and x.type() == F32:
                 x = _before_truncation(source, done[source.args[0]], x)
-            if source.dtype.kind in "iu" and not source.range.fits(expr.dtype):
-                return _opaque(x)  # or Halide casts a float that x came from directly, which does not wrap
             # Through int32, so that a float that does not fit cannot give bits beyond the type's own.
             narrow = source.dtype.kind == "f" and expr.dtype.itemsize < 4 and x.type() != F16
             return hl.cast(I32, x) if narrow else x
@@ -209,7 +207,7 @@ class Translator:
                     else ~hl.cast(halide_type(dtype), a)
                 )
             case "abs":
-                return hl.cast(kind, hl.abs(a)) if kind.is_int() else a
+                return hl.cast(kind, _opaque(hl.abs(a))) if kind.is_int() else a  # the least one wraps
             case "shl":
                 return hl.cast(kind, _opaque(hl.cast(unsigned, a) << hl.cast(unsigned, b)))
             case "shr" if kind.bits() == 32 and self.target.halide.startswith("x86"):
@@ -245,9 +243,15 @@ def _opaque(x: hl.Expr) -> hl.Expr:
     return x ^ constant(0, x.type())
 
 
-def _is_first_nan(expr: Expr) -> bool:
-    """Whether this may be NaN although what it is computed from, constants apart, cannot."""
+def _misleads_halide(expr: Expr) -> bool:
+    """Whether Halide must not see where this value comes from.
+
+    It merges a cast from a float with any later cast, and the merged one does not wrap around. And it bounds
+    a result by its operands' bounds, which leaves out a NaN that arises here.
+    """
     computed = [arg for arg in expr.args if arg.op != "const"]
+    if expr.op in ("cast", "saturate") and expr.dtype.kind in "iu":
+        return expr.args[0].dtype.kind == "f" and (expr.op == "cast" or expr.dtype.itemsize > 2)
     return expr.range.nan and bool(computed) and not any(arg.range.nan for arg in computed)
 
 

@@ -130,6 +130,8 @@ FOUND = [
     "np.where(abs(b) < 999, b, 0).astype(np.int16).astype(np.uint8)",
     "np.maximum(np.sqrt(np.where(a < b, np.int16(-2), np.int16(0))), 0.001)",
     "np.maximum(np.where(a < b, np.float32(np.nan), 0), 0.001)",
+    "(np.where(abs(b) < 999, b, 0).clip(-32768, 32767).astype(np.int16) + 2) // 4",
+    "np.abs(np.where(abs(b) < 999, b, 0).astype(np.int32) << 31).clip(-9, None)",
     "np.where((a < b) * np.int16(-32768) <= -128, a, b)",
 ]
 
