@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from rknn_sobel.graph.bounds import LARGEST_SIZE
 from rknn_sobel.graph.ir import Check, Expr
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.scalars import Scalar
@@ -43,6 +44,11 @@ def check(assumed: Check, size: SizeText) -> str:
     """True if the check passes."""
     offset = assumed.dim.offset
     return f"{dim(assumed.dim - offset, size)} {'==' if assumed.equal else '>='} {number(-offset)}"
+
+
+def computed_size(formula: Scalar, size: SizeText, attr: AttrText) -> str:
+    """One of ``Graph.computed_sizes``: it fits int32, and is 0, which fails its check, if negative."""
+    return f"rs_within(rs_max({_scalar(formula, size, attr)}, 0), 0, {LARGEST_SIZE}, &ok)"
 
 
 def param(expr: Expr, size: SizeText, attr: AttrText) -> str:

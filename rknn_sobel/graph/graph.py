@@ -35,6 +35,9 @@ class Graph:
 
     The graph is right for these ``fixed_attrs`` alone. The other attributes, ``runtime_attrs``, may take any
     value; a tuple must keep the length given there (None: not a tuple).
+
+    ``computed_sizes`` come from float arithmetic on the sizes before them, as in ``round(H * 0.8)``. The host
+    computes them, and a kernel is handed them like any other size.
     """
 
     op: Op
@@ -42,6 +45,7 @@ class Graph:
     stages: list[Stage]
     outputs: list[Stage]
     checks: list[Check]
+    computed_sizes: dict[str, scalars.Scalar]
     fixed_attrs: dict[str, AttrValue]
     runtime_attrs: dict[str, int | None]
     builder: Builder
@@ -54,8 +58,9 @@ class Graph:
 
     @cached_property
     def sizes(self) -> list[str]:
-        """The names in the shapes. Each stands alone as a dimension of some input."""
-        return list(dict.fromkeys(dim.name for buffer in self.inputs for dim in buffer.shape if dim.name))
+        """The names in the shapes: those that stand alone as a dimension of some input, then the computed."""
+        given = dict.fromkeys(dim.name for buffer in self.inputs for dim in buffer.shape if dim.name)
+        return [*given, *self.computed_sizes]
 
     @cached_property
     def params(self) -> list[Expr]:
@@ -65,7 +70,19 @@ class Graph:
     def tables(self) -> list[Table]:
         return list(dict.fromkeys(expr.value for expr in self.exprs if isinstance(expr.value, Table)))
 
+    def _with_computed(self, given: Mapping[str, int]) -> dict[str, int]:
+        """One that cannot be computed, or is too large, is 0, which fails its check."""
+        sizes = dict(given)
+        for name, formula in self.computed_sizes.items():
+            try:
+                value = formula.evaluate(sizes, {})
+            except (ArithmeticError, ValueError):
+                value = 0
+            sizes[name] = value if value <= LARGEST_SIZE else 0
+        return sizes
+
     def failed_check(self, sizes: Mapping[str, int]) -> Check | None:
+        sizes = self._with_computed(sizes)
         for check in self.checks:
             (value,) = evaluate_shape([check.dim], sizes)
             if value != 0 if check.equal else value < 0:
@@ -87,6 +104,7 @@ class Graph:
             raise InputError(f"{self.op.name}: {given} does not fit the input {self.inputs[misfit]}.")
         if check := self.failed_check(sizes):
             raise InputError(f"{check.origin}: needs {check}, which is not so for {given}.")
+        sizes = self._with_computed(sizes)
         for buffer in (*self.inputs, *self.stages, *self.outputs):
             if math.prod(evaluate_shape(buffer.shape, sizes)) > LARGEST_SIZE:
                 raise InputError(
@@ -156,6 +174,7 @@ class Graph:
         lines = [f"op {self.op.name} atol={self.op.atol} rtol={self.op.rtol} fixed={self.fixed_attrs}"]
         lines += [f"input {buffer}" for buffer in self.inputs]
         lines += [f"table {t} {hashlib.sha256(t.values.tobytes()).hexdigest()}" for t in self.tables]
+        lines += [f"size {name} = {formula}" for name, formula in self.computed_sizes.items()]
         lines += [f"check {check}" for check in self.checks]
         labels = {expr: f"%{number}" for number, expr in enumerate(self.exprs)}
         for stage in (*self.stages, *self.outputs):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.graph import trace
+from rknn_sobel.graph import Wire, trace
 from rknn_sobel.spec import Dim
-from rknn_sobel.verify import compare, inputs
+from rknn_sobel.verify import compare, inputs, interpreter
 from tests.conformance.random_specs.traced import compile_graph
-from tests.tier1 import from_source
+from tests.tier1 import from_source, make_op
 
 ARRAYS = {
     "rgb": "uint8[H,W,3]",
@@ -113,6 +113,44 @@ def test_a_function_made_of_exp_and_log_keeps_its_digits(body):
     op = op_of(body, rtol=2e-6)
     arrays = arrays_for(op, 12, 16)
     compare.assert_matches(op, arrays, compile_graph(op)(*arrays))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "gray[: max(1, int(len(gray) * gain))]",
+        "n = round(len(gray) * 0.7) ;; top = int(round((len(gray) - n) / 2 - 0.1)) ;; gray[top : top + n]",
+        "margin = int(len(gray) * 0.3) ;; gray[margin:-margin]",
+        "gray[int(len(gray) * 0.3)] + gray[int(np.sqrt(len(gray)))]",
+        "gray[: int(np.round(len(gray) * 0.7))]",
+        "np.pad(gray, ((0, int(np.ceil(len(gray) / 8) * 8) - len(gray)), (0, 0)))",
+        "gray[np.linspace(0, len(gray) - 1, int(len(gray) * 1.5)).astype(int)]",
+        "np.roll(gray, round(len(gray) * -0.1), 0)",
+    ],
+)
+def test_a_size_may_come_from_float_arithmetic(body):
+    op = op_of(body)
+    assert trace(op).computed_sizes
+    traced = compile_graph(op)
+    for height in (4, 5, 8, 15, 37):
+        compare.assert_matches(op, arrays := arrays_for(op, height, 6), traced(*arrays))
+
+
+def test_an_end_that_is_never_positive_counts_from_the_end():
+    graph = trace(op_of("gray[: -(len(gray) // 4)]"))
+    assert graph.bind([(9, 2)], {}).output_shapes == [(7, 2)] and not graph.serves([(3, 2)])
+
+
+@pytest.mark.parametrize("planar", [frozenset(), frozenset("x")])
+def test_a_plugin_converts_only_the_elements_that_it_gathers(planar):
+    rows = "x[:, np.arange(2) * (x.shape[1] - 1), ::2]"
+    results = [rows, f"{rows}[:, :, np.arange(3) * x.shape[2] // 6]"]
+    op = make_op({"x": "uint8[N,H,W,3]"}, dict.fromkeys(results, "uint8[...]"))
+    graph = trace(op, wire=Wire(planar))
+    assert all(stage.shape[1].constant == 2 for stage in graph.stages)
+    (x,) = inputs.arrays(op, [(2, 5, 8, 3)])
+    sent = np.float32(x.transpose(0, 3, 1, 2) if planar else x)
+    assert all(map(np.array_equal, interpreter.evaluate(graph, [sent], {}).outputs, op(x)))
 
 
 def test_a_short_list_of_channels_needs_no_gather():

@@ -153,6 +153,13 @@ class Interface:
                     found.setdefault(dim.name, (dim.name, number, axis))
         return list(found.values())
 
+    def computed_sizes(self) -> list[tuple[str, str]]:
+        """The other sizes' names, each with the C that computes it."""
+        return [
+            (name, c_text.computed_size(formula, self._host_name, self._host_attr))
+            for name, formula in self.graph.computed_sizes.items()
+        ]
+
     def host_checks(self) -> list[tuple[str, str]]:
         """Each condition on the sizes, in C and in words. Of those on one quantity, only the strictest."""
         strictest = {}

@@ -12,7 +12,7 @@ import numpy as np
 
 from rknn_sobel.graph import bounds
 from rknn_sobel.graph.ir import BOOL, INT32, SMALL_AXIS
-from rknn_sobel.graph.tensors import Node, position
+from rknn_sobel.graph.tensors import Node, position, positions
 from rknn_sobel.graph.tracer import numbers, shapes, ufuncs
 from rknn_sobel.graph.tracer.shapes import ONE, ZERO
 from rknn_sobel.graph.tracer.state import Refusal, node, require
@@ -89,6 +89,10 @@ def gather(x: Node, shape: tuple[Dim, ...], index: Sequence[Dim | Node], after: 
     The index arrays broadcast to ``shape`` without its last ``after`` axes.
     """
 
+    if (source := _behind_saturation(x)) is not None:  # so that only the elements read are converted
+        index = [index[axis] for axis in source[1]]
+        return shapes.elementwise("saturate", gather(source[0], shape, index, after), dtype=x.dtype)
+
     def placed(array: Node) -> Node:
         return shapes.broadcast(_expand_right(array, after), shape)
 
@@ -105,6 +109,17 @@ def gather(x: Node, shape: tuple[Dim, ...], index: Sequence[Dim | Node], after: 
             where.append(len(args))
             args.append(placed(_in_bounds(item, size)))
     return node("gather", x.dtype, shape, args, tuple(where))
+
+
+def _behind_saturation(x: Node) -> tuple[Node, list[int]] | None:
+    """If ``x`` is a plugin's integer input: the float32 tensor, and its axes' places in ``x``."""
+    if x.op != "saturate":
+        return None
+    (source,), axes = x.args, positions(len(x.shape))
+    order = axes
+    if source.op == "view":  # the transpose of a planar tensor
+        (source,), order = source.args, source.value
+    return (source, [axes.index(axis) for axis in order]) if source.op == "input" else None
 
 
 def _formula(x: Node) -> Dim | None:
@@ -179,8 +194,9 @@ def _spelled_out(key: Sequence[Any], rank: int) -> list[Any]:
 
 
 def _from_start(place: Dim, size: Dim) -> Dim:
-    """A place counts from the end if it is always negative, and is otherwise assumed never to be."""
-    if bounds.interval(place)[1] < 0:
+    """A place that is never positive, as ``-(H//4)``, is assumed to be negative; any other, never to be."""
+    if place != ZERO and bounds.interval(place)[1] <= 0:
+        require(-place - 1, "a slice's end changes sign")
         return place + size
     require(place, "a slice's end changes sign")
     return place

@@ -38,6 +38,8 @@ class _Type:
             return _wrap(self.real(*args, **kwargs))
         if self.real not in (int, float):
             return call("asarray", args[0], self.dtype)
+        if isinstance(args[0], Array) and (number := numbers.from_node(args[0].node)) is not None:
+            return self(number)
         if not isinstance(args[0], Number):
             return self.real(*args)
         if args[0].formula.kind is self.real:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from rknn_sobel.graph import bounds
 from rknn_sobel.graph.scalars import Scalar
+from rknn_sobel.graph.tensors import Node
 from rknn_sobel.graph.tracer.state import NeedsValues, Refusal, Symbolic, current, require
 from rknn_sobel.spec import Dim
 
@@ -34,7 +36,38 @@ def as_dim(value: Any) -> Dim:
     """A shape's entry, a slice's end or an index."""
     if isinstance(value, Number) and value.formula.op == "size":
         return value.formula.value
+    if isinstance(value, Number) and value.formula.kind is int and not value.fixable_names:
+        return _computed(value.formula)
     return Dim.of(operator.index(value))
+
+
+def _computed(formula: Scalar) -> Dim:
+    """An integer such as ``top + round(H * 0.8)``. Its sums stay symbolic, so that a slice's ends cancel."""
+    if _is_size(formula):
+        return Dim.of(formula.value)
+    if formula.op in _ON_SIZES or formula.op == "neg":
+        return as_dim(apply(formula.op, *(size(_computed(arg)) for arg in formula.args)))
+    return current().computed_size(formula)
+
+
+def from_node(x: Node) -> Any:
+    """The number that NumPy made of sizes alone, as with ``np.ceil(H / 32) * 32``; otherwise None."""
+    if x.shape or x.dtype.name not in ("int64", "float64"):
+        return None
+    args = [from_node(arg) for arg in x.args]
+    if x.op == "const":
+        return x.value.item()
+    if x.op == "param" and not x.value.attrs:
+        number = Number(x.value)
+    elif any(arg is None for arg in args):
+        return None
+    elif x.op == "cast":
+        number = args[0]
+    elif x.op in (*_ROUNDINGS, "add", "sub", "mul", "div", "sqrt", "min", "max"):
+        number = apply(x.op, *args)
+    else:
+        return None
+    return apply("float", number) if x.dtype.kind == "f" else math.trunc(number)
 
 
 def apply(op: str, *operands: Any) -> Any:
@@ -114,10 +147,15 @@ class Number(Symbolic):
     def __init__(self, formula: Scalar) -> None:
         self.formula = formula
 
-    def need_value(self, what: str) -> NoReturn:
+    @property
+    def fixable_names(self) -> frozenset[str]:
+        """The attributes, or else the sizes, to fix for the value; none if that cannot be done."""
         sizes = {name for leaf in self.formula.leaves() if leaf.op == "size" for name in leaf.value.names}
-        if self.formula.attrs or sizes <= current().fixable:
-            raise NeedsValues(self.formula.attrs or sizes)
+        return self.formula.attrs or frozenset(sizes if sizes <= current().fixable else ())
+
+    def need_value(self, what: str) -> NoReturn:
+        if names := self.fixable_names:
+            raise NeedsValues(names)
         raise self._refusal(what)
 
     def _refusal(self, what: str) -> Refusal:

@@ -15,6 +15,7 @@ import numpy as np
 
 from rknn_sobel.graph import bounds
 from rknn_sobel.graph.ir import Check, Origin
+from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Node
 from rknn_sobel.spec import Dim
 
@@ -71,6 +72,7 @@ class State:
     answers: list[bool]  # to the conditions on sizes that are still to come, in their order
     fixable: Set[str]  # the sizes whose values the spec may ask for
     checks: dict[Check, None] = field(default_factory=dict)
+    computed_sizes: dict[Scalar, str] = field(default_factory=dict)
     _last: tuple[FrameType, Origin] | None = None
 
     def origin(self) -> Origin:
@@ -91,6 +93,16 @@ class State:
         if not self.answers:
             raise NeedsAnswer(refusal)
         return self.answers.pop(0)
+
+    def computed_size(self, formula: Scalar) -> Dim:
+        """An integer that no ``Dim`` can express, and that is assumed not to be negative.
+
+        Every named size is at least 1, so the new name stands for one more than the integer.
+        """
+        successor = Scalar("add", int, (formula, Scalar("const", int, value=1)))
+        dim = Dim.of(self.computed_sizes.setdefault(successor, f"rs_size{len(self.computed_sizes)}")) - 1
+        self.checks.setdefault(Check(dim, False, self.origin()))
+        return dim
 
     def collect_names(self) -> None:
         for name, value in self._last[0].f_locals.items() if self._last else ():

@@ -173,7 +173,9 @@ class _Attempt:
         builder = Builder(self.state.start)
         fixed = {name: value for name, value in self.values.items() if name in self.fixed}
         free = {n: len(v) if isinstance(v, tuple) else None for n, v in self.values.items() if n not in fixed}
-        return Graph(op, *lower(inputs, outputs, builder), list(self.state.checks), fixed, free, builder)
+        computed = {name: formula for formula, name in self.state.computed_sizes.items()}
+        checks = list(self.state.checks)
+        return Graph(op, *lower(inputs, outputs, builder), checks, computed, fixed, free, builder)
 
     def _dims(self, dims: Sequence[Dim] | None) -> Dims:
         return tuple(dim.substitute(self.known) for dim in dims or ())

@@ -76,7 +76,11 @@ def _graph(graph: Graph) -> dict[str, Any]:
     def attr(name: str, position: int | None) -> str:
         return f"attrs[{list(attrs).index(name)}].items[{position or 0}].{_FIELDS[attrs[name].kind]}"
 
-    places = [(dim.name, at, axis) for at, x in enumerate(graph.inputs) for axis, dim in enumerate(x.shape)]
+    values = {name: c_text.computed_size(value, size, attr) for name, value in graph.computed_sizes.items()}
+    for at, x in enumerate(graph.inputs):
+        for axis, dim in enumerate(x.shape):
+            if dim.name:
+                values.setdefault(dim.name, f"given[{at}].dims[{axis}]")
     checks = [(c_text.check(check, size), f"{check} ({check.origin})") for check in graph.checks]
     for stage in graph.stages:  # the shim itself limits the inputs and outputs
         elements = c_text.dim(math.prod(stage.shape, start=Dim.of(1)), size)
@@ -88,7 +92,7 @@ def _graph(graph: Graph) -> dict[str, Any]:
         "title": ", ".join(map(str, graph.inputs)),
         "input_ranks": [len(buffer.shape) for buffer in graph.inputs],
         "attrs": [_accepted(graph, attribute) for attribute in attrs.values()],
-        "sizes": [next(place for place in places if place[0] == name) for name in graph.sizes],
+        "sizes": [(name, values[name]) for name in graph.sizes],
         "shapes": [[c_text.dim(dim, size) for dim in x.shape] for x in (*graph.inputs, *graph.outputs)],
         "checks": list(dict(checks).items()),
         "params": [

@@ -103,7 +103,7 @@ class _Tracer:
 
 def _too_small(graph: Graph) -> Iterator[tuple[str, int]]:
     for check in graph.checks:
-        if not check.equal and len(check.dim.names) == 1:
+        if not check.equal and len(check.dim.names) == 1 and check.dim.names.isdisjoint(graph.computed_sizes):
             (name,) = check.dim.names
             yield from ((name, size) for size in _TINY_SIZES if check.dim.evaluate({name: size}) < 0)
 
