@@ -67,7 +67,7 @@ static int open_gpu(Gpu *gpu) {
     uint32_t chosen = 0;
     while (chosen < count && !device_matches(devices[chosen], chosen, wanted)) chosen++;
     if (chosen == count && wanted)
-        return fail(RKNN_ERR_DEVICE_UNAVAILABLE,
+        return fail(RKNN_ERR_PARAM_INVALID,
                     "no OpenCL device matches '%s'. List them with: rknn-sobel doctor", wanted);
 
     int status = 0;

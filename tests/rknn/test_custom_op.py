@@ -209,6 +209,6 @@ class TestGpu:
     def test_a_device_that_is_not_there_is_named(self):
         with (
             rs.Session(one_node(), device="abacus") as session,
-            pytest.raises(rs.ToolMissingError, match="abacus"),
+            pytest.raises(rs.InputError, match="abacus"),
         ):
             rs.register(session, self.op(double))

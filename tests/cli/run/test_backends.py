@@ -61,6 +61,7 @@ def test_a_spec_that_raises_inside_its_plugin_gives_one_line(run):
         (("--soc", "kirinx90"), "--backend ascend"),
         (("--backend", "ascend", "--soc", "z80"), "z80"),
         (("--device", "0"), "--backend opencl"),
+        (("--backend", "opencl", "--device", "no such"), "no OpenCL device matches"),
         (("--model", "in.png"), "not a .rknn model"),
         (("--attr", "level=1"), "no attribute"),
         (("--range", "7"), "not a range"),
