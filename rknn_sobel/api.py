@@ -31,6 +31,9 @@ def load_op(ref: str | os.PathLike[str] | Op) -> Op:
     """An op, from "SobelCustom", "ops.py", "ops.py:Threshold" or "package.module:Threshold"."""
     if isinstance(ref, Op):
         return ref
+    if not isinstance(ref, str | os.PathLike):
+        fix = "Decorate the function with @rs.op(...)" if callable(ref) else "Give a name or a path"
+        raise SpecError(f"{ref!r} is not an op. {fix}.")
     text = os.fspath(ref)
     if text in builtin_ops():
         return builtin_ops()[text]
@@ -40,6 +43,8 @@ def load_op(ref: str | os.PathLike[str] | Op) -> Op:
         return loading.find_op(loading.load_file(Path(source).expanduser()), name, source)
     if (has_name or "." in source) and all(part.isidentifier() for part in source.split(".")):
         return loading.find_op(loading.load_module(source), name, source)
+    if os.path.isfile(f"{text}.py"):
+        raise SpecError(f"no op is called {text!r}. Did you mean {text}.py?")
     near = difflib.get_close_matches(text, builtin_ops(), n=1)
     hint = f"Did you mean {near[0]}?" if near else f"Built in: {', '.join(sorted(builtin_ops()))}."
     raise SpecError(f"no op is called {text!r}. {hint} For your own, give FILE.py or FILE.py:Name.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ class InterpretedOp:
     def __init__(self, op: Op, attrs: Attrs) -> None:
         self.op, self.attrs = op, attrs
 
-    def __call__(self, *arrays: Any, out: Any = None) -> Any:
+    def __call__(self, *arrays: Any, out: Any = None, **others: Any) -> Any:
+        _refuse_keywords(self.op, others)
         results = self.op.evaluate(arrays, self.attrs)
         return _deliver(results, _targets(self.op, out, [result.shape for result in results]))
 
@@ -43,7 +44,8 @@ class CompiledOp:
         """The backend's kernel that serves these input shapes."""
         return self._plan(shapes)[0]
 
-    def __call__(self, *arrays: Any, out: Any = None) -> Any:
+    def __call__(self, *arrays: Any, out: Any = None, **others: Any) -> Any:
+        _refuse_keywords(self.op, others)
         inputs = [_plain(array) for array in self.op.check_arrays(arrays)]
         kernel, binding = self._plan(tuple([array.shape for array in inputs]))
         targets = _targets(self.op, out, binding.output_shapes)
@@ -67,6 +69,12 @@ class CompiledOp:
         if key not in self._kernels:
             self._kernels[key] = graph, self._make_kernel(graph)
         return self._kernels[key]
+
+
+def _refuse_keywords(op: Op, keywords: Mapping[str, Any]) -> None:
+    for name in keywords:
+        fix = f"Give {name}= to compile()" if name in op.attrs else "Give the arrays in order, without names"
+        raise InputError(f"a compiled {op.name} takes no {name}=. {fix}.")
 
 
 def _is_plain(array: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rknn_sobel import api
-from rknn_sobel.cli import model_options, options
+from rknn_sobel.cli import model_options, options, progress
 from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import plugin
 from rknn_sobel.spec import Attrs, Op
@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
     if input_shapes and not args.model:
         raise InputError("--input-shape is for a --model. Leave it out: a plugin serves every size.")
     nodes = _nodes(args.model, input_shapes, op, given) if args.model else []
-    built = plugin.build_plugin(op, args.backend, args.arch, attrs, nodes)
+    with progress.if_slow(f"Building the {args.backend} plugin of {op.op_type}..."):
+        built = plugin.build_plugin(op, args.backend, args.arch, attrs, nodes)
     target = args.output if args.output.suffix == ".so" else args.output / built.name
     files.write_bytes(target, built.read_bytes(), executable=True)
     print(

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import difflib
 import importlib
 import os
+import re
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -33,6 +36,14 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {' '.join(message.split())}. See: {self.prog} --help\n")
 
+    def refuse(self, word: str) -> NoReturn:
+        """An argument that this command does not take."""
+        flags = re.findall(r"--[a-z][a-z-]+", self.format_help())
+        near = difflib.get_close_matches(word.partition("=")[0], flags, n=1) if word.startswith("-") else []
+        if "--op" in flags and re.search(r"\.py(:\w+)?$", word):
+            near = [f"--op {shlex.quote(word)}"]
+        self.error(f"unrecognized argument {word!r}{f' (did you mean {near[0]}?)' if near else ''}")
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
@@ -46,7 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     try:
-        args = parser.parse_args(arguments)
+        args, unknown = parser.parse_known_args(arguments)
+        if unknown:
+            commands.choices[args.command].refuse(unknown[0])
         return args.run(args)
     except Error as error:
         report(error)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 
 from rknn_sobel import onnx_io
 from rknn_sobel.cli import options
+from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io.tensors import TensorType
 from rknn_sobel.support import files
 
@@ -25,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.output.suffix.lower() != ".onnx" and os.path.isfile(args.output):
+        raise InputError(f"{args.output}: exists, and is not an .onnx file. Give -o FILE.onnx.")
     op, attrs = options.chosen_op(args)
     model = onnx_io.one_node_model(op, args.stack, args.shape, attrs)
     files.write_bytes(args.output, model.SerializeToString())

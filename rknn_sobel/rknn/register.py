@@ -120,7 +120,7 @@ def _from_callbacks(op: CustomOp, backend: str, runtime: Runtime, registration: 
 
 
 def _from_plugin(path: Path, backend: str, runtime: Runtime) -> Entry:
-    if not path.exists() and ".so" not in path.suffixes:
+    if ".so" not in path.suffixes and (path.suffix == ".py" or not path.exists()):
         raise InputError(f"{path}: no such plugin. For a spec, pass rs.load_op({str(path)!r}).")
     try:
         library = open_library(path)

@@ -180,6 +180,7 @@ class Op:
             raise InputError(
                 f"{self.name}: input {tensors[misfit].name} has shape {format_shape(shapes[misfit])}, but "
                 f"must be {tensors[misfit]}{f' with {where}' if where else ''}, and not empty."
+                f"{_layout_hint(tensors[misfit], shapes[misfit])}"
             )
         for tensor in self.outputs:
             for dim, size in zip(tensor.dims, evaluate_shape(tensor.dims, sizes), strict=True):
@@ -227,6 +228,8 @@ class Op:
         raise SpecError(f"{self.location}: no valid shapes found ({failure}) Give rs.op an example=.")
 
     def __call__(self, *arrays: Any, **attrs: Any) -> Any:
+        if named := [tensor.name for tensor in self.inputs if tensor.name in attrs]:
+            raise InputError(f"{self.name}: {named[0]} is an input. Give the arrays in order, without names.")
         results = self._run(arrays, attrs)
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -237,7 +240,10 @@ class Op:
         except Error:
             raise
         except (Exception, SystemExit) as error:
-            raise SpecError(describe_failure(error, self.source_file)) from error
+            values = self.coerce_attrs(attrs)
+            changed = [f"{n}={values[n]!r}" for n, a in self.attrs.items() if values[n] != a.default]
+            fix = f"Mend the spec, or change {', '.join(changed)}" if changed else "Mend the spec"
+            raise SpecError(describe_failure(error, self.source_file, fix)) from error
 
     def _run(self, arguments: Sequence[Any], attrs: Attrs | None) -> list[np.ndarray]:
         arrays, values = self.check_arrays(arguments), self.coerce_attrs(attrs)
@@ -298,14 +304,32 @@ class Op:
         return compile_op(self, backend, attrs, threads=threads, device=device, soc=soc)
 
 
-def describe_failure(error: BaseException, source: Path) -> str:
+def _layout_hint(tensor: TensorSpec, shape: Sequence[int]) -> str:
+    """The fix, if a shape lacks only its batch axis or has its channels at the other end."""
+
+    def fits(sizes: Sequence[int]) -> bool:
+        return len(sizes) == len(tensor.dims) and all(
+            size > 0 and dim.constant in (None, size) for dim, size in zip(tensor.dims, sizes, strict=True)
+        )
+
+    if tensor.group or fits(shape):
+        return ""
+    if fits([1, *shape]):
+        return f" Add a first axis: {format_shape([1, *shape])}."
+    for order in ((0, 2, 3, 1), (0, 3, 1, 2)) if len(shape) == 4 else ():
+        if fits(moved := [shape[axis] for axis in order]):
+            return f" Move the channels, by transpose{order}: {format_shape(moved)}."
+    return ""
+
+
+def describe_failure(error: BaseException, source: Path, fix: str = "Mend the spec") -> str:
     """One line for an exception, at the last line of ``source`` that it passed through."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if Path(f.filename) == source]
     text = str(error)
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename) == source:
         lines, text = [error.lineno], error.msg
     where = f"{source.name}:{lines[-1]}" if lines and lines[-1] else source.name
-    return f"{where}: {type(error).__name__}: {' '.join(text.split()).rstrip('.')}. Mend the spec."
+    return f"{where}: {type(error).__name__}: {' '.join(text.split()).rstrip('.')}. {fix}."
 
 
 def _code(function: Callable[..., Any]) -> Any:

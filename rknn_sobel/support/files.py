@@ -32,7 +32,8 @@ def atomic_path(destination: str | os.PathLike[str]) -> Iterator[Path]:
         yield temporary
         os.replace(temporary, target)
     except OSError as error:
-        reason = error.strerror or error
+        obstacle = next((folder for folder in target.parents if os.path.isfile(folder)), None)
+        reason = f"{obstacle} is a file, not a folder" if obstacle else error.strerror or error
         raise InputError(f"{target}: cannot be written ({reason}). Choose another path.") from error
     finally:
         with contextlib.suppress(OSError):

@@ -152,7 +152,7 @@ with rs.Session("model", {str(standin.library())!r}) as session:
         ([double], {}, "cannot be registered"),
         (["SobelCustom"], {}, "rs.load_op"),
         (["missing.so"], {}, "missing.so: cannot be read"),
-        ([__file__], {}, "not a shared library"),
+        ([__file__], {}, "For a spec, pass rs.load_op"),
     ],
 )
 def test_bad_arguments_are_refused(ops, options, cause):

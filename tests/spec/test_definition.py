@@ -97,3 +97,34 @@ def test_nan_equals_nan_and_only_a_tolerance_relaxes_the_rest():
     assert shift.mismatches(expected, actual).tolist() == [False, False, True, True, True]
     loose = rs.op("Loose", inputs={"x": "float32[H]"}, outputs={"y": "float32[H]"}, rtol=1e-3)(lambda x: x)
     assert loose.mismatches(expected, actual).tolist() == [False, False, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("shape", "ending"),
+    [
+        ((5, 6, 3), "Add a first axis: 1x5x6x3."),
+        ((1, 3, 5, 6), "by transpose(0, 2, 3, 1): 1x5x6x3."),
+        ((1, 5, 6, 4), "and not empty."),
+        ((0, 6, 3), "and not empty."),
+    ],
+)
+def test_a_near_miss_of_the_layout_gets_its_fix(shape, ending):
+    with pytest.raises(rs.InputError, match=f"{re.escape(ending)}$"):
+        shift(np.zeros(shape, np.uint8))
+
+
+def test_a_keyword_in_the_wrong_place_is_told_where_it_goes():
+    x = np.zeros((1, 5, 6, 3), np.uint8)
+    for function in (shift, shift.compile("numpy")):
+        with pytest.raises(rs.InputError, match="in order, without names"):
+            function(x=x)
+    with pytest.raises(rs.InputError, match="Give k= to compile"):
+        shift.compile("numpy")(x, k=1)
+
+
+def test_a_failure_names_the_attributes_that_may_have_caused_it():
+    op = rs.op("Tint", {"x": "uint8[N,3]"}, {"y": "uint8[N,3]"})(
+        lambda x, *, by=(1, 2, 3), k=1: x + np.uint8(by)
+    )
+    with pytest.raises(rs.SpecError, match=re.escape("Mend the spec, or change by=(1, 2).")):
+        op.evaluate([np.zeros((1, 3), np.uint8)], {"by": "1,2"})

@@ -41,6 +41,9 @@ def test_references(folder, ref, name):
     ("ref", "message"),
     [
         ("Sobel", "Did you mean Sobel8"),
+        ("one", "Did you mean one.py"),
+        (None, "None is not an op"),
+        (abs, "Decorate the function"),
         ("missing.py", "missing.py: cannot be read"),
         ("two_ops.py", r"several ops \(A, B\)"),
         ("two_ops.py:C", "has no op 'C'"),

@@ -29,3 +29,10 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
         temporary.write_text("new")
         raise KeyboardInterrupt
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.txt", "old")]
+
+
+@pytest.mark.parametrize("below", ["a.png", "deeper/a.png"])
+def test_a_file_in_a_folders_place_is_named(tmp_path, below):
+    (tmp_path / "taken").touch()
+    with pytest.raises(rs.InputError, match="taken is a file, not a folder"):
+        files.write_bytes(tmp_path / "taken" / below, b"")

@@ -30,3 +30,12 @@ def test_an_op_with_two_inputs_and_an_attribute(command):
 def test_bad_usage_leaves_no_file(command, flags, cause):
     assert cause in command(f"onnx --stack rknn {flags} -o m.onnx", 2)
     assert not os.listdir()
+
+
+def test_only_a_model_is_written_over(command, tmp_path):
+    for name in ("ops.py", "m.onnx"):
+        (tmp_path / name).write_text("mine")
+    assert "is not an .onnx file" in command("onnx --stack rknn -o ops.py", 2)
+    assert (tmp_path / "ops.py").read_text() == "mine"
+    command("onnx --stack rknn -o m.onnx")
+    assert onnx_io.load_model("m.onnx").graph.node
