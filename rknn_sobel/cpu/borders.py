@@ -11,7 +11,7 @@ from rknn_sobel.graph.ir import BOOL
 from rknn_sobel.spec import Dim
 
 # A condition marks a border, and not a concatenation, if it cuts little off a row of a typical size.
-_TYPICAL_SIZE, _WIDEST_BORDER = 1000, 100
+_TYPICAL_SIZE, _WIDEST_BORDER = 1000, 0.1
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def find_interior(graph: Graph, values: Sequence[Expr], axis: str) -> Interior |
             if not stride or not rest.names <= typical.keys():
                 return []
             start, stop = (-(rest // stride), extent) if stride > 0 else (Dim.of(0), rest // -stride + 1)
-            if (start + extent - stop).evaluate(typical) > _WIDEST_BORDER:
+            if (start + extent - stop).evaluate(typical) > _WIDEST_BORDER * extent.evaluate(typical):
                 return []
             found.append((start, stop))
         return found

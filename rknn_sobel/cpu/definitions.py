@@ -40,10 +40,10 @@ class Definitions:
             expr: hl.Param(hl.Float(64) if expr.dtype.kind == "f" else hl.Int(64), f"param{at}")
             for at, expr in enumerate(graph.params)
         }
-        self.inputs: dict[Buffer, hl.ImageParam] = {}
+        self.inputs: dict[str, hl.ImageParam] = {}
         for at, buffer in enumerate(graph.inputs):
-            self.inputs[buffer] = hl.ImageParam(_stored(buffer.dtype), 1, f"input{at}")
-            self.inputs[buffer].dim(0).set_min(0)
+            self.inputs[buffer.name] = hl.ImageParam(_stored(buffer.dtype), 1, f"input{at}")
+            self.inputs[buffer.name].dim(0).set_min(0)
         self.tables = {table: _table(table, f"table{at}") for at, table in enumerate(graph.tables)}
         self.vars = {axis: hl.Var(axis.strip("_")) for step in schedule.steps for axis in step.extents}
         self.names: Names = {name: hl.i32(value) for name, value in (self.sizes | self.vars).items()}
@@ -208,7 +208,7 @@ class Definitions:
         offset = hl.i32(0)
         for place, extent in zip(places, buffer.shape, strict=True):
             offset = offset * self.value(extent) + place
-        return (self.tables[buffer] if isinstance(buffer, Table) else self.inputs[buffer])[offset]
+        return (self.tables[buffer] if isinstance(buffer, Table) else self.inputs[buffer.name])[offset]
 
 
 def _table(table: Table, name: str) -> hl.Buffer:

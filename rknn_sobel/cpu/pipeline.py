@@ -146,7 +146,9 @@ class _Pipeline(Definitions):
         """Fetch the next row while this one is read. On a frame too large for the cache, this gave 1.4×."""
         for source in step.streams():
             where = {"at": row, "from": self.vars[step.loops[-1]]}
-            func.prefetch(image=self.inputs[source], strategy=hl.PrefetchBoundStrategy.NonFaulting, **where)
+            func.prefetch(
+                image=self.inputs[source.name], strategy=hl.PrefetchBoundStrategy.NonFaulting, **where
+            )
 
     def _arrange_reduction(
         self, step: Step, loops: list[tuple[hl.Var, hl.Expr]]

@@ -17,15 +17,37 @@ _KEEPING_COST = 5
 
 
 class Stages:
-    """A copy of a graph's stages, free to change. ``all`` has each stage after those that it loads."""
+    """A copy of a graph's stages, free to change, in which the ``known`` sizes are numbers.
 
-    def __init__(self, graph: Graph) -> None:
+    ``all`` has each stage after those that it loads.
+    """
+
+    def __init__(self, graph: Graph, known: Mapping[str, int]) -> None:
         self.graph, self.builder = graph, graph.builder
+        inputs = {
+            x: dataclasses.replace(x, shape=tuple(n.substitute(known) for n in x.shape)) for x in graph.inputs
+        }
         copies: dict[Buffer, Stage] = {}
         for stage in (*graph.stages, *graph.outputs):
-            copies[stage] = dataclasses.replace(stage, body=self._redirected(stage.body, copies))
+            copies[stage] = self._copy(stage, known)
+            copies[stage].body = self._redirected(copies[stage].body, {**inputs, **copies})
         self.all = list(copies.values())
         self.outputs = [copies[stage] for stage in graph.outputs]
+
+    def _copy(self, stage: Stage, known: Mapping[str, int]) -> Stage:
+        extents = self.builder.extents
+        new = {
+            axis: self.builder.axis(extents[axis].substitute(known)) for axis in (*stage.axes, *stage.reduced)
+        }
+        return dataclasses.replace(
+            stage,
+            shape=tuple(extent.substitute(known) for extent in stage.shape),
+            axes=tuple(new[axis] for axis in stage.axes),
+            reduced={new[axis]: extents[new[axis]] for axis in stage.reduced},
+            body=self.graph.rewrite(
+                stage.body, {**known, **{old: Dim.of(axis) for old, axis in new.items()}}
+            ),
+        )
 
     def readers(self, buffer: Buffer) -> list[Stage]:
         return [stage for stage in self.all if any(load.value is buffer for load in access.loads(stage.body))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rknn_sobel.cpu import access
@@ -11,9 +12,11 @@ from rknn_sobel.cpu.targets import Target
 from rknn_sobel.graph import Graph, Input, Stage
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
+from rknn_sobel.spec.wire import CHANNEL_NAMES
 
 # Channels that a gather fetches at once. A 128×128 block of 8 fits a core's L2 cache; one of 16 does not.
 BLOCK = 8
+_RGB = 3  # a last axis named C mostly has this size, which is far too short for vectors
 
 # For each loop that a step follows: its own axis, and the places along it that one iteration, _LOOP, reads.
 _Path = list[tuple[str, frozenset[Dim]]]
@@ -90,21 +93,25 @@ def schedules(graph: Graph, fast: list[Target], fallback: Target) -> list[Schedu
     """A call runs the first that its CPU and its sizes allow."""
     plans = []
     for target in fast:
-        blocked = _plan(graph, target, any_size=False, block=True)
-        has_blocks = any(nest.blocked for nest in blocked.nests)
-        plans += [blocked, _plan(graph, target, any_size=False)] if has_blocks else [blocked]
-    return [*plans, _plan(graph, fallback, any_size=True)]
+        plain, blocked = _plan(graph, target, {}), _plan(graph, target, {}, block=True)
+        plans += [blocked, plain] if any(nest.blocked for nest in blocked.nests) else [plain]
+        rows = {graph.builder.extents[step.vector].name for step in plain.steps if step.vector}
+        plans += [_plan(graph, target, {name: _RGB}) for name in CHANNEL_NAMES if name in rows]
+    possible = [plan for plan in plans if all(dim.constant is None for dim in plan.requirements)]
+    return [*possible, _plan(graph, fallback, {}, any_size=True)]
 
 
-def _plan(graph: Graph, target: Target, any_size: bool, block: bool = False) -> Schedule:
-    stages = Stages(graph)
+def _plan(
+    graph: Graph, target: Target, known: Mapping[str, int], *, any_size: bool = False, block: bool = False
+) -> Schedule:
+    stages = Stages(graph, known)
     stages.split_repeats()
     stages.inline_cheap()
     stages.write_scans_in_place()
     stages.merge_axes()
     if not any_size:
         stages.stage_borders()
-    requirements: list[Dim] = []
+    requirements = [sign * (Dim.of(name) - size) for name, size in known.items() for sign in (1, -1)]
     gathers = _set_gathers_apart(stages, requirements) if block else {}
     steps = make_steps(stages, target, any_size)
     nests = _place(steps)

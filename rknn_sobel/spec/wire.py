@@ -16,6 +16,7 @@ from rknn_sobel.spec.signature import Shape, TensorSpec, format_shape
 LAYOUT_ATTR = "rs_layout"
 TO_PLANAR = (0, 3, 1, 2)
 FROM_PLANAR = (0, 2, 3, 1)
+CHANNEL_NAMES = ("C", "c")
 _MOST_CHANNELS = 16
 
 
@@ -44,7 +45,7 @@ def can_be_planar(tensor: TensorSpec) -> bool:
         return False
     height, channels = tensor.dims[1].constant, tensor.dims[3].constant
     if channels is None:
-        return tensor.dims[3].name in ("C", "c")
+        return tensor.dims[3].name in CHANNEL_NAMES
     return channels <= _MOST_CHANNELS and (height is None or height > channels)
 
 

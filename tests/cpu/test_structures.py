@@ -28,6 +28,22 @@ def test_moves(machine):
     assert fenced.wrong_outputs(tier1.packed_moves(), calls, machine) == []
 
 
+def test_a_named_channel_axis_has_a_schedule_for_rgb():
+    result = (
+        "np.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))[:, 2:, 2:] - x + x.max(3, keepdims=True) * x.shape[3]"
+    )
+    op = tier1.make_op({"x": "int32[N,H,W,C]"}, {result: "int32[N,H,W,C]"})
+    baseline, avx2, _ = TARGETS["x86_64"]
+    assert any("C-3 >= 0 and -C+3 >= 0" in str(plan) for plan in schedules(trace(op), [avx2], baseline))
+    assert fenced.wrong_outputs(op, [[noise((2, 9, 50, channels))] for channels in (2, 3, 4, 40)]) == []
+
+
+def test_short_pieces_of_a_fixed_row_are_no_borders():
+    result = "np.concatenate([x[..., :2] + 1, x[..., 2:4] * 3, x[..., 4:]], -1)"
+    op = tier1.make_op({"x": "int32[H,85]"}, {result: "int32[H,85]"})
+    assert fenced.wrong_outputs(op, [[noise((7, 85))]]) == []
+
+
 @pytest.mark.parametrize("op", tier1.SOBELS, ids=lambda op: op.name)
 def test_a_stencil_keeps_rows_and_no_frame(op):
     baseline, *better = TARGETS["x86_64"]
