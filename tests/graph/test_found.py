@@ -193,6 +193,10 @@ def test_a_guard_on_the_sizes_becomes_a_check(guard):
     ("body", "construct"),
     [
         ("gray[1:] if len(gray) % 2 else gray", "a condition"),
+        ("gray // max(gray.max(), 1)", "write np.maximum"),
+        ("gray * min(9 / len(gray), 1)", "write 1.0 for 1"),
+        ("gray * float(gray.max())", "astype keeps"),
+        ("gray[: int((np.array(gray.shape) * 0.5)[0])]", "each size by itself"),
         ("gray[gray > 9]", "mask"),
         ("gray[gray > 9] = gray[gray > 9][::-1] ;; gray", "mask"),
         ("gray[gray > 9] -= gray[gray > 9].min() ;; gray", "mask"),

@@ -270,7 +270,9 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         _refuse("a condition on the data (np.where has none)", [self])
 
     def __index__(self) -> int:
-        _refuse("using the data as a Python number", [self])
+        if any(x.op == "input" for x in walk([self.node])):
+            _refuse("using the data as a Python number (astype keeps it an array)", [self])
+        _refuse("using an array of sizes as a Python number (compute each size by itself)", [self])
 
     __int__ = __float__ = __index__
 

@@ -21,7 +21,7 @@ import numpy as np
 from rknn_sobel.graph.tracer import composites, einsum, numbers
 from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.numbers import Number
-from rknn_sobel.graph.tracer.state import current
+from rknn_sobel.graph.tracer.state import Refusal, current
 from rknn_sobel.spec import Op
 
 __all__ = ["composites", "einsum", "with_proxies"]  # importing the two fills the table that "call" reads
@@ -139,7 +139,15 @@ def _extreme(name: str) -> Callable[..., Any]:
         numeric = not kwargs and is_symbolic(items) and all(map(numbers.is_weak, items))
         if numeric and {numbers.formula_of(item).kind for item in items} in ({int}, {float}):
             return functools.reduce(functools.partial(numbers.apply, name), items)
-        return getattr(builtins, name)(*args, **kwargs)
+        try:
+            return getattr(builtins, name)(*args, **kwargs)
+        except Refusal as refusal:
+            if any(isinstance(item, Array) for item in args):
+                array_form = f"np.{name}imum" if len(args) > 1 else f"np.{name}"
+                refusal.construct = f"Python's {name} of an array (write {array_form})"
+            elif numeric:
+                refusal.construct = f"{name} of an int and a float (write 1.0 for 1)"
+            raise
 
     return function
 
