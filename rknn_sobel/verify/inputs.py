@@ -72,11 +72,12 @@ def element_count(shapes: Sequence[Shape]) -> int:
 def shapes_near(op: Op, attrs: Attrs | None, height: int, width: int) -> list[Shape]:
     """Valid input shapes with one batch, whose two innermost free sizes are about these."""
     search = _Search(op, attrs)
-    sizes = dict(zip(range(4), (1, 3, height, width), strict=True))
-    for candidate in _roundings({name: sizes[role] for name, role in search.roles.items()}, search.roles):
-        shapes = search.shapes(candidate)
-        if shapes is not None and element_count(shapes) <= 64 * height * width and search.works(shapes):
-            return shapes
+    for shrink in (1, 4, 16):  # for an input with many channels
+        sizes = (1, 3, height // shrink or 1, width // shrink or 1)
+        for candidate in _roundings({name: sizes[role] for name, role in search.roles.items()}, search.roles):
+            shapes = search.shapes(candidate)
+            if shapes is not None and element_count(shapes) <= 64 * height * width and search.works(shapes):
+                return shapes
     return search.example
 
 
@@ -170,7 +171,9 @@ class _Search:
                     return
 
     def _within_limit(self, sizes: dict[str, int], smallest: dict[str, int]) -> list[Shape] | None:
-        while (shapes := self.shapes(sizes)) is not None and self._elements(shapes, sizes) > _MOST_ELEMENTS:
+        # An op whose output is large at any size, as a resize's is, must still get inputs of many sizes.
+        limit = max(_MOST_ELEMENTS, 2 * self._elements(self.shapes(smallest) or [], smallest))
+        while (shapes := self.shapes(sizes)) is not None and self._elements(shapes, sizes) > limit:
             name = max(sizes, key=lambda name: sizes[name] - smallest[name], default=None)
             if name is None or sizes[name] <= smallest[name]:
                 break

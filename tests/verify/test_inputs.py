@@ -43,3 +43,10 @@ def test_every_kind_fits_every_dtype_and_rank(dtype, shape):
 def test_the_scene_has_flat_areas_weak_edges_and_strong_ones():
     edges = rs.load_op("Sobel8")(scene(120, 160)[None])
     assert min((edges < 8).mean(), ((edges > 20) & (edges < 200)).mean(), (edges == 255).mean()) > 0.05
+
+
+def test_an_op_whose_output_is_always_large_still_gets_many_shapes():
+    op = rs.op("Fill", {"x": "uint8[H,W]"}, {"y": "uint8[1100,1000]"})(
+        lambda x: np.full((1100, 1000), x[0, 0])
+    )
+    assert len(inputs.edge_shapes(op).valid) >= 15
