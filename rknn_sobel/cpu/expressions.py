@@ -214,6 +214,9 @@ class Translator:
                 return _opaque(a) >> hl.cast(unsigned, b)  # or a rounding shift costs five instructions more
             case "shr":
                 return a >> hl.cast(unsigned, b)
+            case "and" if any((arg.range.low, arg.range.high) == (0, 1) for arg in expr.args):
+                # As masks: on integers, LLVM's code generator for AVX-512 can loop for ever on this.
+                return hl.cast(kind, ((a & 1) != 0) & ((b & 1) != 0))
             case "floordiv" | "mod":
                 return _divide(op, a, b, expr.args[1].range)
         return _OPERATORS[op](a, b)

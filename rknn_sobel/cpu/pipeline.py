@@ -139,7 +139,8 @@ class _Pipeline(Definitions):
         _order(func, small, lane, [row, *outer], step.interleaved)
         if not self.schedule.any_size:
             func.never_partition_all()
-            self._prefetch(step, func, row)
+            if not blocked:
+                self._prefetch(step, func, row)
         return [(func, loops or [(row, (self.value(step.extents[step.vector]) - 1) / step.lanes + 1)])]
 
     def _prefetch(self, step: Step, func: hl.Func, row: hl.Var) -> None:

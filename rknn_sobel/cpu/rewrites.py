@@ -24,7 +24,7 @@ class Stages:
 
     def __init__(self, graph: Graph, known: Mapping[str, int]) -> None:
         self.graph, self.builder = graph, graph.builder
-        inputs = {
+        inputs: dict[Buffer, Buffer] = {
             x: dataclasses.replace(x, shape=tuple(n.substitute(known) for n in x.shape)) for x in graph.inputs
         }
         copies: dict[Buffer, Stage] = {}

@@ -140,6 +140,12 @@ def test_what_halide_would_wrongly_refuse_or_simplify():
     assert wrong_cases([tier1.Case(text, "float32") for text in FOUND], "host") == []
 
 
+def test_an_integer_and_a_bool_compile_in_finite_time():
+    op = tier1.make_op({"x": "bool[H,W,2]"}, {"(x * np.int16([3, 255]) + 10) & x": "int16[H,W,2]"})
+    x = np.random.default_rng(0).random((3, 70, 2)) < 0.5
+    assert np.array_equal(op.compile()(x), op(x))
+
+
 def test_bytes_become_float16_with_no_warning(capfd):
     assert wrong_cases([tier1.Case("a.astype(np.float16)", "uint8")], "host") == []
     assert capfd.readouterr().err == ""
