@@ -29,8 +29,8 @@ from rknn_sobel.spec.signature import (
 
 def op(
     name: str,
-    inputs: Mapping[str, str],
-    outputs: Mapping[str, str],
+    inputs: Mapping[str, str] | None = None,
+    outputs: Mapping[str, str] | None = None,
     atol: float = 0,
     rtol: float = 0,
     example: Sequence[Sequence[int]] | None = None,
@@ -41,6 +41,9 @@ def op(
     ``atol`` and ``rtol`` say how far a backend may be from NumPy. ``example`` gives one valid shape for
     each input, for ops whose signature leaves too much open.
     """
+
+    if inputs is None or outputs is None:
+        raise SpecError("rs.op needs a signature: @rs.op('Name', inputs={'x': 'uint8[H,W]'}, outputs={...}).")
 
     def decorate(function: Callable[..., Any]) -> Op:
         try:

@@ -50,6 +50,11 @@ def test_a_signature_is_parsed_and_never_run(text):
         identity(text, "uint8[1]")
 
 
+def test_the_decorator_needs_its_arguments():
+    with pytest.raises(rs.SpecError, match="needs a signature"):
+        rs.op(lambda x: x)
+
+
 def test_an_output_may_name_only_what_is_known():
     with pytest.raises(rs.SpecError, match="K in uint8"):
         identity("uint8[H]", "uint8[K]")
