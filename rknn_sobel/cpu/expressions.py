@@ -216,7 +216,7 @@ class Translator:
                 return a >> hl.cast(unsigned, b)
             case "and" if any((arg.range.low, arg.range.high) == (0, 1) for arg in expr.args):
                 # As masks: on integers, LLVM's code generator for AVX-512 can loop for ever on this.
-                return hl.cast(kind, ((a & 1) != 0) & ((b & 1) != 0))
+                return hl.cast(kind, (hl.u8(a & 1) != 0) & (hl.u8(b & 1) != 0))
             case "floordiv" | "mod":
                 return _divide(op, a, b, expr.args[1].range)
         return _OPERATORS[op](a, b)
