@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 import halide as hl
 import numpy as np
 
-from rknn_sobel.cpu.expressions import Names, Translator, constant, halide_type, index
+from rknn_sobel.cpu.basics import Names, constant, halide_type, index
+from rknn_sobel.cpu.expressions import Translator
 from rknn_sobel.cpu.schedule import Schedule
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.graph import Buffer, Expr, Stage, Table

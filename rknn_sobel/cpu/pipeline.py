@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from rknn_sobel.cpu.schedule import BLOCK, Nest, Schedule
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.errors import BuildError
 from rknn_sobel.support.cache import log_path
+from rknn_sobel.support.capture import captured_stderr
 
 # csrc/cpu has the little that the code needs of a runtime, and the caller has checked every size.
 _FEATURES = "strict_float-user_context-no_runtime-no_asserts-no_bounds_query"
@@ -23,10 +25,20 @@ _GUARD, _OVERLAP = hl.TailStrategy.GuardWithIf, hl.TailStrategy.ShiftInwards
 
 def compile_object(schedule: Schedule, name: str, path: Path) -> None:
     """``<name>_argv`` takes a context, the number of tasks, the sizes, the parameters and the tensors."""
-    try:
-        pipeline, arguments = _Pipeline(schedule).finish()
+
+    def attempt(prefetches: bool) -> None:
+        pipeline, arguments = _Pipeline(schedule).finish(prefetches)
         target = hl.Target(f"{schedule.target.halide}-{_FEATURES}")
         pipeline.compile_to({hl.OutputFileType.object: str(path)}, arguments, name, target)
+
+    # Where Halide finds that a prefetched input makes no difference, as in x - x, it warns or fails.
+    if any(step.streams() for step in schedule.steps) and not schedule.any_size:
+        with captured_stderr() as warnings, contextlib.suppress(hl.HalideError):
+            attempt(prefetches=True)
+        if path.exists() and path.stat().st_size and not warnings.getvalue():
+            return
+    try:
+        attempt(prefetches=False)
     except hl.HalideError as error:
         log = log_path("halide")
         log.write_text(f"{error}\n{schedule}\n{schedule.graph}\n")
@@ -36,7 +48,8 @@ def compile_object(schedule: Schedule, name: str, path: Path) -> None:
 
 
 class _Pipeline(Definitions):
-    def finish(self) -> tuple[hl.Pipeline, list[hl.Argument]]:
+    def finish(self, prefetches: bool) -> tuple[hl.Pipeline, list[hl.Argument]]:
+        self.prefetches = prefetches
         self.tasks = hl.Param(hl.Int(32), "tasks")
         outputs = []
         for nest in self.schedule.nests:
@@ -139,7 +152,7 @@ class _Pipeline(Definitions):
         _order(func, small, lane, [row, *outer], step.interleaved)
         if not self.schedule.any_size:
             func.never_partition_all()
-            if not blocked:
+            if self.prefetches and not blocked:
                 self._prefetch(step, func, row)
         return [(func, loops or [(row, (self.value(step.extents[step.vector]) - 1) / step.lanes + 1)])]
 

@@ -16,7 +16,7 @@ from rknn_sobel.errors import InputError, RunError
 from rknn_sobel.graph import Graph, trace_for
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
 from rknn_sobel.spec import Attrs, Op, Shape
-from rknn_sobel.verify.capture import captured_stderr
+from rknn_sobel.support.capture import captured_stderr
 
 if TYPE_CHECKING:
     from rknn_sobel.rknn.session import Session

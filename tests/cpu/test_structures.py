@@ -38,6 +38,13 @@ def test_a_named_channel_axis_has_a_schedule_for_rgb():
     assert fenced.wrong_outputs(op, [[noise((2, 9, 50, channels))] for channels in (2, 3, 4, 40)]) == []
 
 
+def test_an_input_that_makes_no_difference(capfd):
+    results = {"x[1:, 1:] - x[1:, 1:] + b[1:, 1:]": "int32[H-1,W-1]"}
+    op = tier1.make_op({"x": "int32[H,W]", "b": "int32[H,W]"}, results)
+    assert fenced.wrong_outputs(op, [[noise((5, 70)), noise((5, 70)) + 1]]) == []
+    assert capfd.readouterr().err == ""
+
+
 def test_short_pieces_of_a_fixed_row_are_no_borders():
     result = "np.concatenate([x[..., :2] + 1, x[..., 2:4] * 3, x[..., 4:]], -1)"
     op = tier1.make_op({"x": "int32[H,85]"}, {result: "int32[H,85]"})

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.verify.capture import captured_stderr
+from rknn_sobel.support.capture import captured_stderr
 
 MOST_PIXELS = 1 << 28
 
