@@ -5,27 +5,23 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 #include "rs_kernel.h"
+#include "scratch.h"
 
-enum { ALIGNMENT = 128, MOST_THREADS = 64 };
-
-typedef struct block {
-    struct block *next;
-} block;
+enum { MOST_THREADS = 64 };
 
 /* One thread's part in a call. A pipeline has no assertions and checks no result, so a failure jumps out. */
 typedef struct {
     int threads;
-    block *blocks;
+    rs_block *blocks;
     jmp_buf escape;
 } context;
 
 static _Noreturn void give_up(context *here) {
-    for (block *next; here->blocks; here->blocks = next) {
+    for (rs_block *next; here->blocks; here->blocks = next) {
         next = here->blocks->next;
-        free(here->blocks);
+        rs_give_block(here->blocks);
     }
     longjmp(here->escape, 1);
 }
@@ -37,20 +33,19 @@ int rs_call_pipeline(rs_pipeline pipeline, void **arguments, int threads) {
     return pipeline(arguments);
 }
 
-/* A pipeline may read up to a vector beyond either end of its own buffers. */
 void *halide_malloc(context *here, size_t bytes) {
-    block *made;
-    if (posix_memalign((void **)&made, ALIGNMENT, bytes + 3 * ALIGNMENT)) give_up(here);
+    rs_block *made = rs_take_block(bytes);
+    if (!made) give_up(here);
     made->next = here->blocks;
     here->blocks = made;
-    return (char *)made + ALIGNMENT;
+    return (char *)made + RS_MARGIN;
 }
 
 void halide_free(context *here, void *memory) {
-    block *gone = (block *)((char *)memory - ALIGNMENT), **link = &here->blocks;
+    rs_block *gone = (rs_block *)((char *)memory - RS_MARGIN), **link = &here->blocks;
     while (*link != gone) link = &(*link)->next;
     *link = gone->next;
-    free(gone);
+    rs_give_block(gone);
 }
 
 typedef int (*task_function)(context *here, int number, uint8_t *closure);

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import halide as hl
 import numpy as np
 
-from rknn_sobel.cpu.basics import Names, constant, halide_type, index
+from rknn_sobel.cpu.basics import Names, constant, halide_type, index, opaque
 from rknn_sobel.cpu.expressions import Translator
 from rknn_sobel.cpu.schedule import Schedule
 from rknn_sobel.cpu.steps import Step
@@ -70,6 +70,8 @@ class Definitions:
         def values(bodies: Sequence[Expr], names: Names) -> hl.Expr | hl.Tuple:
             results = self._translator.translate([bodies[at] for at in kept], names)
             stored = list(map(self._translator.stored, results, (bodies[at].dtype for at in kept), types))
+            if not is_output:  # Halide would clamp each stored index again, to the bounds that it sees here
+                stored = [opaque(value) if value.type() == hl.Int(32) else value for value in stored]
             return stored[0] if len(stored) == 1 else hl.Tuple(tuple(stored))
 
         if step.is_plain:

@@ -28,7 +28,8 @@ def compile_object(schedule: Schedule, name: str, path: Path) -> None:
 
     def attempt(prefetches: bool) -> None:
         pipeline, arguments = _Pipeline(schedule).finish(prefetches)
-        target = hl.Target(f"{schedule.target.halide}-{_FEATURES}")
+        unrolling = "-enable_llvm_loop_opt" * prefetches  # or each vector's prefetches stay a loop
+        target = hl.Target(f"{schedule.target.halide}-{_FEATURES}{unrolling}")
         pipeline.compile_to({hl.OutputFileType.object: str(path)}, arguments, name, target)
 
     # Where Halide finds that a prefetched input makes no difference, as in x - x, it warns or fails.

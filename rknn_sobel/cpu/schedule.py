@@ -162,7 +162,9 @@ def _block(nest: Nest, gathers: dict[Stage, int]) -> None:
         nest.blocked = nest.root.loops[at]
         step.vector, step.lanes, step.interior, step.interleaved = fusion.axes[at], BLOCK, None, False
         for other in (nest.root, *nest.fused):
-            other.lanes, other.interleaved = min(other.lanes, BLOCK), False
+            # Halide turns the root's strided loads into shuffles only if it has more lanes than the stride.
+            other.lanes = min(other.lanes, 2 * BLOCK if other is nest.root else BLOCK)
+            other.interleaved = False
 
 
 def _place(steps: list[Step]) -> list[Nest]:

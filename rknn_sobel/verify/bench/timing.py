@@ -47,6 +47,9 @@ class Entry:
 
 def race(entries: Sequence[Entry], seconds: float) -> None:
     """Give each entry a turn, round after round, for about this long."""
+    # Once a large block has been freed, glibc keeps freed memory. Until then a peer that allocates in each
+    # call pays for page faults, and is up to ten times slower.
+    bytearray(30 << 20)
     running = [(entry, entry.call) for entry in entries if entry.call]
     end, rounds = perf_counter() + seconds, 0
     while running and (rounds < _LEAST_ROUNDS or perf_counter() < end):
