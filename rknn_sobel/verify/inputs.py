@@ -72,7 +72,7 @@ def element_count(shapes: Sequence[Shape]) -> int:
 def shapes_near(op: Op, attrs: Attrs | None, height: int, width: int) -> list[Shape]:
     """Valid input shapes with one batch, whose two innermost free sizes are about these."""
     search = _Search(op, attrs)
-    for shrink in (1, 4, 16):  # for an input with many channels
+    for shrink in (1,) if op.example else (1, 4, 16):  # for an input with many channels
         sizes = (1, 3, height // shrink or 1, width // shrink or 1)
         for candidate in _roundings({name: sizes[role] for name, role in search.roles.items()}, search.roles):
             shapes = search.shapes(candidate)
