@@ -110,7 +110,7 @@ class Translator:
         if op in ("min", "max"):
             return _extreme(op, args[0], args[1], *ranges)
         if op in ("floor", "ceil", "rint"):
-            return floats.whole(op, args[0], ranges[0], not self.target.halide.startswith("arm-32"))
+            return floats.whole(op, args[0], ranges[0], not self.target.is_armhf)
         if op == "neg":
             return args[0] * constant(-1, args[0].type())
         if op == "ne":

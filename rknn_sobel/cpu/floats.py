@@ -30,15 +30,17 @@ def is_nan(x: hl.Expr) -> hl.Expr:
 
 def whole(op: str, x: hl.Expr, values: Range, has_rounding: bool) -> hl.Expr:
     """``floor``, ``ceil`` or ``rint``. With no instruction for them, Halide would call libm each time."""
-    if has_rounding or x.type() != F32:
+    if has_rounding:
         return {"floor": hl.floor, "ceil": hl.ceil, "rint": hl.round}[op](x)
-    shift = hl.select(x < 0.0, -(2.0**23), 2.0**23)
+    kind = x.type()
+    size = 2.0 ** (23 if kind == F32 else 52)  # from here on, every value is whole
+    shift, one = hl.select(x < number(0, kind), number(-size, kind), number(size, kind)), number(1, kind)
     near = (x + shift) - shift
-    if values.magnitude >= 2**23:
-        near = hl.select(hl.abs(x) < 2.0**23, near, x)
+    if values.magnitude >= size:
+        near = hl.select(hl.abs(x) < number(size, kind), near, x)
     if op == "rint":
         return near
-    return hl.select(near > x, near - 1.0, near) if op == "floor" else hl.select(near < x, near + 1.0, near)
+    return hl.select(near > x, near - one, near) if op == "floor" else hl.select(near < x, near + one, near)
 
 
 def fmod(a: hl.Expr, b: hl.Expr, dividend: Range, divisor: Range) -> hl.Expr:

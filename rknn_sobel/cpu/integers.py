@@ -41,7 +41,7 @@ def integer(expr: Expr, args: Sequence[hl.Expr], target: Target) -> hl.Expr:
             return hl.cast(kind, opaque(hl.abs(a))) if kind.is_int() else a  # the least one wraps
         case "shl":
             return hl.cast(kind, opaque(hl.cast(unsigned, a) << hl.cast(unsigned, b)))
-        case "shr" if kind.bits() == 32 and target.halide.startswith("x86"):
+        case "shr" if kind.bits() == 32 and target.is_x86:
             return opaque(a) >> hl.cast(unsigned, b)  # or a rounding shift costs five instructions more
         case "shr":
             return a >> hl.cast(unsigned, b)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from rknn_sobel.cpu.schedule import BLOCK, Nest, Schedule
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.errors import BuildError
 from rknn_sobel.support.cache import log_path
-from rknn_sobel.support.capture import captured_stderr
 
 # csrc/cpu has the little that the code needs of a runtime, and the caller has checked every size.
 _FEATURES = "strict_float-user_context-no_runtime-no_asserts-no_bounds_query"
@@ -33,8 +33,9 @@ def compile_object(schedule: Schedule, name: str, path: Path) -> None:
         pipeline.compile_to({hl.OutputFileType.object: str(path)}, arguments, name, target)
 
     # Where Halide finds that a prefetched input makes no difference, as in x - x, it warns or fails.
-    if any(step.streams() for step in schedule.steps) and not schedule.any_size:
-        with captured_stderr() as warnings, contextlib.suppress(hl.HalideError):
+    # Arm gets none: their worth there is not measured, and LLVM's loop passes can abort on armhf.
+    if schedule.target.is_x86 and not schedule.any_size and any(step.streams() for step in schedule.steps):
+        with contextlib.redirect_stdout(io.StringIO()) as warnings, contextlib.suppress(hl.HalideError):
             attempt(prefetches=True)
         if path.exists() and path.stat().st_size and not warnings.getvalue():
             return

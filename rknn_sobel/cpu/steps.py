@@ -117,6 +117,8 @@ def _joined(stages: Stages, group: list[Stage]) -> Step:
 def _vectorise(
     step: Step, stages: Stages, homes: Mapping[Buffer, Step], target: Target, any_size: bool
 ) -> None:
+    if target.is_armhf and step.small and any(stage.dtype.itemsize == 8 for stage in step.stages):
+        return  # LLVM aborts on an interleaved store of 64-bit elements
     step.vector = _vector_axis(step)
     if step.vector is None:
         return

@@ -20,6 +20,14 @@ class Target:
     flags: frozenset[str] = frozenset()  # as /proc/cpuinfo has them
 
     @property
+    def is_x86(self) -> bool:
+        return self.halide.startswith("x86")
+
+    @property
+    def is_armhf(self) -> bool:
+        return self.halide.startswith("arm-32")
+
+    @property
     def converts_half(self) -> bool:
         return self.native_half or "f16c" in self.halide
 

@@ -3,10 +3,12 @@
 import io
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from rknn_sobel import cpu
+from rknn_sobel.cpu import targets
 from rknn_sobel.graph import trace_for
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cached
@@ -17,6 +19,7 @@ SOURCE = Path(__file__).with_suffix(".c")
 # The architecture, the emulator's command, and the level that the kernel must find there.
 MACHINES = {
     "host": ("host", [], None),
+    "host-avx2": ("host", [], None),  # qemu's masked loads touch the guard page, where a CPU's do not
     "sse41": ("x86_64", ["qemu-x86_64", "-cpu", "Nehalem"], 0),
     "avx2": ("x86_64", ["qemu-x86_64", "-cpu", "Haswell"], 1),
     "cortex-a53": ("aarch64", ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a53"], 0),
@@ -27,7 +30,9 @@ MACHINES = {
 
 def _program(graph, machine):
     arch = MACHINES[machine][0]
-    objects = cpu.link_args([graph], arch, portable=machine != "host")
+    flags = targets._host_flags() - ({"avx512vbmi"} if machine == "host-avx2" else set())
+    with mock.patch.object(targets, "_host_flags", return_value=flags):
+        objects = cpu.link_args([graph], arch, portable=arch != "host")
 
     def link(folder):
         toolchain.cc(["-O2", "-s", f"-I{resource('csrc/cpu')}", SOURCE, *objects, "-o", folder / "run"], arch)

@@ -34,7 +34,7 @@ def machines(dtypes):
 @pytest.mark.parametrize(("dtype", "machine"), machines(tier1.DTYPES))
 def test_tier_1(dtype, machine, capfd):
     assert wrong_cases(tier1.cases(dtype), machine) == []
-    assert capfd.readouterr().err == ""  # Halide prints its warnings there
+    assert capfd.readouterr() == ("", "")  # no warning of Halide
 
 
 @pytest.mark.parametrize(("dtype", "machine"), machines(["uint16", "int64", "float64"]))
@@ -148,4 +148,4 @@ def test_an_integer_and_a_bool_compile_in_finite_time():
 
 def test_bytes_become_float16_with_no_warning(capfd):
     assert wrong_cases([tier1.Case("a.astype(np.float16)", "uint8")], "host") == []
-    assert capfd.readouterr().err == ""
+    assert capfd.readouterr() == ("", "")

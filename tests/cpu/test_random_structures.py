@@ -67,4 +67,4 @@ def test_a_random_structure(seed, capfd):
     source = f"@rs.op('Spec', {signature})\ndef spec(first):\n    y = first\n{body}{second}    return y, z\n"
     calls = [[noise(shape)] for shape in SIGNATURES[dims]]
     assert fenced.wrong_outputs(tier1.from_source(PRELUDE + source), calls) == [], source
-    assert capfd.readouterr().err == "", source
+    assert capfd.readouterr() == ("", ""), source

@@ -12,7 +12,7 @@ from tests.tier2 import SHAPES, SPECS, make, noise
 
 MACHINES = [
     "host",
-    *(pytest.param(name, marks=pytest.mark.long) for name in ("avx2", "cortex-a76", "cortex-a7")),
+    *(pytest.param(name, marks=pytest.mark.long) for name in ("host-avx2", "cortex-a76", "cortex-a7")),
 ]
 
 
@@ -42,7 +42,7 @@ def test_an_input_that_makes_no_difference(capfd):
     results = {"x[1:, 1:] - x[1:, 1:] + b[1:, 1:]": "int32[H-1,W-1]"}
     op = tier1.make_op({"x": "int32[H,W]", "b": "int32[H,W]"}, results)
     assert fenced.wrong_outputs(op, [[noise((5, 70)), noise((5, 70)) + 1]]) == []
-    assert capfd.readouterr().err == ""
+    assert capfd.readouterr() == ("", "")
 
 
 def test_short_pieces_of_a_fixed_row_are_no_borders():
