@@ -14,10 +14,12 @@ from rknn_sobel.verify.runners import PluginRunner
 from tests.conformance.random_specs.spec import pack
 from tests.conformance.random_specs.traced import compile_graph
 from tests.conformance.random_specs.writer import write_spec
+from tests.cpu import fenced
 
 BACKENDS = ("graph", "cpu", "opencl", "ascend")
 PLUGINS = ("cpu-plugin", "opencl-plugin", "numpy-plugin")  # in the stand-in runtime, on float32 tensors
-TARGETS = (*BACKENDS, *PLUGINS, *CHIPS)
+CORES = tuple(name for name, (arch, *_) in fenced.MACHINES.items() if arch != "host")  # cpu, under qemu
+TARGETS = (*BACKENDS, *PLUGINS, *CHIPS, *CORES)
 _CPU_SECONDS_A_PACK = 300  # CPU time, so that a busy machine does not look like a hang
 
 
@@ -89,6 +91,8 @@ def _faults(specs, backend):
 def _built(op, attrs, backend):
     if backend in PLUGINS:
         return PluginRunner(op, op.coerce_attrs(attrs), backend.removesuffix("-plugin"))
+    if backend in CORES:
+        return contextlib.nullcontext(lambda arrays: fenced.run(op, [arrays], backend, **attrs)[0])
     if backend == "graph":
         compiled = compile_graph(op, attrs)
     elif backend in CHIPS:
