@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,7 @@ class Runtime:
     def __init__(self, lib: Any, path: str) -> None:
         self.lib, self.path = lib, path
         self.is_standin = hasattr(lib, "rknn_standin_capture_error")
+        self._thread = threading.local()
 
     def function(self, name: str) -> Any:
         if not hasattr(self.lib, name):
@@ -72,16 +74,21 @@ class Runtime:
         """Call an API function. This is the one place where a return code becomes an exception."""
         function = self.function(name)
         detail = ffi.new("char[2048]")
-        if self.is_standin:
-            self.lib.rknn_standin_capture_error(detail, len(detail))
+        # Calls nest: a callback, or the garbage collector during one, may close another session.
+        outer = getattr(self._thread, "detail", None)
+        self._capture_error(detail)
         try:
             code = function(*arguments)
         finally:
-            if self.is_standin:
-                self.lib.rknn_standin_capture_error(ffi.NULL, 0)
+            self._capture_error(outer)
         if code != abi.RKNN_SUCC:
             kind, meaning = _FAILURES.get(code, (RunError, "see the runtime's log"))
             raise kind(f"{name} returned {code}: {' '.join(text_of(detail).split()) or meaning}.")
+
+    def _capture_error(self, detail: Any) -> None:
+        self._thread.detail = detail
+        if self.is_standin:
+            self.lib.rknn_standin_capture_error(*((ffi.NULL, 0) if detail is None else (detail, len(detail))))
 
 
 @functools.cache

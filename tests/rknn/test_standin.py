@@ -89,6 +89,19 @@ def test_a_write_before_the_start_fails_the_run():
             session.run(np.ones((2, 3)))
 
 
+def test_the_cause_survives_another_sessions_end_during_the_run():
+    other = rs.Session(one_node())
+
+    def compute(node, inputs, outputs):
+        other.close()  # as the garbage collector may
+        ffi.cast("float *", outputs[0].ctypes.data)[-1] = 0
+
+    with rs.Session(one_node()) as session:
+        rs.register(session, rs.CustomOp("cstTest", compute))
+        with pytest.raises(rs.RunError, match="wrote outside tensor 'y'"):
+            session.run(np.ones((2, 3)))
+
+
 def test_an_unwritten_element_is_nan_and_not_the_last_runs():
     def compute(node, inputs, outputs):
         outputs[0][: int(inputs[0][0])] = 7
