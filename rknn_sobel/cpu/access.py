@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rknn_sobel.graph import Expr, Stage, walk
 from rknn_sobel.graph.ir import SMALL_AXIS
@@ -35,10 +34,6 @@ def address(load: Expr) -> Dim:
     for at, (item, extent) in enumerate(zip(load.index, load.value.shape, strict=True)):
         offset = offset * extent + (item if isinstance(item, Dim) else Dim.of(f"@{at}"))
     return offset
-
-
-def count(extents: Iterable[Dim]) -> Dim:
-    return Dim.of(math.prod(extents))
 
 
 def small_axes(axes: Sequence[str], shape: Sequence[Dim], *bodies: Expr) -> list[str]:

@@ -14,6 +14,7 @@ from rknn_sobel.cpu.schedule import schedules
 from rknn_sobel.cpu.targets import Target, targets_for
 from rknn_sobel.errors import ToolMissingError
 from rknn_sobel.graph import Graph, c_text
+from rknn_sobel.spec import Dim
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cached
 from rknn_sobel.support.files import PACKAGE, digest_of, resource
@@ -89,7 +90,7 @@ def _build_kernel(graph: Graph, name: str, fast: list[Target], fallback: Target,
         )
     work = [
         (
-            c_text.dim(access.count([*stage.shape, *stage.reduced.values()]), size),
+            c_text.dim(Dim.product([*stage.shape, *stage.reduced.values()]), size),
             access.cost(stage.body) + _MEMORY_COST,
         )
         for stage in (*graph.stages, *graph.outputs)

@@ -17,9 +17,8 @@ from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT64
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
 
-_GROUP = (
-    4  # vectors that a reduction combines among themselves, which is quicker than adding each to its total
-)
+# Vectors that a reduction combines among themselves, which is quicker than adding each to its total.
+_GROUP = 4
 
 
 def _stored(dtype: np.dtype) -> hl.Type:
@@ -183,15 +182,13 @@ class Definitions:
 
     def _leaf(self, expr: Expr, names: Names, args: Sequence[hl.Expr]) -> hl.Expr:
         if expr.op == "param":
-            value = hl.cast(self._translator.type_of(expr.dtype, expr.range), self.params[expr])
-        else:
-            from_data = iter(args)
-            places = [
-                self._place(item if isinstance(item, Dim) else next(from_data), extent, names)
-                for item, extent in zip(expr.index, expr.value.shape, strict=True)
-            ]
-            value = self._load(expr.value, places)
-        return value
+            return hl.cast(self._translator.type_of(expr.dtype, expr.range), self.params[expr])
+        from_data = iter(args)
+        places = [
+            self._place(item if isinstance(item, Dim) else next(from_data), extent, names)
+            for item, extent in zip(expr.index, expr.value.shape, strict=True)
+        ]
+        return self._load(expr.value, places)
 
     def _place(self, item: Dim | hl.Expr, extent: Dim, names: Names) -> hl.Expr:
         """Every load is in bounds, but Halide cannot always tell."""

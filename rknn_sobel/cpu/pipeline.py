@@ -33,7 +33,7 @@ def compile_object(schedule: Schedule, name: str, path: Path) -> None:
         pipeline.compile_to({hl.OutputFileType.object: str(path)}, arguments, name, target)
 
     # Where Halide finds that a prefetched input makes no difference, as in x - x, it warns or fails.
-    # Arm gets none: their worth there is not measured, and LLVM's loop passes can abort on armhf.
+    # Arm gets none: their worth there is not measured.
     if schedule.target.is_x86 and not schedule.any_size and any(step.streams() for step in schedule.steps):
         with contextlib.redirect_stdout(io.StringIO()) as warnings, contextlib.suppress(hl.HalideError):
             attempt(prefetches=True)

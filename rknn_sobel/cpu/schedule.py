@@ -92,8 +92,10 @@ def _describe(step: Step) -> str:
 def schedules(graph: Graph, fast: list[Target], fallback: Target) -> list[Schedule]:
     """A call runs the first that its CPU and its sizes allow."""
     plans = []
+    has_gathers = any(expr.op == "load" and expr.args for expr in graph.exprs)
     for target in fast:
-        plain, blocked = _plan(graph, target, {}), _plan(graph, target, {}, block=True)
+        plain = _plan(graph, target, {})
+        blocked = _plan(graph, target, {}, block=True) if has_gathers else plain
         plans += [blocked, plain] if any(nest.blocked for nest in blocked.nests) else [plain]
         rows = {graph.builder.extents[step.vector].name for step in plain.steps if step.vector}
         plans += [_plan(graph, target, {name: _RGB}) for name in CHANNEL_NAMES if name in rows]
@@ -143,9 +145,7 @@ def _set_gathers_apart(stages: Stages, requirements: list[Dim]) -> dict[Stage, i
         sources = list(dict.fromkeys(load.value for load in gathers))
         work = stages.stage_apart(output)
         for source in sources:
-            requirements.append(
-                BLOCK * access.count(output.shape) - access.count(source.shape)
-            )  # worth a copy
+            requirements.append(BLOCK * Dim.product(output.shape) - Dim.product(source.shape))  # worth a copy
             if isinstance(source, Input):
                 stages.copy_input(source, work)
         found[work] = outer.index(channels[-1])

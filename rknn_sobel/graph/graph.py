@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -119,24 +119,17 @@ class Graph:
         outputs = [evaluate_shape(stage.shape, sizes) for stage in self.outputs]
         return Binding({name: sizes[name] for name in self.sizes}, tuple(params), attrs, outputs)
 
-    def at(self, stage: Stage, index: Sequence[Dim | int], inline: Collection[Stage] = ()) -> Expr:
-        """A stage's body at ``index``, simplified, with loads of the map stages ``inline`` replaced too.
+    def at(self, stage: Stage, index: Sequence[Dim | int]) -> Expr:
+        """A stage's body at ``index``, simplified.
 
         This is how a backend unrolls an axis, or computes several pixels at once: what the results have in
         common is one object. ``index`` may use any stage's axes, and new ones from ``builder.axis(extent)``;
         it must stay within the stage's shape.
         """
         values = {axis: Dim.of(item) for axis, item in zip(stage.axes, index, strict=True)}
-        key = (stage, tuple(values.values()), frozenset(inline))
+        key = (stage, tuple(values.values()))
         if key not in self._rewritten:
-
-            def load(expr: Expr, where: list[Dim | Expr]) -> Expr:
-                dims = [item for item in where if isinstance(item, Dim)]
-                if expr.value in inline and len(dims) == len(where):
-                    return self.at(expr.value, dims, inline)
-                return self.builder.load(expr.value, where)
-
-            self._rewritten[key] = self.rewrite(stage.body, values, load)
+            self._rewritten[key] = self.rewrite(stage.body, values)
         return self._rewritten[key]
 
     def rewrite(

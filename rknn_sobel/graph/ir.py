@@ -48,6 +48,10 @@ APPROXIMATE = ("exp", "log", "tanh", "sin", "cos", "tan", "atan", "atan2", "pow"
 SMALL_AXIS = 4
 
 
+def is_small(extent: Dim) -> bool:
+    return extent.constant is not None and extent.constant <= SMALL_AXIS
+
+
 @dataclass(frozen=True)
 class Origin:
     """A line of a spec."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from rknn_sobel.graph import bounds
 from rknn_sobel.graph.builder import Builder, is_wide
-from rknn_sobel.graph.ir import INT32, SMALL_AXIS, Buffer, Expr, Input, Stage, Table, walk
+from rknn_sobel.graph.ir import INT32, Buffer, Expr, Input, Stage, Table, is_small, walk
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Dims, Node
 from rknn_sobel.spec import Dim
@@ -107,11 +107,11 @@ class _Lowering:
         # A padded array is kept in place of its source, so that its readers need no edge cases.
         if node.op == "view" and not _has_call(node.value, ("clamp", "reflect")):
             return False
-        large = [axis for axis, extent in enumerate(node.shape) if not _is_small(extent)]
+        large = [axis for axis, extent in enumerate(node.shape) if not is_small(extent)]
         by_stage: dict[tuple[str, ...], set[Dims]] = defaultdict(set)
         for site in self.sites[node]:
             used = {name for dim in site.index for name in dim.names}
-            broadcast = any(a not in used and not _is_small(self.builder.extents[a]) for a in site.axes)
+            broadcast = any(a not in used and not is_small(self.builder.extents[a]) for a in site.axes)
             index = tuple(site.index[axis] for axis in large)
             if broadcast or (_has_call(index, ("floordiv",)) and not _has_call(site.index, ("mod",))):
                 return True
@@ -187,10 +187,6 @@ class _Lowering:
         name = next(name for name in candidates if name not in self.names)
         self.names.add(name)
         return name
-
-
-def _is_small(extent: Dim) -> bool:
-    return extent.constant is not None and extent.constant <= SMALL_AXIS
 
 
 def _has_call(index: Iterable[Dim], functions: Sequence[str]) -> bool:

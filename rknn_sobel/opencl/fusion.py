@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rknn_sobel.graph import Buffer, Expr, Graph, Stage, walk
-from rknn_sobel.graph.ir import APPROXIMATE, SMALL_AXIS
+from rknn_sobel.graph.ir import APPROXIMATE, is_small
 from rknn_sobel.spec import Dim
 
 Index = tuple[Dim | Expr, ...]
@@ -175,22 +175,18 @@ def _unrolled_axes(stage: Stage) -> list[int]:
     unrolled, count = [], 1
     for at, extent in reversed(list(enumerate(stage.shape))):
         scanned = stage.kind == "cumsum" and at == stage.scan_axis
-        if _is_small(extent) and 1 < extent.offset <= _MOST_UNROLLED // count and not scanned:
+        if is_small(extent) and 1 < extent.offset <= _MOST_UNROLLED // count and not scanned:
             unrolled.append(at)
             count *= extent.offset
     return unrolled
 
 
 def _has_plain_channels(stage: Stage) -> bool:
-    if stage.kind != "map" or len(stage.shape) < 2 or not _is_small(stage.shape[-1]):
+    if stage.kind != "map" or len(stage.shape) < 2 or not is_small(stage.shape[-1]):
         return False
     pixel, channel = stage.axes[-2:]
     real = all(extent.constant != 1 for extent in stage.shape[-2:])
     return real and can_merge(pixel, channel, stage.shape[-1], walk([stage.body]), [])
-
-
-def _is_small(extent: Dim) -> bool:
-    return extent.constant is not None and extent.constant <= SMALL_AXIS
 
 
 def _is_worth_fusing(stage: Stage, readers: Sequence[Task]) -> bool:
@@ -202,7 +198,7 @@ def _is_worth_fusing(stage: Stage, readers: Sequence[Task]) -> bool:
             return False
         loads, groups = reader.loads_of(stage), _row_groups(stage, reader)
         ahead = {window.axis: reader.row_axis for window in reader.windows}
-        large = {axis for axis, extent in (reader.axes | reader.serial).items() if not _is_small(extent)}
+        large = {axis for axis, extent in (reader.axes | reader.serial).items() if not is_small(extent)}
         if any(load.args or not large <= {ahead.get(axis, axis) for axis in load.axes} for load in loads):
             return False  # it is gathered, or broadcast
         older = {load for rows in groups for load in rows.values() if load is not rows[max(rows)]}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from rknn_sobel.graph import Buffer, Expr, Graph, Table
@@ -68,7 +66,7 @@ class Signature:
 
 
 def element_count(buffer: Buffer) -> Dim:
-    return math.prod(buffer.shape, start=Dim.of(1))
+    return Dim.product(buffer.shape)
 
 
 def _scratch_for(buffer: Buffer, dtype: np.dtype) -> Scratch:

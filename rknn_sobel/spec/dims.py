@@ -7,7 +7,7 @@ equalities are proved by ``==``.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -59,6 +59,10 @@ class Dim:
         if isinstance(value, Dim):
             return value
         return _collect({(value,): 1} if isinstance(value, str | Call) else {(): int(value)})
+
+    @staticmethod
+    def product(factors: Iterable[Dim]) -> Dim:
+        return math.prod(factors, start=Dim.of(1))
 
     @property
     def constant(self) -> int | None:

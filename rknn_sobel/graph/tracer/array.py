@@ -187,7 +187,7 @@ class Array(NDArrayOperatorsMixin, Symbolic):
 
     @property
     def size(self) -> Any:
-        return numbers.size(shapes.count(self._node.shape))
+        return numbers.size(Dim.product(self._node.shape))
 
     @property
     def T(self) -> Any:

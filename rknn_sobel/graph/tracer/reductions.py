@@ -31,7 +31,7 @@ def reduce(kind: str, x: Node, axis: Any = None, dtype: Any = None, keepdims: bo
     axes = sorted(shapes.axes_of(axis, len(x.shape)))
     dtype = _accumulator(x, dtype) if kind in ("sum", "prod") else x.dtype
     x = cast(x, dtype)
-    count = shapes.count(x.shape[axis] for axis in axes).constant
+    count = Dim.product(x.shape[axis] for axis in axes).constant
     unrolled = count is not None and count <= _MOST_UNROLLED
     if dtype == FLOAT16 and kind in ("sum", "prod") and (len(x.shape) - 1 in axes or not unrolled):
         x = cast(x, FLOAT32)  # as NumPy does along the last axis
@@ -71,7 +71,7 @@ def _sum_in_lanes(items: Sequence[Node]) -> Node:
 
 
 def _count(x: Node, axis: Any) -> Any:
-    return numbers.size(shapes.count(x.shape[a] for a in shapes.axes_of(axis, len(x.shape))))
+    return numbers.size(Dim.product(x.shape[a] for a in shapes.axes_of(axis, len(x.shape))))
 
 
 def mean(x: Node, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Node:

@@ -97,22 +97,19 @@ def expand(x: Node, axes: Sequence[int]) -> Node:
     return view(x, shape, [position(axis) for axis in range(rank) if axis not in axes])
 
 
-def count(shape: Iterable[Dim]) -> Dim:
-    return math.prod(shape, start=ONE)
-
-
 def reshape(x: Node, shape: Sequence[Dim]) -> Node:
     """Axes are matched in groups of equal size, so that the untouched ones keep plain indices."""
     shape = list(shape)
     if (unknown := Dim.of(-1)) in shape:
-        shape[shape.index(unknown)] = count(x.shape) // -count(shape)
-    agree(count(x.shape), count(shape))
+        shape[shape.index(unknown)] = Dim.product(x.shape) // -Dim.product(shape)
+    agree(Dim.product(x.shape), Dim.product(shape))
     old, new = ([axis for axis, n in enumerate(dims) if n != ONE] for dims in (x.shape, shape))
     index = [ZERO] * len(x.shape)
     while old:
         pairs = ((i, j) for i in range(1, len(old) + 1) for j in range(1, len(new) + 1))
         sizes = {
-            p: (count(x.shape[a] for a in old[: p[0]]), count(shape[a] for a in new[: p[1]])) for p in pairs
+            p: (Dim.product(x.shape[a] for a in old[: p[0]]), Dim.product(shape[a] for a in new[: p[1]]))
+            for p in pairs
         }
         i, j = next((p for p in sizes if _is_split(*sizes[p])), (len(old), len(new)))
         if (i, j) != (len(old), len(new)):
