@@ -81,10 +81,7 @@ typedef struct {
 static const struct chip {
     const char *name;
     uint32_t npu_version;
-} CHIPS[] = {
-    {"rk3588", 0x46495245}, {"rk3576", 0x46495247}, {"rv1126b", 0x46495248},
-    {"rk3562", 0x54524549}, {"rk3566", 0},          {"rk3568", 0},
-};
+} CHIPS[] = {CHIP_ROWS}; /* from rknn_sobel/targets.py, on the command line */
 
 static const struct chip *chip = CHIPS;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

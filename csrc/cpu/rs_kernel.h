@@ -24,7 +24,7 @@ typedef struct {
 
 extern const rs_kernel *const rs_kernels[];
 
-/* The best of rknn_sobel/cpu/targets.py's levels that this CPU has. */
+/* The best of rknn_sobel/targets.py's levels that this CPU has. */
 int rs_cpu_level(void);
 
 /* Calls a pipeline, whose first argument is left for its context. Returns 0, or -1 if memory ran out. */

@@ -12,14 +12,7 @@
 #include "Python.h"
 #include "numpy_plugin.h"
 
-#if defined(__aarch64__)
-#define MULTIARCH "aarch64-linux-gnu"
-#elif defined(__arm__)
-#define MULTIARCH "arm-linux-gnueabihf"
-#else
-#define MULTIARCH "x86_64-linux-gnu"
-#endif
-
+/* MULTIARCH, such as "aarch64-linux-gnu", comes from rknn_sobel/targets.py, on the command line. */
 #define CHOOSE "RKNN_SOBEL_PYTHON"
 enum { NEWEST_MINOR = 30 };
 

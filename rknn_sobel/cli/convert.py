@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rknn_sobel import api, graph, onnx_io
+from rknn_sobel import api, graph, onnx_io, targets
 from rknn_sobel.cli import model_options, progress
 from rknn_sobel.cli.main import report
 from rknn_sobel.errors import InputError, SpecError
@@ -119,7 +119,7 @@ def _print_report(conversion: converter.Conversion, args: argparse.Namespace, na
         print("Next, build the plugins that the board needs:")
     for op in dict.fromkeys(node.op for node in conversion.nodes):
         backend = _backend([node for node in conversion.nodes if node.op is op])
-        flags = ("--op", named.get(op, op.name), "--backend", backend, "--arch", "aarch64")
+        flags = ("--op", named.get(op, op.name), "--backend", backend, "--arch", targets.DEFAULT_BOARD_ARCH)
         model = ("--model", args.model, *model_options.shape_flags(args))
         print(f"  {model_options.command('build', *flags, *model, '-o', 'plugins')}")
     sys.stdout.flush()

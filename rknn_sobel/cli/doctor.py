@@ -14,7 +14,7 @@ import sysconfig
 from collections.abc import Callable
 from pathlib import Path
 
-from rknn_sobel import __version__
+from rknn_sobel import __version__, targets
 from rknn_sobel.cli import progress
 from rknn_sobel.errors import Error, ToolMissingError
 from rknn_sobel.rknn import locate
@@ -96,7 +96,7 @@ def _probes(args: argparse.Namespace) -> list[Probe]:
         Probe("RKNN runtime", "run --model, and asking the runtime in scan", lambda: _runtime(args.runtime)),
         *(
             Probe(f"qemu, {arch}", f"running {arch} code here", functools.partial(_qemu, arch))
-            for arch in ("aarch64", "armhf")
+            for arch in targets.BOARD_ARCHES
         ),
         Probe("arm64 root", "the numpy and opencl plugins in Rockchip's runtime under qemu", _arm64_root),
         Probe("Board", "true results from NPU layers", _board),

@@ -6,7 +6,7 @@ import argparse
 import shlex
 from typing import TYPE_CHECKING
 
-from rknn_sobel import api
+from rknn_sobel import api, targets
 from rknn_sobel.cli import options
 from rknn_sobel.errors import InputError
 from rknn_sobel.spec import Op, Shape, format_shape
@@ -41,14 +41,12 @@ def add_input_shape(parser: argparse.ArgumentParser) -> None:
 
 def add(parser: argparse.ArgumentParser, op_help: str) -> None:
     """What it takes to read a model and to convert it."""
-    from rknn_sobel.onnx_io import vendor  # imports onnx, which `build` seldom needs
-
     add_reading(parser, op_help)
     parser.add_argument(
         "--platform",
-        default="rk3588",
+        default=targets.DEFAULT_PLATFORM,
         type=str.lower,
-        help=f"the chip: {', '.join(vendor.PLATFORMS)} (default: %(default)s)",
+        help=f"the chip: {', '.join(targets.CUSTOM_OP_PLATFORMS)} (default: %(default)s)",
     )
     parser.add_argument(
         "--toolkit-python",

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel import api
+from rknn_sobel import api, targets
 from rknn_sobel.ascend.naming import snake_case
 from rknn_sobel.cli import model_options
 from rknn_sobel.cli.main import report
@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
     spec, test = texts
     print(f"Next, put your own function in {spec}, and run:")
     print(f"  {shlex.join(['pytest', str(test)])}")
-    print(f"  {model_options.command('build', '--op', spec, '--arch', 'aarch64', '-o', 'plugins')}")
+    build = ("build", "--op", spec, "--arch", targets.DEFAULT_BOARD_ARCH, "-o", "plugins")
+    print(f"  {model_options.command(*build)}")
     return 0
 
 

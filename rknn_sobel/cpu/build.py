@@ -26,7 +26,8 @@ _MEMORY_COST = 8  # of storing an element, in the units of access.cost
 @functools.cache
 def fingerprint() -> str:
     """Changes whenever the same graph might be built into other code."""
-    sources = [PACKAGE / "cpu", PACKAGE / "graph", resource("csrc/cpu"), resource("csrc/include/rs_arith.h")]
+    sources = [PACKAGE / "cpu", PACKAGE / "graph", PACKAGE / "targets.py"]
+    sources += [resource("csrc/cpu"), resource("csrc/include/rs_arith.h")]
     halide = importlib.util.find_spec("halide")
     home = Path(halide.origin or "").parent.parent if halide else PACKAGE
     return json.dumps([digest_of(sources), sorted(path.name for path in home.glob("halide-*"))])

@@ -11,9 +11,6 @@ VERSIONS = "converter 2.5.0 and runtime 2.3.2"
 HIGHEST_OPSET = 19
 LOWEST_OPSET_WITH_CUSTOM_OPS = 9
 HIGHEST_IR_VERSION = 9
-PLATFORMS = ("rk3562", "rk3566", "rk3568", "rk3576", "rk3588", "rv1126b")
-# The converter knows these too, but their runtimes cannot register a custom op.
-PLATFORMS_WITHOUT_CUSTOM_OPS = ("rv1103", "rv1103b", "rv1106", "rv1106b", "rk2118")
 
 
 def names(text: str) -> frozenset[str]:

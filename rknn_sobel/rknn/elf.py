@@ -6,8 +6,9 @@ import struct
 import sys
 
 from rknn_sobel.errors import InputError
+from rknn_sobel.targets import ARCHES
 
-_MACHINES = {3: "x86", 40: "armhf", 62: "x86_64", 183: "aarch64", 243: "RISC-V"}
+_MACHINES = {3: "x86", 243: "RISC-V"} | {arch.elf_machine: arch.name for arch in ARCHES.values()}
 _HEADER_SIZE = 64
 
 
@@ -29,4 +30,4 @@ def library_arch(data: bytes, name: str, fix: str) -> str:
 def own_arch() -> str | None:
     """This process's CPU, by the Python build: a board may run a 32-bit system on a 64-bit kernel."""
     cpu = getattr(sys.implementation, "_multiarch", "").partition("-")[0]
-    return {"arm": "armhf", "aarch64": "aarch64", "x86_64": "x86_64"}.get(cpu)
+    return next((arch.name for arch in ARCHES.values() if arch.multiarch.startswith(f"{cpu}-")), None)

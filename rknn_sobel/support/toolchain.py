@@ -9,29 +9,23 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from rknn_sobel import targets
 from rknn_sobel.errors import BuildError, InputError, ToolMissingError
 from rknn_sobel.support.cache import cache_dir, log_path
 
-ARCHES = ("host", "aarch64", "armhf")
-
-# glibc 2.17 is older than that of any board's image.
-_TARGETS = {
-    "x86_64": ("-target", "x86_64-linux-gnu.2.17"),
-    "aarch64": ("-target", "aarch64-linux-gnu.2.17"),
-    "armhf": ("-target", "arm-linux-gnueabihf.2.17", "-mcpu=cortex_a7"),
-}
-_MACHINES = {"armv7l": "armhf", "armv8l": "armhf", "arm64": "aarch64"}
+ARCHES = ("host", *targets.BOARD_ARCHES)
 
 
 def resolve_arch(arch: str = "host") -> str:
-    """``x86_64``, ``aarch64`` or ``armhf``."""
+    """The name of a row in ``targets.ARCHES``."""
     if arch == "host":
-        arch = _MACHINES.get(platform.machine(), platform.machine())
-        if platform.system() != "Linux" or arch not in _TARGETS:
+        cpu = platform.machine()
+        arch = next((row.name for row in targets.ARCHES.values() if cpu in row.kernel_names), cpu)
+        if platform.system() != "Linux" or arch not in targets.ARCHES:
             raise ToolMissingError(
                 f"{platform.system()} on {arch} cannot run what we build. Use Linux on x86-64 or Arm."
             )
-    if arch not in _TARGETS:
+    if arch not in targets.ARCHES:
         raise InputError(f"unknown architecture {arch!r}. Choose one of {', '.join(ARCHES)}.")
     return arch
 
@@ -48,7 +42,8 @@ def cc(
     args: Sequence[str | os.PathLike[str]], arch: str = "host", cxx: bool = False, cwd: Path | None = None
 ) -> None:
     """Compile or link for ``arch``. A failure names the compiler's first error and the full log."""
-    command = [str(zig_path()), "c++" if cxx else "cc", *_TARGETS[resolve_arch(arch)], *map(str, args)]
+    target = targets.ARCHES[resolve_arch(arch)].zig
+    command = [str(zig_path()), "c++" if cxx else "cc", "-target", *target, *map(str, args)]
     zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(cache_dir() / "zig")
     environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache}
     done = subprocess.run(

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import elf
+from rknn_sobel.targets import BOARD_ARCHES
 
 StrPath = str | os.PathLike[str]
 
 GET_A_RUNTIME = (
-    "Name the Linux librknnrt.so (aarch64 or armhf, 1.6.0 or later) from a board's /usr/lib "
+    f"Name the Linux librknnrt.so ({' or '.join(BOARD_ARCHES)}, 1.6.0 or later) from a board's /usr/lib "
     "or from Rockchip's rknn-toolkit2 repository."
 )
 
@@ -52,7 +53,7 @@ def inspect_runtime(path: StrPath) -> RuntimeInfo:
         return RuntimeInfo(Path(path).absolute(), arch, None)
     if b"rknn_init\0" not in data:
         problem = "is a library, but not an RKNN runtime"
-    elif arch not in ("aarch64", "armhf"):
+    elif arch not in BOARD_ARCHES:
         problem = f"is built for {arch}, and Rockchip's boards are Arm"
     elif b"libc.so.6\0" not in data:
         problem = "is built for Android or uClibc, not for Linux with glibc"
@@ -71,7 +72,7 @@ def runtime_arch(path: StrPath) -> str:
 
 def check_plugin(path: StrPath, runtime: RuntimeInfo) -> Path:
     """The plugin's absolute path, if the runtime can load it."""
-    fix = f"Build it with: rknn-sobel build --arch {'host' if runtime.arch == 'x86_64' else runtime.arch}"
+    fix = f"Build it with: rknn-sobel build --arch {runtime.arch if runtime.arch in BOARD_ARCHES else 'host'}"
     arch = elf.library_arch(read_file(path, fix), os.fspath(path), fix)
     if arch != runtime.arch:
         raise InputError(

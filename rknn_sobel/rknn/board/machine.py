@@ -14,6 +14,7 @@ from rknn_sobel.rknn.board.binaries import RuntimeInfo, StrPath
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cache_dir, cached
 from rknn_sobel.support.files import digest_of, resource
+from rknn_sobel.targets import BOARD_ARCHES, DEFAULT_PLATFORM, PLATFORMS
 
 SYSROOT_VARIABLE = "RKNN_SOBEL_SYSROOT"
 MAKE_A_SYSROOT = (
@@ -25,20 +26,6 @@ _DEVICE_TREE = Path("/proc/device-tree/compatible")
 _PYTHON = "usr/bin/python3"
 _ICD_LOADER = "usr/lib/aarch64-linux-gnu/libOpenCL.so.1"
 _SHARED = ("-shared", "-fPIC", "-fvisibility=hidden")
-
-
-@dataclass(frozen=True)
-class _Guest:
-    qemu: str
-    cross_root: Path
-    loader: str
-    debian_arch: str
-
-
-_GUESTS = {
-    "aarch64": _Guest("qemu-aarch64", Path("/usr/aarch64-linux-gnu"), "lib/ld-linux-aarch64.so.1", "arm64"),
-    "armhf": _Guest("qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf"),
-}
 
 
 @dataclass(frozen=True)
@@ -121,7 +108,7 @@ def choose_machine(runtime: RuntimeInfo) -> Machine:
     real = not runtime.is_standin
     if runtime.arch == here:
         return Machine(here, mock_npu=real and not has_npu())
-    if runtime.arch not in _GUESTS or (real and has_npu()):
+    if runtime.arch not in BOARD_ARCHES or (real and has_npu()):
         raise InputError(
             f"{runtime.path}: is built for {runtime.arch}, but this machine is {here}. "
             f"Name the {here} runtime."
@@ -130,7 +117,7 @@ def choose_machine(runtime: RuntimeInfo) -> Machine:
 
 
 def find_qemu(arch: str) -> Path:
-    name = _GUESTS[arch].qemu
+    name = BOARD_ARCHES[arch].qemu
     found = shutil.which(name) or shutil.which(f"{name}-static")
     if not found:
         raise ToolMissingError(f"{name} is needed to run {arch} code here. Run: sudo apt install qemu-user")
@@ -142,10 +129,10 @@ def named_root(arch: str) -> Path | None:
     if not (named := os.environ.get(SYSROOT_VARIABLE)):
         return None
     root = Path(named).expanduser().absolute()
-    serves = [name for name, guest in _GUESTS.items() if (root / guest.loader).exists()]
+    serves = [name for name, guest in BOARD_ARCHES.items() if (root / guest.loader).exists()]
     if not serves:
         raise InputError(
-            f"{root}: is not an {arch} root, as it has no {_GUESTS[arch].loader}. {MAKE_A_SYSROOT}"
+            f"{root}: is not an {arch} root, as it has no {BOARD_ARCHES[arch].loader}. {MAKE_A_SYSROOT}"
         )
     return root if arch in serves else None
 
@@ -154,14 +141,14 @@ def find_root(arch: str, needs_cxx: bool = True) -> Path:
     """The folder that holds the guest's C library: the variable's, or that of Debian's cross packages."""
     if root := named_root(arch):
         return root
-    guest = _GUESTS[arch]
+    guest = BOARD_ARCHES[arch]
     needed = [guest.loader, *(["lib/libstdc++.so.6"] if needs_cxx else [])]
-    if not all((guest.cross_root / name).exists() for name in needed):
+    if not all((guest.sysroot / name).exists() for name in needed):
         raise ToolMissingError(
-            f"the C and C++ libraries for {arch} are not in {guest.cross_root}. Run: sudo apt install "
+            f"the C and C++ libraries for {arch} are not in {guest.sysroot}. Run: sudo apt install "
             f"libc6-{guest.debian_arch}-cross libstdc++6-{guest.debian_arch}-cross"
         )
-    return guest.cross_root
+    return guest.sysroot
 
 
 def host_program(arch: str = "host") -> Path:
@@ -170,7 +157,10 @@ def host_program(arch: str = "host") -> Path:
 
 
 def mock_library(arch: str) -> Path:
-    return _build("npu_mock.c", "npu_mock.so", arch, _SHARED)
+    """It imitates the chip that ``RKNN_SOBEL_MOCK_CHIP`` names, or else the first in its table."""
+    chips = sorted(PLATFORMS.values(), key=lambda chip: chip.name != DEFAULT_PLATFORM)
+    rows = ",".join(f'{{"{chip.name}",{chip.npu_version}}}' for chip in chips if chip.npu_version is not None)
+    return _build("npu_mock.c", "npu_mock.so", arch, [*_SHARED, f"-DCHIP_ROWS={rows}"])
 
 
 def opencl_shim(root: Path) -> Path:

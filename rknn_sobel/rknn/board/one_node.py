@@ -10,6 +10,7 @@ from typing import Any
 from rknn_sobel.rknn.board.machine import board_chip
 from rknn_sobel.spec import Op
 from rknn_sobel.support.cache import cached
+from rknn_sobel.targets import DEFAULT_PLATFORM
 
 
 def one_node_rknn(op: Op, shapes: Sequence[Sequence[int]], attrs: Mapping[str, Any] | None = None) -> Path:
@@ -18,7 +19,7 @@ def one_node_rknn(op: Op, shapes: Sequence[Sequence[int]], attrs: Mapping[str, A
     from rknn_sobel.rknn import converter
 
     model = onnx_io.one_node_model(op, "rknn", shapes, attrs)
-    toolkit, platform = converter.find_toolkit(), board_chip() or "rk3588"
+    toolkit, platform = converter.find_toolkit(), board_chip() or DEFAULT_PLATFORM
     name = f"{op.name}.rknn"
 
     def build(folder: Path) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from rknn_sobel import onnx_io
 from rknn_sobel.errors import BuildError, InputError
-from rknn_sobel.onnx_io import Finding, Model, ModelNode, TensorType, Verdict, rewrite, vendor
+from rknn_sobel.onnx_io import Finding, Model, ModelNode, TensorType, Verdict, rewrite
 from rknn_sobel.onnx_io.inputs import ModelInput
 from rknn_sobel.onnx_io.loading import InputShapes, ModelSource
 from rknn_sobel.rknn.converter import precision, samples
@@ -25,6 +25,7 @@ from rknn_sobel.rknn.converter.survey import layer_verdict, survey
 from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
 from rknn_sobel.spec import Op
 from rknn_sobel.support.files import atomic_path
+from rknn_sobel.targets import CUSTOM_OP_PLATFORMS, DEFAULT_PLATFORM, PLATFORMS
 
 # A spec that could stand for any other node waits for the converter's word on where that node runs.
 _NO_NEED_TO_ASK = (Verdict.CUSTOM, Verdict.FOLDED)
@@ -51,7 +52,7 @@ def convert(
     output: str | os.PathLike[str],
     ops: Iterable[Op] = (),
     *,
-    platform: str = "rk3588",
+    platform: str = DEFAULT_PLATFORM,
     spare_ops: Iterable[Op] = (),
     input_shapes: InputShapes = (),
     calibration: Iterable[Sample] | None = None,
@@ -81,10 +82,10 @@ def convert(
         if any(f.op and f.name not in replaced and f.verdict not in _NO_NEED_TO_ASK for f in findings):
             findings = survey(opened, toolkit, platform)
         replaced |= {finding.name for finding in findings if finding.op and finding.verdict.is_trouble}
-        if replaced and platform not in vendor.PLATFORMS:
+        if replaced and platform not in CUSTOM_OP_PLATFORMS:
             raise InputError(
                 f"the runtime for {platform} has no custom ops, and node {min(replaced)} needs one. "
-                f"Take the node out of the model, or use {', '.join(vendor.PLATFORMS)}."
+                f"Take the node out of the model, or use {', '.join(CUSTOM_OP_PLATFORMS)}."
             )
         prepared = rewrite.prepare(opened, replaced)
         job = stack.enter_context(new_job(prepared, platform))
@@ -110,8 +111,8 @@ def convert(
 
 
 def check_platform(platform: str) -> None:
-    if platform not in (*vendor.PLATFORMS, *vendor.PLATFORMS_WITHOUT_CUSTOM_OPS):
-        raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(vendor.PLATFORMS)}.")
+    if platform not in PLATFORMS:
+        raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(CUSTOM_OP_PLATFORMS)}.")
 
 
 def _check_destination(model: ModelSource, output: Path) -> None:

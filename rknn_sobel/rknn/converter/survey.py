@@ -14,10 +14,14 @@ from rknn_sobel.errors import InputError, SpecError
 from rknn_sobel.onnx_io import Finding, Model, Verdict, dtypes, rewrite, scanning, vendor
 from rknn_sobel.rknn.converter.job import new_job
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
+from rknn_sobel.targets import DEFAULT_PLATFORM
 
 
 def survey(
-    model: Model, toolkit: Toolkit, platform: str = "rk3588", runtime: str | os.PathLike[str] | None = None
+    model: Model,
+    toolkit: Toolkit,
+    platform: str = DEFAULT_PLATFORM,
+    runtime: str | os.PathLike[str] | None = None,
 ) -> list[Finding]:
     """``onnx_io.scan``, with the converter's word, and the runtime's, in place of the table's."""
     rewrite.require_fixed_inputs(model)

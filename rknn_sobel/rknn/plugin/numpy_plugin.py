@@ -22,6 +22,7 @@ from rknn_sobel.spec import Attrs, Op, numpy2, vectors
 from rknn_sobel.support import templates, toolchain
 from rknn_sobel.support.cache import cached
 from rknn_sobel.support.files import digest_of, resource
+from rknn_sobel.targets import ARCHES
 
 _BOOTSTRAP = Path(__file__).with_name("numpy_bootstrap.py")
 _CALL = """
@@ -81,5 +82,5 @@ def write(op: Op, attrs: Attrs, folder: Path, arch: str = "host") -> list[str]:
     with contextlib.redirect_stdout(io.StringIO()):  # older cffi announces the file
         recompiler.make_c_source(builder, module_name, preamble, str(generated))
 
-    shim = resource("csrc/numpy_plugin")
-    return linking.arguments([generated, *sorted(shim.glob("*.c"))], [shim])
+    shim, multiarch = resource("csrc/numpy_plugin"), ARCHES[toolchain.resolve_arch(arch)].multiarch
+    return [f'-DMULTIARCH="{multiarch}"', *linking.arguments([generated, *sorted(shim.glob("*.c"))], [shim])]

@@ -115,8 +115,8 @@ class TestChoosingAMachine:
             board.choose_machine(runtime)
 
     def test_no_cross_libraries(self, runtime, monkeypatch, tmp_path):
-        guest = dataclasses.replace(machine._GUESTS["aarch64"], cross_root=tmp_path)
-        monkeypatch.setitem(machine._GUESTS, "aarch64", guest)
+        guest = dataclasses.replace(machine.BOARD_ARCHES["aarch64"], sysroot=tmp_path)
+        monkeypatch.setitem(machine.BOARD_ARCHES, "aarch64", guest)
         with pytest.raises(rs.ToolMissingError, match=r"install libc6-arm64-cross libstdc\+\+6-arm64-cross"):
             board.choose_machine(runtime)
 

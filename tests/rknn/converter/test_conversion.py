@@ -7,8 +7,8 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io
-from rknn_sobel.onnx_io import Verdict, vendor
+from rknn_sobel import onnx_io, targets
+from rknn_sobel.onnx_io import Verdict
 from rknn_sobel.rknn import board, converter
 from rknn_sobel.spec import wire
 from tests.onnx_io.models import (
@@ -69,7 +69,7 @@ def test_sobel_between_two_convolutions(convert, dtype, tolerance):
     np.testing.assert_allclose(conversion.comparisons[0].expected, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("platform", vendor.PLATFORMS)
+@pytest.mark.parametrize("platform", targets.CUSTOM_OP_PLATFORMS)
 def test_every_platform(convert, platform):
     conversion = convert(sobel_between_convs(), platform=platform)
     assert board.inspect_model(conversion.path) == board.ModelInfo(platform, ("cstSobelCustom",))
