@@ -1,4 +1,4 @@
-/* Which layout a call's tensors are in, as spec/wire.py decides it, and which variant computes them. */
+/* Which layouts a call's tensors are in, as spec/wire.py decides it, and which variant computes them. */
 #include <string.h>
 
 #include "shim.h"
@@ -15,17 +15,24 @@ static const rs_tensor *declared(const rs_call *call, uint32_t tensor) {
     return &rs_op.tensors[rs_declared_at(call, tensor)];
 }
 
-static bool is_planar(const rs_call *call, uint32_t layout, uint32_t tensor) {
-    return rs_op.planar[layout * (rs_op.n_inputs + rs_op.n_outputs) + rs_declared_at(call, tensor)];
+/* The layout of each of rs_op.tensors. */
+static const uint8_t *layouts_in(uint32_t arrangement) {
+    return &rs_op.arrangements[arrangement * (rs_op.n_inputs + rs_op.n_outputs)];
 }
 
-/* Puts back the leading 1s that a node may drop. A planar tensor drops none. */
-static void arrange(rs_call *call, uint32_t layout) {
+static bool is_preferred(uint32_t arrangement, const rs_settings *settings) {
+    return settings->layout != RS_DECLARED &&
+           memchr(layouts_in(arrangement), (int)settings->layout, rs_op.n_inputs + rs_op.n_outputs);
+}
+
+/* Puts back the leading 1s that a node may drop from a tensor in the declared layout. */
+static void arrange(rs_call *call, uint32_t arrangement) {
     for (uint32_t i = 0; i < call->n_tensors; i++) {
         const rs_tensor *spec = declared(call, i);
         const rs_shape *given = &call->given[i];
         uint32_t missing = spec->rank > given->rank ? spec->rank - given->rank : 0;
-        if (missing > spec->droppable || is_planar(call, layout, i)) missing = 0;
+        const bool is_declared = layouts_in(arrangement)[rs_declared_at(call, i)] == RS_DECLARED;
+        if (missing > spec->droppable || !is_declared) missing = 0;
         rs_shape *shape = &call->arranged[i];
         shape->rank = missing + given->rank;
         for (uint32_t axis = 0; axis < shape->rank; axis++)
@@ -71,11 +78,11 @@ static verdict judge(rs_call *call, const rs_variant *variant, const char **brok
     return FITS;
 }
 
-static void try_layout(rs_call *call, uint32_t layout, const rs_settings *settings, search *found) {
-    arrange(call, layout);
+static void try_arrangement(rs_call *call, uint32_t arrangement, const rs_settings *settings, search *found) {
+    arrange(call, arrangement);
     for (uint32_t i = 0; i < rs_op.n_variants && found->nearest != FITS; i++) {
         const rs_variant *variant = &rs_op.variants[i];
-        if (variant->layout != layout || variant->n_inputs != call->n_inputs) continue;
+        if (variant->arrangement != arrangement || variant->n_inputs != call->n_inputs) continue;
         if (!rs_variant_serves(variant, settings)) continue;
         const char *broken_check = NULL;
         const verdict result = judge(call, variant, &broken_check);
@@ -89,13 +96,19 @@ static void try_layout(rs_call *call, uint32_t layout, const rs_settings *settin
     }
 }
 
+static bool accepts(uint32_t tensor, uint32_t layout) {
+    for (uint32_t i = 0; i < rs_op.n_arrangements; i++)
+        if (layouts_in(i)[tensor] == layout) return true;
+    return false;
+}
+
 static void say_signatures(rs_message *why, const rs_call *call, uint32_t first, uint32_t end) {
     for (uint32_t i = first; i < end; i++) {
-        bool may_be_planar = false;
-        for (uint32_t layout = 0; layout < rs_op.n_layouts; layout++)
-            may_be_planar |= is_planar(call, layout, i);
-        rs_say(why, "%s%s: %s%s", i > first ? ", " : "", declared(call, i)->name,
-               declared(call, i)->signature, may_be_planar ? " (or planar)" : "");
+        const rs_tensor *spec = declared(call, i);
+        rs_say(why, "%s%s: %s", i > first ? ", " : "", spec->name, spec->signature);
+        for (uint32_t layout = RS_DECLARED + 1; layout < rs_op.n_layouts; layout++)
+            if (accepts(rs_declared_at(call, i), layout))
+                rs_say(why, " (or %s)", rs_op.layouts[layout].words);
     }
 }
 
@@ -123,9 +136,11 @@ static bool explain(const rs_call *call, const search *found, rs_message *why) {
 
 bool rs_fit(rs_call *call, const rs_settings *settings, rs_message *why) {
     search found = {.nearest = NO_VARIANT};
-    /* A layout that fits the signature is the node's, even if no variant serves its sizes. */
-    for (uint32_t i = 0; i < rs_op.n_layouts && found.nearest < UNSERVED; i++)
-        try_layout(call, settings->prefer_planar ? rs_op.n_layouts - 1 - i : i, settings, &found);
+    /* An arrangement that fits the signature is the node's, even if no variant serves its sizes. */
+    for (uint32_t i = rs_op.n_arrangements; i-- > 0 && found.nearest < UNSERVED;)
+        if (is_preferred(i, settings)) try_arrangement(call, i, settings, &found);
+    for (uint32_t i = 0; i < rs_op.n_arrangements && found.nearest < UNSERVED; i++)
+        if (!is_preferred(i, settings)) try_arrangement(call, i, settings, &found);
     if (found.nearest != FITS) return explain(call, &found, why);
     const char *problem = call->variant->prepare(call->sizes, settings->attrs, call->params);
     return !problem || rs_say(why, "%s", problem);

@@ -194,9 +194,10 @@ bool rs_read_settings(rs_settings *settings, rs_get_op_attr get_op_attr, rknn_cu
 
     read_text(get_op_attr, context, "name", settings->name, sizeof settings->name);
     /* The runtime logs an error for each attribute that is missing, so ask only where it matters. */
-    char layout[8] = "";
-    if (rs_op.n_layouts > 1) read_text(get_op_attr, context, "rs_layout", layout, sizeof layout);
-    settings->prefer_planar = strcmp(layout, "NCHW") == 0;
+    char layout[16] = "";
+    if (rs_op.n_arrangements > 1) read_text(get_op_attr, context, "rs_layout", layout, sizeof layout);
+    for (uint32_t i = 0; i < rs_op.n_layouts; i++)
+        if (strcmp(layout, rs_op.layouts[i].name) == 0) settings->layout = i;
 
     settings->attrs = calloc(rs_op.n_attrs + 1, sizeof *settings->attrs);
     if (!settings->attrs) return rs_say(why, "out of memory.");

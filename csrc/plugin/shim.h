@@ -29,7 +29,7 @@ int64_t rs_decode_texts(const char *text, size_t size, char *out);
 /* What a node's attributes say. */
 typedef struct {
     char name[128];
-    bool prefer_planar;
+    uint32_t layout; /* the one that rs_layout asks for */
     int threads;
     rs_value *attrs;
 } rs_settings;

@@ -23,6 +23,14 @@ typedef struct {
     bool declared; /* the signature gives its shape; otherwise only the traced function does */
 } rs_tensor;
 
+/* A value of spec/layout.py's LAYOUTS. Its shapes and indices are in the variants that use it. */
+typedef struct {
+    const char *name;  /* in a node's rs_layout */
+    const char *words; /* in messages */
+} rs_layout;
+
+enum { RS_DECLARED = 0 }; /* the index of the layout that the spec declares */
+
 typedef enum { RS_INT, RS_FLOAT, RS_TEXT } rs_kind;
 
 typedef union {
@@ -44,10 +52,10 @@ typedef struct {
     rs_value fallback; /* for a node that lacks it */
 } rs_attribute;
 
-/* One traced graph. Tensors are numbered inputs first, and their shapes are in the variant's layout. */
+/* One traced graph. Tensors are numbered inputs first, and their shapes are in the variant's layouts. */
 typedef struct {
     int kernel;
-    uint32_t layout;
+    uint32_t arrangement;
     bool pins_sizes; /* it is for one value of a size that the signature leaves open */
     uint32_t n_inputs;
     const uint32_t *input_ranks;
@@ -66,7 +74,10 @@ typedef struct {
     uint32_t least_inputs, n_inputs, n_outputs;
     const rs_tensor *tensors; /* every input, then every output */
     uint32_t n_layouts;
-    const bool *planar; /* a row for each layout, in the order in which they are tried; a column a tensor */
+    const rs_layout *layouts;
+    uint32_t n_arrangements;
+    /* Each tensor's layout: a row for each arrangement, in the order in which they are tried. */
+    const uint8_t *arrangements;
     uint32_t n_attrs;
     const rs_attribute *attrs;
     uint32_t n_variants;

@@ -15,7 +15,8 @@ from rknn_sobel.errors import InputError, SpecError
 from rknn_sobel.onnx_io import rewrite
 from rknn_sobel.onnx_io.inputs import ModelInput
 from rknn_sobel.rknn import converter
-from rknn_sobel.spec import Op, format_shape, wire
+from rknn_sobel.spec import Op, format_shape
+from rknn_sobel.spec.layout import FROM_PLANAR
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -146,5 +147,5 @@ def _how_to_feed(end: ModelInput) -> str:
     was = "" if end.converted == end.original else f"; the ONNX model has {end.original}"
     if len(shape) != 4:
         return f"{end.converted}, passed in this order with fmt UNDEFINED{was}"
-    interleaved = format_shape(shape[axis] for axis in wire.FROM_PLANAR)
+    interleaved = format_shape(shape[axis] for axis in FROM_PLANAR)
     return f"{end.converted}, passed as {interleaved} with fmt NHWC{was}"

@@ -53,7 +53,7 @@ class _SingleOpEngine(Engine):
 
     def _arranged(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         fit = wire.fit(self.op, [array.shape for array in arrays], None, self.attrs)
-        return _in_spec_layout(self.inputs, arrays, fit.input_shapes, fit.planar)
+        return fit.arrangement.load(self.inputs, arrays, fit.input_shapes)
 
 
 class OpEngine(_SingleOpEngine):
@@ -70,7 +70,7 @@ class OpEngine(_SingleOpEngine):
         if not self._runner.is_plugin:
             return results
         self._warn_of_float32(arranged, results)
-        return [wire.from_float32(result, t.dtype) for t, result in zip(self.outputs, results, strict=True)]
+        return wire.in_dtypes(self.outputs, results)
 
     def _warn_of_float32(self, arrays: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
         for tensor, array in zip(self.inputs, arrays, strict=False):
@@ -138,10 +138,8 @@ class ModelEngine(Engine):
         self.warnings.update((warning, warning) for warning in self._board.warnings)
         if self._fit is None:
             return results
-        results = _in_spec_layout(self.outputs, results, self._fit.output_shapes, self._fit.planar)
-        narrowed = [
-            wire.from_float32(result, t.dtype) for t, result in zip(self.outputs, results, strict=True)
-        ]
+        results = self._fit.arrangement.load(self.outputs, results, self._fit.output_shapes)
+        narrowed = wire.in_dtypes(self.outputs, results)
         # A layer after the op may give values that its dtype cannot hold.
         pairs = zip(narrowed, results, strict=True)
         return [narrow if np.array_equal(narrow, wide, equal_nan=True) else wide for narrow, wide in pairs]
@@ -170,18 +168,6 @@ class OneNodeEngine(_SingleOpEngine):
         results = self._model(arranged)
         self.description, self.warnings = self._model.description, self._model.warnings
         return results
-
-
-def _in_spec_layout(
-    tensors: Sequence[TensorSpec],
-    arrays: Sequence[np.ndarray],
-    shapes: Sequence[Shape],
-    planar: frozenset[str],
-) -> list[np.ndarray]:
-    return [
-        array.transpose(wire.FROM_PLANAR) if tensor.name in planar else array.reshape(shape)
-        for tensor, array, shape in zip(tensors, arrays, shapes, strict=False)
-    ]
 
 
 def _float_tensor(tensor: ModelTensor) -> TensorSpec:

@@ -19,7 +19,8 @@ from rknn_sobel.onnx_io import editing, vendor
 from rknn_sobel.onnx_io.dtypes import Types
 from rknn_sobel.onnx_io.nodes import ModelNode
 from rknn_sobel.onnx_io.tensors import TensorType
-from rknn_sobel.spec import Shape, TensorSpec, wire
+from rknn_sobel.spec import Shape, TensorSpec
+from rknn_sobel.spec.layout import DECLARED, FROM_PLANAR, PLANAR, TO_PLANAR, Arrangement
 
 _KEEP_LAYOUT = vendor.names("Add Cast Clip Div Floor Identity Max Min Mul Neg Relu Sigmoid Sub Tanh")
 _MOST_IMAGE_CHANNELS = 4
@@ -36,7 +37,7 @@ class ModelInput:
 
     def convert(self, array: np.ndarray) -> np.ndarray:
         """An array for the ONNX model, as the RKNN model declares it."""
-        arranged = array.transpose(wire.TO_PLANAR) if self.made_planar else array
+        arranged = PLANAR.store(array) if self.made_planar else array
         is_float = self.converted.dtype is None or self.converted.dtype.kind == "f"
         dtype = np.float32 if is_float else self.converted.dtype
         return np.ascontiguousarray(arranged, dtype).reshape(self.converted.shape or ())
@@ -52,14 +53,14 @@ def mend_layouts(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]
         if len(shape) != 4 or name in outputs or not _is_channels_last(name, readers, types, by_name):
             continue
         droppable = all(
-            reader.name in by_name and all(map(wire.droppable, _roles(name, by_name[reader.name])))
+            reader.name in by_name and all(spec.droppable for spec in _roles(name, by_name[reader.name]))
             for reader in readers[name]
         )
         if shape[0] == 1 and droppable:
             types[name] = dataclasses.replace(types[name], dims=shape[1:])
             continue
-        restore = helper.make_node("Transpose", [name], [], perm=wire.FROM_PLANAR)
-        _redeclare(graph, types, tuple(shape[axis] for axis in wire.TO_PLANAR), restore)
+        restore = helper.make_node("Transpose", [name], [], perm=FROM_PLANAR)
+        _redeclare(graph, types, PLANAR.stored_shape(shape), restore)
         made_planar.add(name)
     return made_planar
 
@@ -98,11 +99,11 @@ def _is_channels_last(
         tensor = waiting.pop()
         for reader in readers[tensor]:
             if node := ours.get(reader.name):
-                planar = node.fit.planar if node.fit else ()
-                if any(wire.can_be_planar(spec) and spec.name not in planar for spec in _roles(tensor, node)):
+                layouts = node.fit.arrangement if node.fit else Arrangement()
+                if any(PLANAR.accepts(spec) and layouts[spec] == DECLARED for spec in _roles(tensor, node)):
                     return True
             elif reader.op_type == "Transpose":
-                to_planar = editing.attributes_of(reader).get("perm") == wire.TO_PLANAR
+                to_planar = editing.attributes_of(reader).get("perm") == TO_PLANAR
                 if to_planar and shape[3] <= _MOST_IMAGE_CHANNELS:
                     return True
             elif reader.op_type in _KEEP_LAYOUT and (result := reader.output[0]) not in seen:

@@ -6,29 +6,22 @@ import dataclasses
 
 import numpy as np
 
-from rknn_sobel.spec import Attrs, Op, Shape, TensorSpec, wire
+from rknn_sobel.spec import Attrs, Op, Shape, wire
+from rknn_sobel.spec.layout import DECLARED, Layout
 
 FLOAT32, INT64 = np.dtype(np.float32), np.dtype(np.int64)
-# The values of a node's rs_layout.
-PLANAR, AS_DECLARED = "NCHW", "NHWC"
 # Tells our op object in the converter the dtype and shape that the model gives each output.
 OUTPUTS_ATTR = "rs_outputs"
 
 
 def fit_layout(
-    op: Op, inputs: list[Shape], outputs: list[Shape] | None, attrs: Attrs, prefer_planar: bool
+    op: Op, inputs: list[Shape], outputs: list[Shape] | None, attrs: Attrs, prefer: Layout
 ) -> wire.Fit:
-    """``wire.fit``. Where no output shapes are known, planar inputs make the outputs planar too."""
-    fit = wire.fit(op, inputs, outputs, attrs, prefer_planar)
-    if fit.planar and not prefer_planar and outputs is None:
-        planar_outputs = {tensor.name for tensor in op.outputs if wire.can_be_planar(tensor)}
-        return dataclasses.replace(fit, planar=fit.planar | planar_outputs)
+    """``wire.fit``. Where no output shapes are known, the outputs take the inputs' layout."""
+    fit = wire.fit(op, inputs, outputs, attrs, prefer)
+    if prefer == DECLARED and outputs is None:
+        return dataclasses.replace(fit, arrangement=fit.arrangement.put(fit.arrangement.layout, op.outputs))
     return fit
-
-
-def laid_out(tensor: TensorSpec, shape: Shape, fit: wire.Fit) -> Shape:
-    """A shape in the spec's layout, as the node has it."""
-    return tuple(shape[axis] for axis in wire.TO_PLANAR) if tensor.name in fit.planar else shape
 
 
 def is_wide_integer(dtype: np.dtype | None) -> bool:

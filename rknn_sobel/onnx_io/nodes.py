@@ -12,18 +12,11 @@ import onnx
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import editing, spelling
-from rknn_sobel.onnx_io.layout import (
-    AS_DECLARED,
-    FLOAT32,
-    OUTPUTS_ATTR,
-    PLANAR,
-    carrier,
-    fit_layout,
-    laid_out,
-)
+from rknn_sobel.onnx_io.layout import FLOAT32, OUTPUTS_ATTR, carrier, fit_layout
 from rknn_sobel.onnx_io.loading import InputShapes, ModelSource, fix_input_shapes, load_model
 from rknn_sobel.onnx_io.tensors import Tensors, TensorType
 from rknn_sobel.spec import Attrs, AttrValue, Op, Shape, TensorSpec, wire
+from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, Layout, layout_named
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ class ModelNode:
 
     @property
     def layout(self) -> str:
-        return PLANAR if self.fit and self.fit.planar else AS_DECLARED
+        return (self.fit.arrangement.layout if self.fit else DECLARED).name
 
 
 @dataclass(frozen=True)
@@ -96,14 +89,14 @@ def match(node: onnx.NodeProto, op: Op, tensors: Tensors) -> ModelNode:
     """The node in the spec's terms, or an ``InputError`` that says why the spec does not serve it."""
     try:
         given = editing.attributes_of(node)
-        prefer_planar = given.pop(wire.LAYOUT_ATTR, None) == PLANAR
+        prefer = layout_named(given.pop(LAYOUT_ATTR, None))
         given.pop(OUTPUTS_ATTR, None)
         inputs, folded = _split_inputs(node, op, tensors)
         attrs = _attributes(op, given | folded, editing.defaults_of(editing.schema_of(node, tensors.opset)))
         if len(node.output) > len(op.outputs):
             raise InputError(f"it has {len(node.output)} outputs, but {op.name} has {len(op.outputs)}.")
         outputs = (*node.output, *[""] * (len(op.outputs) - len(node.output)))
-        fit = _fit(op, attrs, [tensors[n] for n in inputs], [tensors[n] for n in outputs], prefer_planar)
+        fit = _fit(op, attrs, [tensors[n] for n in inputs], [tensors[n] for n in outputs], prefer)
     except InputError as error:
         raise type(error)(f"node {node.name}: {error}") from None
     return ModelNode(node.name, op, attrs, tuple(inputs), outputs, fit)
@@ -160,14 +153,14 @@ def _fit(
     attrs: Attrs,
     inputs: list[TensorType],
     outputs: list[TensorType],
-    prefer_planar: bool,
+    prefer: Layout,
 ) -> wire.Fit | None:
     input_shapes = [tensor.shape for tensor in inputs if tensor.shape is not None]
     output_shapes = [tensor.shape for tensor in outputs if tensor.shape is not None]
     if len(input_shapes) < len(inputs):
         return None
     known = output_shapes if len(output_shapes) == len(outputs) else None
-    return fit_layout(op, input_shapes, known, attrs, prefer_planar)
+    return fit_layout(op, input_shapes, known, attrs, prefer)
 
 
 def _output_types(node: ModelNode, tensors: Tensors) -> list[TensorType]:
@@ -175,7 +168,7 @@ def _output_types(node: ModelNode, tensors: Tensors) -> list[TensorType]:
     for position, (spec, name) in enumerate(zip(node.op.outputs, node.outputs, strict=True)):
         declared, shape = tensors[name], None
         if node.fit:
-            shape = laid_out(spec, node.fit.output_shapes[position], node.fit)
+            shape = node.fit.arrangement[spec].stored_shape(node.fit.output_shapes[position])
             dropped = 0 if declared.dims is None else len(shape) - len(declared.dims)
             shape = shape[dropped:] if dropped > 0 and set(shape[:dropped]) == {1} else shape
         dtype = _undeclared_dtype(spec, name, tensors) if declared.dtype is None else declared.dtype

@@ -14,11 +14,12 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import editing, layout
 from rknn_sobel.onnx_io.scanning import Finding
 from rknn_sobel.onnx_io.tensors import TensorType
-from rknn_sobel.spec import AttrValue, Shape, wire
+from rknn_sobel.spec import AttrValue, Shape
 from rknn_sobel.spec.attributes import Attribute
+from rknn_sobel.spec.layout import LAYOUT_ATTR
 from rknn_sobel.spec.signature import DTYPES, IDENTIFIER
 
-_OURS = (wire.LAYOUT_ATTR, layout.OUTPUTS_ATTR)
+_OURS = (LAYOUT_ATTR, layout.OUTPUTS_ATTR)
 _SAMPLE_SIZE = 16  # for a size that the model leaves open
 
 

@@ -18,6 +18,7 @@ from rknn_sobel.onnx_io.loading import describe_dims
 from rknn_sobel.onnx_io.nodes import Model, ModelNode
 from rknn_sobel.onnx_io.tensors import TensorType
 from rknn_sobel.spec import wire
+from rknn_sobel.spec.layout import LAYOUT_ATTR, layout_named
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def _adopt(node: onnx.NodeProto, model: Model, types: Types, taken: set[str]) ->
         known = types.get(name, TensorType())
         types[name] = TensorType(
             layout.carrier(spec.dtype) if known.dtype is None else known.dtype,
-            layout.laid_out(spec, shape, matched.fit) if known.shape is None else known.shape,
+            matched.fit.arrangement[spec].stored_shape(shape) if known.shape is None else known.shape,
         )
         outputs.append(name)
     return dataclasses.replace(matched, outputs=tuple(outputs))
@@ -110,7 +111,7 @@ def _cst_node(node: ModelNode) -> onnx.NodeProto:
     """With every default written out: the runtime logs an error for each attribute that a node lacks."""
     proto = helper.make_node(node.op.op_type, node.inputs, node.outputs, node.name)
     proto.attribute.extend(nodes.attribute_protos(node.op, node.attrs))
-    proto.attribute.append(helper.make_attribute(wire.LAYOUT_ATTR, node.layout))
+    proto.attribute.append(helper.make_attribute(LAYOUT_ATTR, node.layout))
     return proto
 
 
@@ -143,7 +144,7 @@ def _keep_unused_outputs(graph: onnx.GraphProto, ours: list[ModelNode]) -> list[
 def _check_runtime_fit(proto: onnx.NodeProto, node: ModelNode, types: Types) -> None:
     """The plugin works the layout out from the tensors that it gets, and must arrive at ours."""
     shapes = [[types[name].shape or () for name in side] for side in (proto.input, proto.output)]
-    seen = wire.fit(node.op, shapes[0], shapes[1], node.attrs, node.layout == layout.PLANAR)
+    seen = wire.fit(node.op, shapes[0], shapes[1], node.attrs, layout_named(node.layout))
     if seen != node.fit:
         raise InputError(
             f"node {node.name}: its shapes fit {node.op.name} both planar and channels-last, so its plugin "

@@ -11,7 +11,8 @@ from onnx import helper
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import layout, nodes, vendor
 from rknn_sobel.onnx_io.tensors import TensorType
-from rknn_sobel.spec import Op, Shape, TensorSpec, wire
+from rknn_sobel.spec import Op, Shape, TensorSpec
+from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, PLANAR, Arrangement, Layout
 
 STACKS = ("rknn", "ascend")
 # The Ascend project's ONNX plugin registers the op as "ai.onnx::11::<Op>".
@@ -41,14 +42,12 @@ def one_node_model(
     opset, ir_version = _ASCEND_OPSET, _ASCEND_IR_VERSION
     if stack == "rknn":
         opset, ir_version = vendor.HIGHEST_OPSET, vendor.HIGHEST_IR_VERSION
-        planar = {tensor.name for tensor, shape in inputs if _must_be_planar(tensor, shape)}
-        if planar:
-            planar = set(wire.layouts(op, prefer_planar=True)[0])
-        fit = wire.Fit(frozenset(planar), input_shapes, [shape for _, shape in outputs])
-        inputs = [(tensor, _rknn_input_shape(tensor, shape, fit)) for tensor, shape in inputs]
-        outputs = [(tensor, layout.laid_out(tensor, shape, fit)) for tensor, shape in outputs]
-        order = layout.PLANAR if planar else layout.AS_DECLARED
-        node.attribute.append(helper.make_attribute(wire.LAYOUT_ATTR, order))
+        # A batch of images stays 4-D, and the runtime takes every 4-D input for NCHW.
+        is_batch = any(PLANAR.accepts(tensor) and shape[0] > 1 for tensor, shape in inputs)
+        layouts = Arrangement().put(PLANAR if is_batch else DECLARED, [*op.inputs, *op.outputs])
+        inputs = [(tensor, _rknn_input_shape(tensor, shape, layouts[tensor])) for tensor, shape in inputs]
+        outputs = [(tensor, layouts[tensor].stored_shape(shape)) for tensor, shape in outputs]
+        node.attribute.append(helper.make_attribute(LAYOUT_ATTR, layouts.layout.name))
 
     def declare(side: list[tuple[TensorSpec, Shape]]) -> list[onnx.ValueInfoProto]:
         return [
@@ -64,12 +63,7 @@ def one_node_model(
     )
 
 
-def _must_be_planar(tensor: TensorSpec, shape: Shape) -> bool:
-    """A batch of images stays 4-D, and the runtime takes every 4-D input for NCHW."""
-    return wire.can_be_planar(tensor) and shape[0] > 1
-
-
-def _rknn_input_shape(tensor: TensorSpec, shape: Shape, fit: wire.Fit) -> Shape:
-    if len(shape) == 4 and shape[0] == 1 and wire.droppable(tensor) and tensor.name not in fit.planar:
+def _rknn_input_shape(tensor: TensorSpec, shape: Shape, laid_out: Layout) -> Shape:
+    if len(shape) == 4 and shape[0] == 1 and tensor.droppable and laid_out == DECLARED:
         return shape[1:]
-    return layout.laid_out(tensor, shape, fit)
+    return laid_out.stored_shape(shape)

@@ -10,6 +10,7 @@ import numpy as np
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.spec import wire
+from rknn_sobel.spec.layout import FROM_PLANAR, TO_PLANAR
 from rknn_sobel.spec.signature import Shape, format_shape
 
 # The ABI's numbers. They are not taken from the bindings, which a board in another process does not need.
@@ -29,7 +30,7 @@ class ModelTensor:
     def reported(cls, name: str, dims: Sequence[int], runtime_format: int, tensor_type: int) -> ModelTensor:
         """From the fields of a ``rknn_tensor_attr``."""
         is_nhwc = runtime_format == _FORMAT_NHWC and len(dims) == 4
-        shape = tuple(dims[axis] for axis in wire.TO_PLANAR) if is_nhwc else tuple(dims)
+        shape = tuple(dims[axis] for axis in TO_PLANAR) if is_nhwc else tuple(dims)
         return cls(name, shape, runtime_format, tensor_type == _TYPE_FLOAT16)
 
     @property
@@ -49,7 +50,7 @@ class ModelTensor:
             return array
         interleaved = self._interleaved_shape()
         if interleaved and array.shape in (interleaved, interleaved[1:] if interleaved[0] == 1 else None):
-            return array.reshape(interleaved).transpose(wire.TO_PLANAR)
+            return array.reshape(interleaved).transpose(TO_PLANAR)
         if _without_ones(array.shape) == _without_ones(self.shape):
             return array.reshape(self.shape)
         raise InputError(
@@ -74,17 +75,17 @@ class ModelTensor:
         fitted = self.fit(array)
         if fitted.dtype not in (np.uint8, np.float32):
             fitted = wire.to_float32(fitted)
-        return np.ascontiguousarray(fitted.transpose(wire.FROM_PLANAR) if self.channels_last else fitted)
+        return np.ascontiguousarray(fitted.transpose(FROM_PLANAR) if self.channels_last else fitted)
 
     def from_runtime(self, values: np.ndarray) -> np.ndarray:
         """The runtime's flat output, in this tensor's shape."""
         values = values[: math.prod(self.shape)]
         if self.channels_last:
-            return values.reshape(self._interleaved_shape()).transpose(wire.TO_PLANAR)
+            return values.reshape(self._interleaved_shape()).transpose(TO_PLANAR)
         return values.reshape(self.shape)
 
     def _interleaved_shape(self) -> Shape:
-        return tuple(self.shape[axis] for axis in wire.FROM_PLANAR) if len(self.shape) == 4 else ()
+        return tuple(self.shape[axis] for axis in FROM_PLANAR) if len(self.shape) == 4 else ()
 
 
 def _without_ones(shape: Shape) -> Shape:

@@ -21,6 +21,7 @@ import numpy as np
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.spec import Op, Shape, format_shape, wire
+from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, layout_named
 
 MAGIC = b"RKSTAND1"
 _NHWC_INPUTS, _ANY_PREFIX = 1, 2
@@ -128,20 +129,15 @@ def one_node_model(
     if not all(isinstance(shape, Iterable) for shape in input_shapes):
         raise InputError(f"one_node_model takes a shape for each input. Write [{tuple(input_shapes)}].")
     given = dict(attrs or {})
-    layout = given.pop(wire.LAYOUT_ATTR, "NHWC")
+    layout = given.pop(LAYOUT_ATTR, DECLARED.name)
     values = op.coerce_attrs(given)
     shapes = [tuple(shape) for shape in input_shapes]
     if output_shapes is None:
-        fit = wire.fit(op, shapes, None, values, prefer_planar=layout == "NCHW")
-        output_shapes = [
-            tuple(shape[axis] for axis in wire.TO_PLANAR) if tensor.name in fit.planar else shape
-            for tensor, shape in zip(op.outputs, fit.output_shapes, strict=True)
-        ]
+        fit = wire.fit(op, shapes, None, values, layout_named(layout))
+        output_shapes = fit.arrangement.stored_shapes(op.outputs, fit.output_shapes)
     inputs = [Tensor(f"input{position}", shape) for position, shape in enumerate(shapes)]
     outputs = [Tensor(f"output{position}", shape) for position, shape in enumerate(output_shapes)]
-    node = Node(
-        op.op_type, f"{op.name[:200].lower()}0", inputs, outputs, {**values, wire.LAYOUT_ATTR: layout}
-    )
+    node = Node(op.op_type, f"{op.name[:200].lower()}0", inputs, outputs, {**values, LAYOUT_ATTR: layout})
     return build_model(inputs, outputs, [node], offset=offset)
 
 

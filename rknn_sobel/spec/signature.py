@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,8 +41,15 @@ class TensorSpec:
     group_at: int = 0
     optional: bool = False
 
+    @property
+    def droppable(self) -> int:
+        """How many leading dimensions a node may leave out: the first, then 1, and literal 1s after it."""
+        if self.group or len(self.dims) < 2 or self.dims[0].constant not in (None, 1):
+            return 0
+        return 1 + len(list(itertools.takewhile(lambda dim: dim.constant == 1, self.dims[1:-1])))
+
     def expanded(self, group_length: int) -> tuple[Dim, ...]:
-        """The dimensions, with the group spelled out."""
+        """The dimensions, with the group written out."""
         group = [Dim.of(f"{self.group}_{k}") for k in range(group_length if self.group else 0)]
         return (*self.dims[: self.group_at], *group, *self.dims[self.group_at :])
 

@@ -76,10 +76,7 @@ def differences(
 
 def as_plugin_sees(op: Op, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The inputs after their trip through the runtime's float32 tensors, in the spec's dtypes."""
-    return [
-        wire.from_float32(wire.to_float32(np.asarray(array)), tensor.dtype)
-        for tensor, array in zip(op.inputs, arrays, strict=False)
-    ]
+    return wire.in_dtypes(op.inputs, [wire.to_float32(np.asarray(array)) for array in arrays])
 
 
 def reference(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from rknn_sobel.graph.tracer import shapes as moves
 from rknn_sobel.graph.tracer.array import Array, as_node
 from rknn_sobel.graph.tracer.namespace import with_proxies
 from rknn_sobel.graph.tracer.numbers import Number
+from rknn_sobel.graph.tracer.numbers import size as as_number
 from rknn_sobel.graph.tracer.state import (
     STATE,
     NeedsAnswer,
@@ -36,16 +37,23 @@ from rknn_sobel.graph.tracer.state import (
 )
 from rknn_sobel.graph.tracer.ufuncs import cast
 from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, TensorSpec, numpy2
-from rknn_sobel.spec.wire import FROM_PLANAR, TO_PLANAR
+from rknn_sobel.spec.layout import DECLARED, PLANAR, Arrangement, Layout
 
 _MOST_AXES = 6
 
 
 @dataclass(frozen=True)
 class Wire:
-    """Trace the op as the RKNN runtime meets it: all tensors are float32, and these are ``[N,c,H,W]``."""
+    """Trace the op as the RKNN runtime meets it: all tensors are float32, in the ``arrangement``'s layouts.
+
+    ``planar`` is short for an arrangement in which the tensors of these names are ``[N,c,H,W]``.
+    """
 
     planar: frozenset[str] = frozenset()
+    arrangement: Arrangement = field(default_factory=Arrangement)
+
+    def layout_of(self, tensor: TensorSpec) -> Layout:
+        return PLANAR if tensor.name in self.planar else self.arrangement[tensor]
 
 
 def trace(
@@ -161,7 +169,7 @@ class _Attempt:
         op = self.op
         tensors = op.inputs_for(len(self.ranks))
         inputs = [self._input(tensor, rank) for tensor, rank in zip(tensors, self.ranks, strict=True)]
-        arrays = [Array(self._from_wire(tensor, x)) for tensor, x in zip(tensors, inputs, strict=True)]
+        arrays = [Array(self._from_wire(*each)) for each in zip(tensors, self.ranks, inputs, strict=True)]
         attrs = {name: self._attribute(name, value) for name, value in self.values.items()}
         with numpy2.semantics():
             returned = with_proxies(op.function)(*arrays, **attrs)
@@ -180,20 +188,19 @@ class _Attempt:
     def _dims(self, dims: Sequence[Dim] | None) -> Dims:
         return tuple(dim.substitute(self.known) for dim in dims or ())
 
-    def _is_planar(self, tensor: TensorSpec) -> bool:
-        return self.wire is not None and tensor.name in self.wire.planar
+    def _layout(self, tensor: TensorSpec) -> Layout:
+        return self.wire.layout_of(tensor) if self.wire else DECLARED
 
     def _input(self, tensor: TensorSpec, rank: int) -> Node:
         shape = self._dims(tensor.with_rank(rank))
         for size in shape:
             require(size - 1, f"{tensor.name} is empty")
-        if self._is_planar(tensor):
-            shape = tuple(shape[axis] for axis in TO_PLANAR)
-        return node("input", FLOAT32 if self.wire else tensor.dtype, shape, value=tensor.name)
+        stored = tuple(map(Dim.of, self._layout(tensor).stored_shape(shape)))
+        return node("input", FLOAT32 if self.wire else tensor.dtype, stored, value=tensor.name)
 
-    def _from_wire(self, tensor: TensorSpec, x: Node) -> Node:
-        if self._is_planar(tensor):
-            x = moves.transpose(x, FROM_PLANAR)
+    def _from_wire(self, tensor: TensorSpec, rank: int, x: Node) -> Node:
+        shape = tuple(map(as_number, self._dims(tensor.with_rank(rank))))
+        x = as_node(self._layout(tensor).load(Array(x), shape))
         if x.dtype != tensor.dtype and tensor.dtype.kind in "iu":
             return moves.elementwise("saturate", x, dtype=tensor.dtype)
         return cast(x, tensor.dtype)
@@ -218,11 +225,10 @@ class _Attempt:
             except ValueError:
                 raise SpecError(
                     f"{self.op.location}: {self.op.name} returns shape {list(x.shape)} for {tensor.name}, "
-                    f"which is declared {tensor}. Mend the function or the signature."
+                    f"which is declared {tensor}. Fix the function or the signature."
                 ) from None
             x = moves.broadcast(x, shape)
-        if self._is_planar(tensor):
-            x = moves.transpose(x, TO_PLANAR)
+        x = as_node(self._layout(tensor).store(Array(x)))
         return cast(x, FLOAT32) if self.wire else x
 
 

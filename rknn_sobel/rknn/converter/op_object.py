@@ -11,6 +11,7 @@ import onnx
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import editing, layout
 from rknn_sobel.spec import Attrs, Op, Shape, wire
+from rknn_sobel.spec.layout import LAYOUT_ATTR, layout_named
 
 Output = tuple[np.dtype, Shape]
 # A shape as the converter knows it so far. A size that it does not know is None or -1.
@@ -59,13 +60,11 @@ class ToolkitOp:
         """The node's attributes, its layout, and its outputs."""
         given = editing.attributes_of(node)
         attrs = self.op.coerce_attrs({name: given[name] for name in self.op.attrs if name in given})
-        prefer_planar = given.get(wire.LAYOUT_ATTR) == layout.PLANAR
+        prefer = layout_named(given.get(LAYOUT_ATTR))
         outputs = _declared_outputs(node)
-        fit = layout.fit_layout(
-            self.op, shapes, [shape for _, shape in outputs] or None, attrs, prefer_planar
-        )
+        fit = layout.fit_layout(self.op, shapes, [shape for _, shape in outputs] or None, attrs, prefer)
         outputs = outputs or [
-            _as_carried(layout.carrier(tensor.dtype), layout.laid_out(tensor, shape, fit))
+            _as_carried(layout.carrier(tensor.dtype), fit.arrangement[tensor].stored_shape(shape))
             for tensor, shape in zip(self.op.outputs, fit.output_shapes, strict=True)
         ]
         return attrs, fit, outputs

@@ -9,7 +9,8 @@ from typing import Any
 from rknn_sobel.graph import Graph, c_text
 from rknn_sobel.graph.bounds import LARGEST_SIZE
 from rknn_sobel.rknn.plugin.variants import Variant
-from rknn_sobel.spec import Attribute, Attrs, AttrValue, Dim, Op, TensorSpec, wire
+from rknn_sobel.spec import Attribute, Attrs, AttrValue, Dim, Op, TensorSpec
+from rknn_sobel.spec.layout import LAYOUTS
 from rknn_sobel.support.templates import c_string
 
 _KINDS = {int: "RS_INT", float: "RS_FLOAT", str: "RS_TEXT"}
@@ -18,7 +19,7 @@ _FIELDS = {int: "integer", float: "real", str: "text"}
 
 def describe(op: Op, attrs: Attrs, variants: Sequence[Variant], kernels: Sequence[int]) -> dict[str, Any]:
     """``kernels`` has the number of each variant's kernel."""
-    layouts = list(dict.fromkeys(variant.planar for variant in variants))
+    arrangements = list(dict.fromkeys(variant.arrangement for variant in variants))
     tensors = [*op.inputs, *op.outputs]
     return {
         "op_type": op.op_type,
@@ -27,10 +28,15 @@ def describe(op: Op, attrs: Attrs, variants: Sequence[Variant], kernels: Sequenc
         "n_inputs": len(op.inputs),
         "n_outputs": len(op.outputs),
         "tensors": [_tensor(op, tensor) for tensor in tensors],
-        "layouts": [[tensor.name in planar for tensor in tensors] for planar in layouts],
+        "layouts": [(layout.name, layout.words) for layout in LAYOUTS],
+        "arrangements": [[LAYOUTS.index(each[tensor]) for tensor in tensors] for each in arrangements],
         "attrs": [_attribute(attr, attrs[name]) for name, attr in op.attrs.items()],
         "variants": [
-            {"kernel": kernel, "layout": layouts.index(variant.planar), **_graph(variant.graph)}
+            {
+                "kernel": kernel,
+                "arrangement": arrangements.index(variant.arrangement),
+                **_graph(variant.graph),
+            }
             for variant, kernel in zip(variants, kernels, strict=True)
         ],
     }
@@ -46,7 +52,7 @@ def _tensor(op: Op, tensor: TensorSpec) -> dict[str, Any]:
         "name": tensor.name,
         "signature": str(tensor),
         "rank": len(tensor.dims),
-        "droppable": wire.droppable(tensor),
+        "droppable": tensor.droppable,
         "any_rank": tensor.group is not None,
         "declared": tensor.group in (None, *(source.group for source in op.inputs)),
     }

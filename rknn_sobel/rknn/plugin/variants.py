@@ -1,6 +1,7 @@
 """Which graphs a compiled plugin holds.
 
-A graph has one layout, one rank for each input, and one value for each attribute that shapes the code.
+A graph has one layout for each tensor, one rank for each input, and one value for each attribute that
+shapes the code.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Protocol
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import Graph, Wire, trace, trace_for
 from rknn_sobel.spec import Attrs, Op, Shape, wire
+from rknn_sobel.spec.layout import Arrangement
 from rknn_sobel.spec.signature import evaluate_shape
 
 # The runtime's tensors have up to 6 dimensions.
@@ -37,22 +39,22 @@ class Node(Protocol):
 
 @dataclass(frozen=True)
 class Variant:
-    planar: frozenset[str]
+    arrangement: Arrangement
     graph: Graph
 
 
 def choose(
     op: Op, backend: str, attrs: Attrs, nodes: Sequence[Node], shapes: Sequence[Shape] | None
 ) -> list[Variant]:
-    """The variants for ``build_plugin``'s arguments, layout by layout in the order of ``wire.layouts``."""
+    """The variants for ``build_plugin``'s arguments, in the order of ``wire.arrangements``."""
     if shapes is not None:
-        return [Variant(frozenset(), trace_for(op, attrs, shapes, wire=Wire(), backend=backend))]
+        return [Variant(Arrangement(), trace_for(op, attrs, shapes, wire=Wire(), backend=backend))]
     uses = [(op.coerce_attrs(node.attrs), node.input_shapes) for node in nodes] or [(dict(attrs), None)]
     variants = {}
-    for planar, (values, node_shapes) in itertools.product(wire.layouts(op), uses):
-        tracer = _Tracer(op, values, Wire(planar), backend)
+    for arrangement, (values, node_shapes) in itertools.product(wire.arrangements(op), uses):
+        tracer = _Tracer(op, values, Wire(arrangement=arrangement), backend)
         for graph in tracer.for_any_node() if node_shapes is None else tracer.for_node(node_shapes):
-            variants[planar, str(graph), str(graph.runtime_attrs)] = Variant(planar, graph)
+            variants[arrangement, str(graph), str(graph.runtime_attrs)] = Variant(arrangement, graph)
     return list(variants.values())
 
 

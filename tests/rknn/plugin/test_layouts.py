@@ -6,6 +6,7 @@ import pytest
 import rknn_sobel as rs
 from rknn_sobel.rknn.plugin import BACKENDS, build_plugin
 from rknn_sobel.spec import wire
+from rknn_sobel.spec.layout import layout_named
 from tests.rknn.plugin.common import SOBEL, run, tint
 from tests.rknn.specs import pixels
 
@@ -30,7 +31,7 @@ def test_the_shim_accepts_and_refuses_what_the_spec_does(op, layout):
     for shape, output in itertools.product(inputs, outputs):
         x = pixels(*shape).astype(np.float32) // 8
         try:
-            fit = wire.fit(op, [shape], [output], prefer_planar=layout == "NCHW")
+            fit = wire.fit(op, [shape], [output], prefer=layout_named(layout))
         except rs.InputError:
             with pytest.raises(rs.RunError):
                 run(plugin, op, x, attrs={"rs_layout": layout}, outputs=[output])
