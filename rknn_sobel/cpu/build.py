@@ -9,11 +9,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from rknn_sobel.codegen import host
 from rknn_sobel.cpu import access
 from rknn_sobel.cpu.schedule import schedules
 from rknn_sobel.cpu.targets import Target, targets_for
 from rknn_sobel.errors import ToolMissingError
-from rknn_sobel.graph import Graph, c_text
+from rknn_sobel.graph import Graph
 from rknn_sobel.spec import Dim
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cached
@@ -26,7 +27,7 @@ _MEMORY_COST = 8  # of storing an element, in the units of access.cost
 @functools.cache
 def fingerprint() -> str:
     """Changes whenever the same graph might be built into other code."""
-    sources = [PACKAGE / "cpu", PACKAGE / "graph", PACKAGE / "targets.py"]
+    sources = [*(PACKAGE / name for name in ("cpu", "codegen", "graph")), PACKAGE / "targets.py"]
     sources += [resource("csrc/cpu"), resource("csrc/include/rs_arith.h")]
     halide = importlib.util.find_spec("halide")
     home = Path(halide.origin or "").parent.parent if halide else PACKAGE
@@ -77,11 +78,11 @@ def _build_kernel(graph: Graph, name: str, fast: list[Target], fallback: Target,
             {
                 "text": str(schedule),
                 "level": schedule.target.level,
-                "requirements": [c_text.dim(dim, size) for dim in schedule.requirements],
+                "requirements": [host.dim(dim, size) for dim in schedule.requirements],
                 "outputs": [
                     (
                         schedule.outputs.index(stage),
-                        [c_text.dim(n, size) for n in reversed(step.extents.values())],
+                        [host.dim(n, size) for n in reversed(step.extents.values())],
                     )
                     for step in schedule.steps
                     for stage in step.stages
@@ -91,10 +92,10 @@ def _build_kernel(graph: Graph, name: str, fast: list[Target], fallback: Target,
         )
     work = [
         (
-            c_text.dim(Dim.product([*stage.shape, *stage.reduced.values()]), size),
+            host.dim(Dim.product(stage.domain.values()), size),
             access.cost(stage.body) + _MEMORY_COST,
         )
-        for stage in (*graph.stages, *graph.outputs)
+        for stage in graph.all_stages
     ]
     text = render(__package__, "kernel.h.j2", name=name, graph=graph, pipelines=pipelines, work=work)
     (folder / "kernel.h").write_text(text)

@@ -6,8 +6,8 @@ import halide as hl
 import numpy as np
 
 from rknn_sobel.cpu import floats
-from rknn_sobel.cpu.basics import constant, halide_type
 from rknn_sobel.cpu.floats import F32, U32
+from rknn_sobel.cpu.halide_values import constant, halide_type
 from rknn_sobel.graph import Expr, Range
 from rknn_sobel.graph.ir import FLOAT32
 

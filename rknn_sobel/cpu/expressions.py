@@ -8,12 +8,13 @@ import halide as hl
 import numpy as np
 
 from rknn_sobel.cpu import conversions, floats, halves, integers
-from rknn_sobel.cpu.basics import OPERATORS, Names, constant, halide_type, index, opaque
-from rknn_sobel.cpu.carriers import carrier
 from rknn_sobel.cpu.floats import F16, F32, F64, I32
+from rknn_sobel.cpu.halide_values import OPERATORS, Names, constant, halide_type, index, opaque
+from rknn_sobel.cpu.narrowing import narrowest
 from rknn_sobel.cpu.targets import Target
 from rknn_sobel.graph import Expr, Range, walk
-from rknn_sobel.graph.ir import APPROXIMATE, COMPARISONS, FLOAT16
+from rknn_sobel.graph.ir import FLOAT16
+from rknn_sobel.graph.operations import APPROXIMATE, COMPARISONS
 
 
 class Translator:
@@ -23,7 +24,7 @@ class Translator:
         self.target, self.leaf = target, leaf
 
     def type_of(self, dtype: np.dtype, values: Range) -> hl.Type:
-        return halide_type(carrier(dtype, values, self.target))
+        return halide_type(narrowest(dtype, values, self.target))
 
     def translate(self, roots: Sequence[Expr], names: Names) -> list[hl.Expr]:
         done: dict[Expr, hl.Expr] = {}
@@ -49,9 +50,9 @@ class Translator:
         return x != 0 if dtype.kind == "b" else x
 
     def combine(self, op: str, dtype: np.dtype, a: hl.Expr, b: hl.Expr) -> hl.Expr:
-        """One step of a reduction or a scan: "sum", "min" or "max"."""
+        """One step of a reduction or a scan: "add", "min" or "max"."""
         anything = Range.of_dtype(dtype)
-        if op != "sum":
+        if op != "add":
             return _extreme(op, a, b, anything, anything) if dtype.kind == "f" else OPERATORS[op](a, b)
         return (
             self._rounded(a + b, dtype, anything)

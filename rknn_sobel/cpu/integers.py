@@ -7,19 +7,19 @@ from collections.abc import Sequence
 import halide as hl
 import numpy as np
 
-from rknn_sobel.cpu.basics import OPERATORS, constant, halide_type, opaque
-from rknn_sobel.cpu.carriers import carrier
+from rknn_sobel.cpu.halide_values import OPERATORS, constant, halide_type, opaque
+from rknn_sobel.cpu.narrowing import narrowest
 from rknn_sobel.cpu.targets import Target
 from rknn_sobel.graph import Expr, Range
-from rknn_sobel.graph.ir import COMPARISONS
+from rknn_sobel.graph.operations import COMPARISONS
 
 _RING = ("add", "sub", "mul", "neg")
 
 
 def integer(expr: Expr, args: Sequence[hl.Expr], target: Target) -> hl.Expr:
     op, dtype = expr.op, expr.args[0].dtype
-    if op in _RING:  # right modulo the carrier's size, whatever the operands lose
-        held = carrier(dtype, expr.range, target)
+    if op in _RING:  # right modulo the type's size, whatever the operands lose
+        held = narrowest(dtype, expr.range, target)
         wraps = not all(values.fits(held) for values in (expr.exact, *(arg.range for arg in expr.args)))
         # Halide's solver negates a negative factor until it is positive, which the least one never is.
         wraps |= op == "mul" and expr.range.low == np.iinfo(held).min < 0
@@ -27,9 +27,9 @@ def integer(expr: Expr, args: Sequence[hl.Expr], target: Target) -> hl.Expr:
     span = expr.args[0].range
     for other in expr.args[1:] if op in COMPARISONS else (expr, *expr.args[1:]):
         span = span.union(other.range)
-    if op in ("shl", "shr"):  # the count must stay below the carrier's width
+    if op in ("shl", "shr"):  # the count must stay below the type's width
         span = span.union(Range(0, min(2 ** int(expr.args[1].range.high), Range.of_dtype(dtype).high)))
-    kind = halide_type(carrier(dtype, span, target))
+    kind = halide_type(narrowest(dtype, span, target))
     a, b = hl.cast(kind, args[0]), hl.cast(kind, args[-1])
     unsigned = hl.UInt(kind.bits())
     match op:

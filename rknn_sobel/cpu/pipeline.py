@@ -9,10 +9,11 @@ from pathlib import Path
 
 import halide as hl
 
-from rknn_sobel.cpu.definitions import Definitions
+from rknn_sobel.cpu.halide_funcs import Definitions
 from rknn_sobel.cpu.schedule import BLOCK, Nest, Schedule
-from rknn_sobel.cpu.steps import Step
+from rknn_sobel.cpu.vectorize import Step
 from rknn_sobel.errors import BuildError
+from rknn_sobel.graph import Map
 from rknn_sobel.support.cache import log_path
 
 # csrc/cpu has the little that the code needs of a runtime, and the caller has checked every size.
@@ -129,7 +130,7 @@ class _Pipeline(Definitions):
         """Order, unroll and vectorise a step's loops. Gives each of its passes, with its free outer loops."""
         func = self.funcs[step]
         loops = [(self.vars[axis], self.value(step.extents[axis])) for axis in step.loops]
-        if step.lead.kind != "map":
+        if not isinstance(step.lead, Map):
             return self._arrange_reduction(step, loops)
         outer = [self.vars[axis] for axis in reversed(step.loops) if is_root or axis != blocked]
         small = [self.vars[axis] for axis in reversed(step.small)]

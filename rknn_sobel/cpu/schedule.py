@@ -5,14 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from rknn_sobel.cpu import access
-from rknn_sobel.cpu.rewrites import Stages
-from rknn_sobel.cpu.steps import Step, make_steps
+from rknn_sobel.cpu import access, staging
 from rknn_sobel.cpu.targets import Target
-from rknn_sobel.graph import Graph, Input, Stage
+from rknn_sobel.cpu.vectorize import Step, make_steps
+from rknn_sobel.graph import Graph, Input, Map, Scan, Stage
+from rknn_sobel.graph.intervals import is_monotonic
+from rknn_sobel.graph.ir import loads
+from rknn_sobel.graph.operations import PRIMITIVES
+from rknn_sobel.graph.passes.decompose import decompose
+from rknn_sobel.graph.passes.elide_copies import elide_copies
+from rknn_sobel.graph.passes.inline import inline
+from rknn_sobel.graph.passes.merge_axes import merge_axes
+from rknn_sobel.graph.passes.specialize import specialize
+from rknn_sobel.graph.passes.split_repeats import split_repeats
 from rknn_sobel.spec import Dim
-from rknn_sobel.spec.dims import Call
 from rknn_sobel.spec.wire import CHANNEL_NAMES
+
+NATIVE = PRIMITIVES
 
 # Channels that a gather fetches at once. A 128×128 block of 8 fits a core's L2 cache; one of 16 does not.
 BLOCK = 8
@@ -84,14 +93,14 @@ class Schedule:
 
 
 def _describe(step: Step) -> str:
-    notes = [step.lead.kind, f"{step.lanes} lanes"]
+    notes = [type(step.lead).__name__.lower(), f"{step.lanes} lanes"]
     notes += ["interleaved"] * step.interleaved + ["with borders"] * bool(step.interior)
     return f"{step.name}: {', '.join(notes)}"
 
 
 def schedules(graph: Graph, fast: list[Target], fallback: Target) -> list[Schedule]:
     """A call runs the first that its CPU and its sizes allow."""
-    plans = []
+    graph, plans = decompose(graph, NATIVE, "cpu"), []
     has_gathers = any(expr.op == "load" and expr.args for expr in graph.exprs)
     for target in fast:
         plain = _plan(graph, target, {})
@@ -106,48 +115,45 @@ def schedules(graph: Graph, fast: list[Target], fallback: Target) -> list[Schedu
 def _plan(
     graph: Graph, target: Target, known: Mapping[str, int], *, any_size: bool = False, block: bool = False
 ) -> Schedule:
-    stages = Stages(graph, known)
-    stages.split_repeats()
-    stages.inline_cheap()
-    stages.write_scans_in_place()
-    stages.merge_axes()
+    graph = split_repeats(specialize(graph, known))
+    graph = merge_axes(elide_copies(inline(graph, staging.is_cheap), Scan))
     if not any_size:
-        stages.stage_borders()
+        staging.stage_borders(graph)
     requirements = [sign * (Dim.of(name) - size) for name, size in known.items() for sign in (1, -1)]
-    gathers = _set_gathers_apart(stages, requirements) if block else {}
-    steps = make_steps(stages, target, any_size)
+    gathers = _set_gathers_apart(graph, requirements) if block else {}
+    steps = make_steps(graph, target, any_size)
     nests = _place(steps)
     for nest in nests:
         _block(nest, gathers)
     for step in steps:
-        if not any_size and step.lead.kind == "map" and step.vector:
+        if not any_size and isinstance(step.lead, Map) and step.vector:
             inside = step.interior
             length = inside.stop - inside.start if inside else step.extents[step.vector]
             requirements.append(length - step.lanes)
     needed = [dim for dim in dict.fromkeys(requirements) if dim.constant is None or dim.constant < 0]
-    return Schedule(graph, target, any_size, steps, nests, stages.outputs, needed)
+    return Schedule(graph, target, any_size, steps, nests, graph.outputs, needed)
 
 
-def _set_gathers_apart(stages: Stages, requirements: list[Dim]) -> dict[Stage, int]:
+def _set_gathers_apart(graph: Graph, requirements: list[Dim]) -> dict[Stage, int]:
     """Find the outputs that gather the same places from each channel, as a warp does.
 
     With the channels innermost, such a gather is one dense load. The result gives each stage that now does
     the gathering, and which of its large axes the channels are.
     """
-    found = {}
-    for output in stages.outputs:
-        gathers = [load for load in access.loads(output.body) if load.args]
+    found: dict[Stage, int] = {}
+    for output in graph.outputs:
+        gathers = [load for load in loads(output.body) if load.args]
         *outer, row = access.large_axes(output) or [""]
         moving = {axis for load in gathers for arg in load.args for axis in arg.axes}
         channels = [a for a in outer if a not in moving and all(Dim.of(a) in load.index for load in gathers)]
-        if output.kind != "map" or row not in moving or not channels:
+        if not isinstance(output, Map) or row not in moving or not channels:
             continue
         sources = list(dict.fromkeys(load.value for load in gathers))
-        work = stages.stage_apart(output)
+        work = staging.stage_apart(graph, output)
         for source in sources:
             requirements.append(BLOCK * Dim.product(output.shape) - Dim.product(source.shape))  # worth a copy
             if isinstance(source, Input):
-                stages.copy_input(source, work)
+                staging.copy_input(graph, source, work)
         found[work] = outer.index(channels[-1])
     return found
 
@@ -157,7 +163,7 @@ def _block(nest: Nest, gathers: dict[Stage, int]) -> None:
         at = gathers.get(step.lead)
         if at is None or at >= len(fusion.axes) or nest.blocked:
             continue
-        if any(other.slides or s.lead.kind != "map" for s, other in nest.fused.items()):
+        if any(other.slides or not isinstance(s.lead, Map) for s, other in nest.fused.items()):
             continue
         nest.blocked = nest.root.loops[at]
         step.vector, step.lanes, step.interior, step.interleaved = fusion.axes[at], BLOCK, None, False
@@ -194,38 +200,25 @@ def _follow(step: Step, follows: dict[Step, _Path]) -> _Path:
         axes, places = set(), set()
         for reader in step.readers:
             loop, reader_places = follows[reader][depth]
-            others = (reader.extents.keys() | reader.lead.reduced.keys()) - {loop, *reader.small}
+            others = (reader.extents.keys() | reader.reduced.keys()) - {loop, *reader.small}
             for load in reader.loads_of(step):
                 index = step.index_of(load)
                 moved = {a: item for a, item in index.items() if isinstance(item, Dim) and loop in item.names}
                 if len(moved) != 1:
                     return path
                 ((axis, dim),) = moved.items()
-                if dim.names & others or not _is_monotonic(dim, loop):
+                if dim.names & others or not is_monotonic(dim, loop):
                     return path
                 axes.add(axis)
                 places |= {dim.substitute({loop: place}) for place in reader_places}
         axis = axes.pop()
-        is_free = axis in step.loops or (axis == step.vector and step.lead.kind == "map")
+        is_free = axis in step.loops or (axis == step.vector and isinstance(step.lead, Map))
         if axes or not is_free or not _move_together(places):
             return path
         path.append((axis, frozenset(places)))
         if _slides(path[-1][1]):
             break
     return path
-
-
-def _is_monotonic(dim: Dim, axis: str) -> bool:
-    """Halide infers the exact span of such an index."""
-    if dim.stride(axis):
-        return True
-    calls = [atom for monomial, _ in dim.terms for atom in monomial if isinstance(atom, Call)]
-    moving = [call for call in calls if axis in call.a.names | call.b.names]
-    if len(moving) != 1 or axis in (dim - Dim.of(moving[0])).names:
-        return False
-    call = moving[0]
-    simple = call.function == "clamp" or (call.function == "floordiv" and call.b.constant is not None)
-    return simple and axis not in call.b.names and _is_monotonic(call.a, axis)
 
 
 def _move_together(places: set[Dim]) -> bool:

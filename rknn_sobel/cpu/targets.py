@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from pathlib import Path
 
-from rknn_sobel.graph import Graph
+from rknn_sobel.graph import Graph, Map
 from rknn_sobel.graph.ir import FLOAT16, FLOAT32
 from rknn_sobel.targets import ARCHES, InstructionSet
 
@@ -32,7 +32,7 @@ def _may_meet_denormals(graph: Graph) -> bool:
     values = (value for expr in arithmetic for value in (expr, *expr.args))
     tested = (expr.args[0] for expr in graph.exprs if expr.op == "cast" and expr.dtype.itemsize == 8)
     return any(v.dtype == FLOAT32 and v.exact.step < _LEAST_NORMAL_STEP for v in (*values, *tested)) or any(
-        stage.kind != "map" and stage.dtype == FLOAT32 for stage in graph.stages
+        not isinstance(stage, Map) and stage.dtype == FLOAT32 for stage in graph.stages
     )
 
 

@@ -1,9 +1,10 @@
-"""From a spec to a graph of stages of scalar expressions. Knows no target; ``ir`` describes the result."""
+"""From a spec to a graph of stages of scalar expressions. It knows no target."""
 
 from rknn_sobel.graph.graph import Binding, Graph
-from rknn_sobel.graph.ir import Buffer, Check, Expr, Input, Origin, Stage, Table, walk
+from rknn_sobel.graph.ir import Buffer, Check, Expr, Input, Origin, Table, walk
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.scalars import Scalar
+from rknn_sobel.graph.stages import Map, Reduce, Scan, Stage
 from rknn_sobel.graph.tracer.trace import Wire, trace, trace_for
 
 __all__ = [
@@ -13,9 +14,12 @@ __all__ = [
     "Expr",
     "Graph",
     "Input",
+    "Map",
     "Origin",
     "Range",
+    "Reduce",
     "Scalar",
+    "Scan",
     "Stage",
     "Table",
     "Wire",

@@ -7,46 +7,17 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph import bounds
-from rknn_sobel.graph.ir import BOOL, COMPARISONS, INT32, Buffer, Expr, Origin, Table
-from rknn_sobel.graph.ranges import Range, exact_range
+from rknn_sobel.graph import intervals
+from rknn_sobel.graph.ir import BOOL, INT32, Buffer, Expr, Origin, Table
+from rknn_sobel.graph.operations import COMPARISONS, OPERATIONS, ROUNDINGS, exact_range
+from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.spec import Dim
-from rknn_sobel.spec.wire import from_float32
-
-# What each operation means. Constants are folded with these.
-NUMPY: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.true_divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "neg": np.negative,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "not": np.invert,
-    "shl": np.left_shift,
-    "shr": np.right_shift,
-    "lt": np.less,
-    "le": np.less_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "atan": np.arctan,
-    "atan2": np.arctan2,
-    "pow": np.power,
-    **{name: getattr(np, name) for name in ("abs", "fmod", "where", "floor", "ceil", "rint", "sqrt")},
-    **{name: getattr(np, name) for name in ("exp", "log", "tanh", "sin", "cos", "tan")},
-}
-_COMMUTATIVE = ("add", "mul", "min", "max", "and", "or", "xor", "eq", "ne")
 
 
 def is_wide(dtype: np.dtype) -> bool:
@@ -78,15 +49,15 @@ class Builder:
         return self._intern("param", dtype, formula.range_as(dtype), value=formula, key=repr(formula))
 
     def index(self, dim: Dim) -> Expr:
-        dim = bounds.simplify(dim, self.extents)
-        low, high = bounds.interval(dim, self.extents)
+        dim = intervals.simplify(dim, self.extents)
+        low, high = intervals.interval(dim, self.extents)
         if low == high:
             return self.const(low, INT32)
         return self._intern("index", INT32, Range(low, high), value=dim, key=dim)
 
     def holds(self, dim: Dim) -> Expr:
-        dim = bounds.simplify(dim, self.extents)
-        low, high = bounds.interval(dim, self.extents)
+        dim = intervals.simplify(dim, self.extents)
+        low, high = intervals.interval(dim, self.extents)
         if low >= 0 or high < 0:
             return self.const(low >= 0, BOOL)
         return self._intern("holds", BOOL, Range(0, 1), value=dim, key=dim)
@@ -101,7 +72,7 @@ class Builder:
 
     def _simplify_index(self, item: Dim | Expr) -> Dim | Expr:
         if isinstance(item, Dim):
-            return bounds.simplify(item, self.extents)
+            return intervals.simplify(item, self.extents)
         return Dim.of(item.value) if item.op in ("const", "index") else item
 
     def cast(self, x: Expr, dtype: np.dtype, op: str = "cast") -> Expr:
@@ -112,8 +83,7 @@ class Builder:
             return self.make("ne", x, self.const(0, x.dtype))
         if x.op == "const":
             with np.errstate(all="ignore"):
-                value = np.asarray(x.value)
-                return self.const(value.astype(dtype) if op == "cast" else from_float32(value, dtype), dtype)
+                return self.const(OPERATIONS[op].evaluate(dtype, np.asarray(x.value)), dtype)
         if op == "cast" and x.op == "cast" and _can_skip(x, dtype):
             return self.cast(x.args[0], dtype)
         exact = exact_range(op, dtype, [x.range])
@@ -132,13 +102,13 @@ class Builder:
         return self.cast(x, INT32) if is_wide(x.dtype) and x.range.fits(INT32) else x
 
     def make(self, op: str, *args: Expr) -> Expr:
-        """Any operation in ``NUMPY``."""
-        if op in _COMMUTATIVE and args[0].op == "const":
+        """Any operation but a conversion."""
+        if OPERATIONS[op].commutes and args[0].op == "const":
             args = args[::-1]
         dtype = BOOL if op in COMPARISONS else args[-1].dtype
         if all(arg.op == "const" for arg in args):
             with np.errstate(all="ignore"):
-                return self.const(NUMPY[op](*(np.array([arg.value]) for arg in args))[0], dtype)
+                return self.const(OPERATIONS[op].numpy(*(np.array([arg.value]) for arg in args))[0], dtype)
         ranges = [arg.range for arg in args]
         if op == "where" and args[0].op == "ne" and args[0].args == (args[2], args[2]):  # replaces NaN
             ranges[2] = dataclasses.replace(ranges[2], nan=False)
@@ -162,7 +132,7 @@ class Builder:
                 below, above = (kept, other) if op == "min" else (other, kept)
                 if kept is other or (below.range.high <= above.range.low and not other.range.nan):
                     return kept
-        if op in ("floor", "ceil", "rint") and a.range.step >= 0:
+        if op in ROUNDINGS and a.range.step >= 0:
             return a
         if op == "abs" and (a.range.low > 0 or (a.range.low == 0 and dtype.kind != "f")):
             return a

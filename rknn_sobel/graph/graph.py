@@ -5,16 +5,19 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from typing_extensions import assert_never
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import scalars
-from rknn_sobel.graph.bounds import LARGEST_SIZE
 from rknn_sobel.graph.builder import Builder
-from rknn_sobel.graph.ir import Check, Expr, Input, Stage, Table, walk
+from rknn_sobel.graph.intervals import LARGEST_SIZE
+from rknn_sobel.graph.ir import Buffer, Check, Expr, Input, Table, walk
+from rknn_sobel.graph.operations import CONVERSIONS
+from rknn_sobel.graph.stages import Map, Reduce, Scan, Stage
 from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, format_shape
 from rknn_sobel.spec.signature import bind_sizes, evaluate_shape
 
@@ -49,12 +52,20 @@ class Graph:
     fixed_attrs: dict[str, AttrValue]
     runtime_attrs: dict[str, int | None]
     builder: Builder
+    params: list[Expr] = field(default_factory=list)  # a pass keeps them all, so one binding serves
     _rewritten: dict[object, Expr] = field(default_factory=dict)
 
-    @cached_property
+    def __post_init__(self) -> None:
+        self.params = self.params or [expr for expr in self.exprs if expr.op == "param"]
+
+    @property
+    def all_stages(self) -> list[Stage]:
+        return [*self.stages, *self.outputs]
+
+    @property
     def exprs(self) -> list[Expr]:
         """Every expression of every stage, each after its operands."""
-        return walk(stage.body for stage in (*self.stages, *self.outputs))
+        return walk(stage.body for stage in self.all_stages)
 
     @cached_property
     def sizes(self) -> list[str]:
@@ -62,11 +73,7 @@ class Graph:
         given = dict.fromkeys(dim.name for buffer in self.inputs for dim in buffer.shape if dim.name)
         return [*given, *self.computed_sizes]
 
-    @cached_property
-    def params(self) -> list[Expr]:
-        return [expr for expr in self.exprs if expr.op == "param"]
-
-    @cached_property
+    @property
     def tables(self) -> list[Table]:
         return list(dict.fromkeys(expr.value for expr in self.exprs if isinstance(expr.value, Table)))
 
@@ -105,7 +112,7 @@ class Graph:
         if check := self.failed_check(sizes):
             raise InputError(f"{check.origin}: needs {check}, which is not so for {given}.")
         sizes = self._with_computed(sizes)
-        for buffer in (*self.inputs, *self.stages, *self.outputs):
+        for buffer in (*self.inputs, *self.all_stages):
             if math.prod(evaluate_shape(buffer.shape, sizes)) > LARGEST_SIZE:
                 raise InputError(
                     f"{self.op.name}: {buffer.name} has 2**31 elements or more. Split the input."
@@ -119,6 +126,23 @@ class Graph:
         outputs = [evaluate_shape(stage.shape, sizes) for stage in self.outputs]
         return Binding({name: sizes[name] for name in self.sizes}, tuple(params), attrs, outputs)
 
+    def readers(self, buffer: Buffer) -> list[Stage]:
+        return [stage for stage in self.all_stages if any(e.value is buffer for e in walk([stage.body]))]
+
+    def copy(self, change: Callable[[Stage], Stage] = replace) -> Graph:
+        """A graph with stages of its own, which a pass may alter. ``change`` makes each from the original."""
+        copies: dict[Buffer, Stage] = {}
+        for stage in self.all_stages:
+            copies[stage] = new = change(stage)
+            new.body = self.redirect(new.body, copies)
+        return replace(
+            self, stages=[copies[s] for s in self.stages], outputs=[copies[s] for s in self.outputs]
+        )
+
+    def redirect(self, root: Expr, new: Mapping[Buffer, Buffer]) -> Expr:
+        """``root``, reading other buffers."""
+        return self.rewrite(root, {}, lambda load, at: self.builder.load(new.get(load.value, load.value), at))
+
     def at(self, stage: Stage, index: Sequence[Dim | int]) -> Expr:
         """A stage's body at ``index``, simplified.
 
@@ -127,7 +151,7 @@ class Graph:
         it must stay within the stage's shape.
         """
         values = {axis: Dim.of(item) for axis, item in zip(stage.axes, index, strict=True)}
-        key = (stage, tuple(values.values()))
+        key = (stage.body, *values.items())
         if key not in self._rewritten:
             self._rewritten[key] = self.rewrite(stage.body, values)
         return self._rewritten[key]
@@ -154,7 +178,9 @@ class Graph:
             elif expr.op == "load":
                 where = [i.substitute(values) if isinstance(i, Dim) else new[i] for i in expr.index]
                 made = load(expr, where) if load else builder.load(expr.value, where)
-            elif expr.op in ("cast", "saturate"):
+            elif all(new[arg] is arg for arg in expr.args):
+                made = expr
+            elif expr.op in CONVERSIONS:
                 made = builder.cast(new[expr.args[0]], expr.dtype, expr.op)
             else:
                 made = builder.make(expr.op, *(new[arg] for arg in expr.args))
@@ -170,13 +196,22 @@ class Graph:
         lines += [f"size {name} = {formula}" for name, formula in self.computed_sizes.items()]
         lines += [f"check {check}" for check in self.checks]
         labels = {expr: f"%{number}" for number, expr in enumerate(self.exprs)}
-        for stage in (*self.stages, *self.outputs):
-            role = "output" if stage in self.outputs else stage.kind
-            over = f" along {stage.axes[stage.scan_axis]}" if stage.kind == "cumsum" else ""
-            over += f" over {stage.reduced}" if stage.reduced else ""
-            lines.append(f"{role} {stage} at ({', '.join(stage.axes)}){over} = {labels[stage.body]}")
+        for stage in self.all_stages:
+            role = "output" if stage in self.outputs else "stage"
+            lines.append(f"{role} {stage} at ({', '.join(stage.axes)}) = {_how(stage)}{labels[stage.body]}")
             lines += [f"  {labels[e]} = {e.dtype} {_describe(e, labels)}" for e in walk([stage.body])]
         return "\n".join(lines)
+
+
+def _how(stage: Stage) -> str:
+    match stage:
+        case Map():
+            return ""
+        case Reduce():
+            return f"{stage.op} over {stage.reduced} of "
+        case Scan():
+            return f"{stage.op} along {stage.along} of "
+    assert_never(stage)
 
 
 def _describe(expr: Expr, labels: Mapping[Expr, str]) -> str:

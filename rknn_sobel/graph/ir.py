@@ -1,36 +1,23 @@
-"""The pieces of a graph. A stage is an array, defined by one scalar expression of its axes.
+"""Scalar expressions, and the arrays that they read.
 
 Slices, pads, transposes, stacks and broadcasting are gone by now: they live in the indices of loads.
-Equal expressions are one object. An expression's ``op`` is one of these:
+Equal expressions are one object. An expression's ``op`` is a row of ``operations``, or one of these:
 
-================================  ======================================================================
-``const``                         ``value`` is a NumPy scalar
-``param``                         ``value`` is a ``Scalar``, computed by the host from attributes and sizes
-``index``                         int32; ``value`` is a ``Dim`` of axes and sizes
-``holds``                         bool: whether the ``Dim`` in ``value`` is at least 0
-``load``                          ``value`` is a ``Buffer``; ``index`` has a ``Dim`` for each axis, or an
-                                  int32 ``Expr`` (which is in ``args`` too). Every load is in bounds, even
-                                  in the unchosen arm of a ``where``
-``cast``                          NumPy's ``astype``, never to bool. A float that does not fit the integer
-                                  type may give any value of that type, but nothing worse
-``saturate``                      float32 to an integer: round to even, saturate, NaN to 0
-``add sub mul neg abs``           integers wrap around; floats round to ``dtype`` at each step
-``div sqrt floor ceil rint fmod`` floats only, correctly rounded
-``floordiv mod``                  integers only, as in Python; the divisor is never 0 or -1
-``min max``                       NaN if either is NaN
-``and or xor not``                bitwise on integers, logical on bool
-``shl shr``                       the count is in 0..bits-1; ``shr`` is arithmetic on signed types
-``lt le eq ne``                   bool; never on bool
-``where``                         ``args`` are the condition and both values
-``exp log tanh sin cos tan``      floats only; these and ``atan atan2 pow`` are right within a tolerance
-================================  ======================================================================
+=========  ==================================================================================================
+``const``  ``value`` is a NumPy scalar
+``param``  ``value`` is a ``Scalar``, computed by the host from attributes and sizes
+``index``  int32; ``value`` is a ``Dim`` of axes and sizes
+``holds``  bool: whether the ``Dim`` in ``value`` is at least 0
+``load``   ``value`` is a ``Buffer``; ``index`` has a ``Dim`` for each axis, or an int32 ``Expr`` (which is in
+           ``args`` too). Every load is in bounds, even in the unchosen arm of a ``where``
+=========  ==================================================================================================
 
-Operands share one dtype. uint16, uint32, int64 and uint64 appear only where int32 is not provably enough.
+uint16, uint32, int64 and uint64 appear only where int32 is not provably enough.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -39,10 +26,9 @@ import numpy as np
 from rknn_sobel.errors import UnsupportedError
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
 
 BOOL, INT32, FLOAT16, FLOAT32, FLOAT64 = map(np.dtype, ("bool", "int32", "float16", "float32", "float64"))
-COMPARISONS = ("lt", "le", "eq", "ne")
-APPROXIMATE = ("exp", "log", "tanh", "sin", "cos", "tan", "atan", "atan2", "pow")
 
 # An axis of at most this many elements (colour channels) is meant to be unrolled: see Graph.at.
 SMALL_AXIS = 4
@@ -102,6 +88,11 @@ class Expr:
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype} at {self.origin}>"
 
+    @property
+    def dims(self) -> list[Dim]:
+        """Its own indices that do not come from data."""
+        return [item for item in (self.value, *self.index) if isinstance(item, Dim)]
+
 
 @dataclass(eq=False, repr=False)
 class Buffer:
@@ -115,6 +106,13 @@ class Buffer:
     def __repr__(self) -> str:
         return f"{self.name}: {self.dtype}{list(self.shape)}"
 
+    def address(self, index: Sequence[object]) -> Dim:
+        """How many elements into the array an index is, leaving out its items that come from data."""
+        offset = Dim.of(0)
+        for extent, item in zip(self.shape, index, strict=True):
+            offset = offset * extent + (item if isinstance(item, Dim) else 0)
+        return offset
+
 
 class Input(Buffer):
     """An argument of the op."""
@@ -125,22 +123,6 @@ class Table(Buffer):
     """A constant array."""
 
     values: np.ndarray
-
-
-@dataclass(eq=False, repr=False)
-class Stage(Buffer):
-    """An output, or an intermediate that is worth keeping because its elements are used more than once.
-
-    ``kind`` is "map" (each element is ``body``), "sum", "min" or "max" (of ``body`` over all ``reduced``
-    axes), or "cumsum" (of ``body`` along ``axes[scan_axis]``, in order). Outputs are maps that nothing loads.
-    """
-
-    axes: tuple[str, ...]
-    body: Expr
-    origin: Origin
-    kind: str = "map"
-    reduced: dict[str, Dim] = field(default_factory=dict)  # axis name: extent
-    scan_axis: int = 0
 
 
 Item = TypeVar("Item", bound=Any)
@@ -157,3 +139,13 @@ def walk(roots: Iterable[Item]) -> list[Item]:
         elif expr not in order:
             stack += [(expr, True), *((arg, False) for arg in reversed(expr.args))]
     return list(order)
+
+
+def loads(*roots: Expr) -> list[Expr]:
+    return [expr for expr in walk(roots) if expr.op == "load"]
+
+
+def calls_in(*roots: Expr) -> list[Call]:
+    """The functions in the indices: pads, divisions and so on."""
+    atoms = (atom for expr in walk(roots) for dim in expr.dims for atom in dim.atoms())
+    return list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Call)))

@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rknn_sobel.graph import bounds
+from rknn_sobel.graph import intervals
 from rknn_sobel.graph.builder import Builder, is_wide
-from rknn_sobel.graph.ir import INT32, Buffer, Expr, Input, Stage, Table, is_small, walk
+from rknn_sobel.graph.ir import INT32, Buffer, Expr, Input, Table, is_small, walk
 from rknn_sobel.graph.ranges import Range
+from rknn_sobel.graph.stages import Map, Reduce, Scan, Stage, position_in
 from rknn_sobel.graph.tensors import Dims, Node
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
@@ -45,7 +46,7 @@ class _Lowering:
         self.kept: dict[Node, _Site] = {}
         self.gathered: set[Node] = set()
         self.values: dict[tuple[Node, Dims], Expr] = {}
-        self.free: set[Node] = set()  # no dearer to compute again than to load
+        self.free: set[Node] = set()  # as cheap to compute again as to load
         self.from_data: set[Node] = set()
         for node in self.nodes:
             if node.op in _FREE or (node.op in ("view", "cast") and node.args[0] in self.free):
@@ -61,19 +62,15 @@ class _Lowering:
             self._place(node)
         for node in self.nodes:
             self._emit(node)
-        outputs = []
+        outputs: list[Stage] = []
         for name, node in self.outputs.items():
             body = self.values[node, roots[name].index]
-            outputs.append(
-                Stage(name, node.dtype, node.shape, body.range, roots[name].axes, body, node.origin)
-            )
+            outputs.append(Map(name, node.dtype, node.shape, body.range, roots[name].axes, body, node.origin))
         return self.inputs, _needed(self.buffers.values(), outputs), outputs
 
     def _loops(self, shape: Dims) -> _Site:
         axes = tuple(self.builder.axis(extent) for extent in shape)
-        return _Site(
-            axes, tuple(Dim.of(0 if n.constant == 1 else a) for a, n in zip(axes, shape, strict=True))
-        )
+        return _Site(axes, position_in(axes, shape))
 
     def _place(self, node: Node) -> None:
         """Decide whether to keep a node, now that all its readers are known, and tell its operands."""
@@ -98,7 +95,7 @@ class _Lowering:
 
     def _placed(self, dim: Dim, index: Dims) -> Dim:
         placed = dim.substitute({f"@{axis}": item for axis, item in enumerate(index)})
-        return bounds.simplify(placed, self.builder.extents)
+        return intervals.simplify(placed, self.builder.extents)
 
     def _is_reused(self, node: Node) -> bool:
         """Whether some stage would compute the same element of this node for several of its own."""
@@ -150,17 +147,17 @@ class _Lowering:
         name, axes = self._name(node, "stage"), loops.axes
         if node.op not in ("reduce", "cumsum"):
             body = self.builder.narrowed(self._compute(node, loops.index))
-            return Stage(name, body.dtype, node.shape, body.range, axes, body, node.origin)
+            return Map(name, body.dtype, node.shape, body.range, axes, body, node.origin)
         body, anything = self.values[node.args[0], loops.index], Range.of_dtype(node.dtype)
         if node.op == "cumsum":
-            return Stage(
-                name, node.dtype, node.shape, anything, axes, body, node.origin, "cumsum", {}, node.value
+            return Scan(
+                name, node.dtype, node.shape, anything, axes, body, node.origin, "add", axes[node.value]
             )
-        kind, dropped = node.value
+        op, dropped = node.value
         reduced = {axes[axis]: node.args[0].shape[axis] for axis in dropped}
         axes = tuple(axis for axis in axes if axis not in reduced)
-        values = anything if kind == "sum" else body.range
-        return Stage(name, node.dtype, node.shape, values, axes, body, node.origin, kind, reduced)
+        values = anything if op == "add" else body.range
+        return Reduce(name, node.dtype, node.shape, values, axes, body, node.origin, op, reduced)
 
     def _compute(self, node: Node, index: Dims) -> Expr:
         builder = self.builder

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,81 +95,121 @@ def _spanning(values: Iterable[float], nan: bool = False, step: int = 0) -> Rang
     return Range(min(corners), max(corners), nan, max(step, _FINEST))
 
 
-def exact_range(op: str, dtype: np.dtype, args: Sequence[Range]) -> Range:
-    """The range of an operation's result, before it is wrapped or rounded to ``dtype``."""
-    a, b = args[0], args[-1]
-    nan = a.nan or b.nan
-    match op:
-        case "cast" if dtype.kind == "f":
-            return a
-        case "cast":
-            return Range(math.trunc(a.low), math.trunc(a.high)) if a.finite else ANYTHING
-        case "saturate":
-            return Range.of_dtype(dtype)
-        case "where":
-            return args[1].union(args[2])
-        case "neg":
-            return Range(-a.high, -a.low, nan, a.step)
-        case "abs":
-            return Range(max(a.low, -a.high, 0), a.magnitude, nan, a.step)
-        case "min" | "max":
-            pick = min if op == "min" else max
-            return Range(pick(a.low, b.low), pick(a.high, b.high), nan, min(a.step, b.step))
-        case "add" | "sub":
-            low, high = (b.low, b.high) if op == "add" else (-b.high, -b.low)
-            nan |= (a.high, low) == (math.inf, -math.inf) or (a.low, high) == (-math.inf, math.inf)
-            return _spanning([a.low + low, a.high + high], nan, min(a.step, b.step))
-        case "mul":
-            products = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
-            return _spanning(products, not (a.finite and b.finite), a.step + b.step)
-    if op in ("lt", "le", "eq", "ne"):
-        return _comparison(op, a, b)
-    return _float_range(op, a, b) if dtype.kind == "f" else _integer_range(op, dtype, a, b)
+# The operations' rules. Each gives the range of a result before it is wrapped or rounded to its dtype.
 
 
-def _comparison(op: str, a: Range, b: Range) -> Range:
-    if op == "ne":
-        equal = _comparison("eq", a, b)
-        return Range(1 - equal.high, 1 - equal.low)
-    always, never = {
-        "lt": (a.high < b.low, a.low >= b.high),
-        "le": (a.high <= b.low, a.low > b.high),
-        "eq": (a.low == a.high == b.low == b.high, a.high < b.low or a.low > b.high),
-    }[op]
+def anything(dtype: np.dtype, *args: Range) -> Range:
+    return ANYTHING
+
+
+def cast(dtype: np.dtype, a: Range) -> Range:
+    return a if dtype.kind == "f" else Range(math.trunc(a.low), math.trunc(a.high)) if a.finite else ANYTHING
+
+
+def saturate(dtype: np.dtype, a: Range) -> Range:
+    return Range.of_dtype(dtype)
+
+
+def where(dtype: np.dtype, condition: Range, a: Range, b: Range) -> Range:
+    return a.union(b)
+
+
+def neg(dtype: np.dtype, a: Range) -> Range:
+    return Range(-a.high, -a.low, a.nan, a.step)
+
+
+def absolute(dtype: np.dtype, a: Range) -> Range:
+    return Range(max(a.low, -a.high, 0), a.magnitude, a.nan, a.step)
+
+
+def extreme(pick: Callable[[float, float], float], dtype: np.dtype, a: Range, b: Range) -> Range:
+    return Range(pick(a.low, b.low), pick(a.high, b.high), a.nan or b.nan, min(a.step, b.step))
+
+
+def add(dtype: np.dtype, a: Range, b: Range) -> Range:
+    cancels = (a.high, b.low) == (math.inf, -math.inf) or (a.low, b.high) == (-math.inf, math.inf)
+    return _spanning([a.low + b.low, a.high + b.high], a.nan or b.nan or cancels, min(a.step, b.step))
+
+
+def sub(dtype: np.dtype, a: Range, b: Range) -> Range:
+    return add(dtype, a, neg(dtype, b))
+
+
+def mul(dtype: np.dtype, a: Range, b: Range) -> Range:
+    products = [x * y for x in (a.low, a.high) for y in (b.low, b.high)]
+    return _spanning(products, not (a.finite and b.finite), a.step + b.step)
+
+
+def _truth(a: Range, b: Range, *, always: bool, never: bool) -> Range:
     return Range(int(always and not a.nan and not b.nan), int(not never))
 
 
-def _float_range(op: str, a: Range, b: Range) -> Range:
-    if op in ("floor", "ceil", "rint"):
-        low, high = (float(getattr(np, op)(bound)) for bound in (a.low, a.high))
-        return Range(low, high, a.nan, max(a.step, 0))
-    if op == "div" and b.finite and (b.low > 0 or b.high < 0):
-        by_power_of_two = b.low == b.high and math.frexp(b.magnitude)[0] == 0.5
-        quotients = [x / y for x in (a.low, a.high) for y in (b.low, b.high)]
-        return _spanning(quotients, a.nan, a.step - b.step if by_power_of_two else _FINEST)
-    if op == "sqrt" and a.high >= 0:
-        return Range(math.sqrt(max(a.low, 0)), math.sqrt(a.high), a.nan or a.low < 0, _FINEST)
-    if op == "fmod" and a.finite and b.finite and (b.low > 0 or b.high < 0):
-        low, high = max(min(a.low, 0), -b.magnitude), min(max(a.high, 0), b.magnitude)
-        return Range(low, high, False, min(a.step, b.step))
-    return ANYTHING  # a device's own exp or tanh need not keep to the true function's bounds
+def less(dtype: np.dtype, a: Range, b: Range) -> Range:
+    return _truth(a, b, always=a.high < b.low, never=a.low >= b.high)
 
 
-def _integer_range(op: str, dtype: np.dtype, a: Range, b: Range) -> Range:
-    a_low, a_high, b_low, b_high = int(a.low), int(a.high), int(b.low), int(b.high)
-    if op == "not":
-        top = -1 if dtype.kind == "i" else int(Range.of_dtype(dtype).high)
-        return Range(top - a_high, top - a_low)
-    if op in ("shl", "shr"):
-        counts = [min(max(count, 0), 8 * dtype.itemsize - 1) for count in (b_low, b_high)]
-        return _spanning(x << n if op == "shl" else x >> n for x in (a_low, a_high) for n in counts)
-    if op == "floordiv":
-        divisors = [d for d in (b_low, -2, 1, b_high) if b_low <= d <= b_high and d not in (0, -1)] or [1]
-        return _spanning(x // d for x, d in itertools.product((a_low, a_high), divisors))
-    if op == "mod":
-        high = max(b_high - 1, 0)
-        return Range(min(b_low + 1, 0), min(high, a_high) if a_low >= 0 else high)
-    if op == "and" and (a_low >= 0 or b_low >= 0):
-        return Range(0, min(high for low, high in ((a_low, a_high), (b_low, b_high)) if low >= 0))
-    bits = max((~bound if bound < 0 else bound).bit_length() for bound in (a_low, a_high, b_low, b_high))
-    return Range(-(1 << bits) if min(a_low, b_low) < 0 else 0, (1 << bits) - 1)
+def less_equal(dtype: np.dtype, a: Range, b: Range) -> Range:
+    return _truth(a, b, always=a.high <= b.low, never=a.low > b.high)
+
+
+def equal(dtype: np.dtype, a: Range, b: Range) -> Range:
+    return _truth(a, b, always=a.low == a.high == b.low == b.high, never=a.high < b.low or a.low > b.high)
+
+
+def not_equal(dtype: np.dtype, a: Range, b: Range) -> Range:
+    return invert(dtype, equal(dtype, a, b))
+
+
+def rounding(function: Callable[[float], float], dtype: np.dtype, a: Range) -> Range:
+    return Range(float(function(a.low)), float(function(a.high)), a.nan, max(a.step, 0))
+
+
+def div(dtype: np.dtype, a: Range, b: Range) -> Range:
+    if not b.finite or b.low <= 0 <= b.high:
+        return ANYTHING
+    by_power_of_two = b.low == b.high and math.frexp(b.magnitude)[0] == 0.5
+    quotients = [x / y for x in (a.low, a.high) for y in (b.low, b.high)]
+    return _spanning(quotients, a.nan, a.step - b.step if by_power_of_two else _FINEST)
+
+
+def sqrt(dtype: np.dtype, a: Range) -> Range:
+    if a.high < 0:
+        return ANYTHING
+    return Range(math.sqrt(max(a.low, 0)), math.sqrt(a.high), a.nan or a.low < 0, _FINEST)
+
+
+def fmod(dtype: np.dtype, a: Range, b: Range) -> Range:
+    if not (a.finite and b.finite) or b.low <= 0 <= b.high:
+        return ANYTHING
+    low, high = max(min(a.low, 0), -b.magnitude), min(max(a.high, 0), b.magnitude)
+    return Range(low, high, False, min(a.step, b.step))
+
+
+def invert(dtype: np.dtype, a: Range) -> Range:
+    top = -1 if dtype.kind == "i" else Range.of_dtype(dtype).high
+    return Range(top - a.high, top - a.low)
+
+
+def shift(function: Callable[[int, int], int], dtype: np.dtype, a: Range, b: Range) -> Range:
+    counts = [min(max(int(count), 0), 8 * dtype.itemsize - 1) for count in (b.low, b.high)]
+    return _spanning(function(int(x), count) for x in (a.low, a.high) for count in counts)
+
+
+def floordiv(dtype: np.dtype, a: Range, b: Range) -> Range:
+    divisors = [d for d in (b.low, -2, 1, b.high) if b.low <= d <= b.high and d not in (0, -1)] or [1]
+    return _spanning(x // d for x, d in itertools.product((a.low, a.high), divisors))
+
+
+def mod(dtype: np.dtype, a: Range, b: Range) -> Range:
+    high = max(b.high - 1, 0)
+    return Range(min(b.low + 1, 0), min(high, a.high) if a.low >= 0 else high)
+
+
+def bitwise(dtype: np.dtype, a: Range, b: Range) -> Range:
+    bits = max(int(max(-1 - x.low, x.high)).bit_length() for x in (a, b))
+    return Range(-(1 << bits) if min(a.low, b.low) < 0 else 0, (1 << bits) - 1)
+
+
+def bitwise_and(dtype: np.dtype, a: Range, b: Range) -> Range:
+    masks = [x.high for x in (a, b) if x.low >= 0]
+    return Range(0, min(masks)) if masks else bitwise(dtype, a, b)

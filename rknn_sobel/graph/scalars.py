@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph import bounds
+from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.spec import Attrs
 
@@ -83,7 +83,7 @@ class Scalar:
         if self.op == "const":
             return self.value, self.value
         if self.op == "size":
-            return bounds.interval(self.value)
+            return intervals.interval(self.value)
         if self.op in ("min", "max"):
             a, b = (arg._interval() for arg in self.args)
             return OPERATIONS[self.op](a[0], b[0]), OPERATIONS[self.op](a[1], b[1])

@@ -24,13 +24,13 @@ def positions(rank: int) -> list[Dim]:
 
 @dataclass(eq=False, repr=False)
 class Node:
-    """An array. ``op`` is an element-wise operation of ``ir``, whose operands have this shape, or:
+    """An array. ``op`` is a row of ``operations``, whose operands have this shape, or:
 
     - "input" (``value``: its name), "table" (an array), "const" (a scalar) or "param" (a ``Scalar``);
     - "index" or "holds" (``value``: a ``Dim`` of positions);
     - "view": ``args[0]`` at the index in ``value``, a ``Dim`` of positions for each of its axes;
     - "gather": the same, but an int in ``value`` says which of ``args`` holds the index;
-    - "reduce" (``value``: the kind, and the axes, which are dropped) or "cumsum" (``value``: the axis).
+    - "reduce" (``value``: the operation, and the axes, which are dropped) or "cumsum" (``value``: the axis).
     """
 
     op: str

@@ -15,8 +15,8 @@ from rknn_sobel.opencl.program import (
     Program,
     Scratch,
     Work,
+    combined_source,
 )
-from rknn_sobel.opencl.source import combined_source
 
 if TYPE_CHECKING:
     from rknn_sobel.graph import Graph

@@ -8,15 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rknn_sobel.codegen.dialects import OPENCL
+from rknn_sobel.codegen.printer import Text, call, choice, infix, negated
 from rknn_sobel.graph import Range
-from rknn_sobel.graph.ir import BOOL, COMPARISONS, FLOAT16, FLOAT32, FLOAT64, INT32
-from rknn_sobel.graph.ranges import exact_range
-from rknn_sobel.opencl.values import Binds, Text, Value, c_type, call, computed_as, infix, literal, width
+from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32
+from rknn_sobel.graph.operations import COMPARISONS, OPERATIONS, exact_range
+from rknn_sobel.opencl.values import Value, c_type, computed_as, literal, width
 
-_SYMBOLS = {
-    "add": "+", "sub": "-", "mul": "*", "floordiv": "/", "mod": "%", "and": "&", "or": "|", "xor": "^",
-    "shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!=",
-}  # fmt: skip
 _HALF_STEP, _LEAST_NORMAL_HALF, _HALF_OVERFLOW = -24, 2.0**-14, 65520
 # Floats within 2**-30..2**30 can be multiplied and divided a few times without leaving the normal range.
 _MODERATE = 30
@@ -37,7 +35,7 @@ class Arithmetic:
         return Value(code, dtype, 1, Range.of_values(scalar))
 
     def apply(self, op: str, dtype: np.dtype, args: Sequence[Value]) -> Value:
-        """Any operation of ``graph.ir`` that has operands."""
+        """Any operation that needs no decomposition."""
         lanes = max(arg.lanes for arg in args)
         exact = exact_range(op, dtype, [arg.range for arg in args])
         result = Value(Text(""), dtype, lanes, exact.stored_as(dtype))
@@ -70,13 +68,13 @@ class Arithmetic:
         (a, b), held = args, computed_as(result.dtype)
         bound = exact_range(op, held, [_regrouped(a), _regrouped(b)])
         if _is_moderate(bound, 2 * _MODERATE) and bound.fits(held) and not self.signed_zeros:
-            code = infix(a.code, _SYMBOLS[op], b.code)
+            code = OPENCL.apply(op, a.code, b.code)
             if exact.fits(result.dtype):
                 return replace(result, code=code, regrouped=bound)
         else:
             # Fast-math takes x - x and x * 0 for 0, whatever x is.
             left = _keep(a.code, a) if a.code == b.code or a.constant == 0 else _hidden(a)
-            code = infix(left, _SYMBOLS[op], _keep(b.code, b) if b.constant == 0 else _hidden(b))
+            code = OPENCL.apply(op, left, _keep(b.code, b) if b.constant == 0 else _hidden(b))
         if result.dtype == FLOAT16 and not exact.fits(FLOAT16):
             return result.written(_to_half(code, exact, result.lanes))
         return result.written(_keep(code, result))
@@ -89,13 +87,11 @@ class Arithmetic:
                 return call(op, *operands)
             return call(f"rs_{op}_{c_type(x.dtype, lanes)}", *operands, "zero")
         operand = _hidden(x) if self.signed_zeros else x.code
-        if op == "neg":
-            return Text(f"-({operand})" if operand.text[0] == "-" else f"-{operand.within()}", Binds.PRODUCT)
-        return call("fabs" if op == "abs" else op, operand)
+        return negated(operand) if op == "neg" else call("fabs" if op == "abs" else op, operand)
 
     def _compare(self, op: str, a: Value, b: Value, lanes: int) -> Text:
         if a.dtype.kind != "f" or self._is_ordinary([a, b]):
-            code = infix(a.code, _SYMBOLS[op], b.code)
+            code = OPENCL.apply(op, a.code, b.code)
         elif op == "ne" and a.code == b.code:
             code = call(f"rs_isnan_{a.c_type}", a.code, "zero")
         else:
@@ -136,14 +132,13 @@ def _where(args: Sequence[Value], lanes: int) -> Text:
     condition, a, b = args
     wide_mask = condition.lanes > 1 and a.dtype.itemsize == 8
     mask = call(f"convert_long{lanes}", condition.code) if wide_mask else condition.code
-    chosen, other = (arm.spread(lanes).code.within(Binds.SUM) for arm in (a, b))
-    return Text(f"{mask.within()} ? {chosen} : {other}", Binds.LOOSELY)
+    return choice(mask, a.spread(lanes).code, b.spread(lanes).code)
 
 
 def _logical(op: str, args: Sequence[Text]) -> Text:
     if op == "not":
         return Text(f"!{args[0].within()}")
-    return infix(args[0], _SYMBOLS[{"min": "and", "max": "or"}.get(op, op)], args[1])
+    return OPENCL.apply(OPERATIONS[op].on_bool or op, *args)
 
 
 def _integer(op: str, result: Value, exact: Range, args: Sequence[Value]) -> Text:
@@ -166,8 +161,8 @@ def _integer(op: str, result: Value, exact: Range, args: Sequence[Value]) -> Tex
     held = computed_as(dtype)
     if op in ("add", "sub", "mul") and held.kind == "i" and not exact.fits(held):  # C leaves that undefined
         left, right = (call(f"as_u{x.c_type}", x.code) for x in (a, b))
-        return call(f"as_{result.c_type}", infix(left, _SYMBOLS[op], right))
-    return infix(a.code, _SYMBOLS[op], b.code)
+        return call(f"as_{result.c_type}", OPENCL.apply(op, left, right))
+    return OPENCL.apply(op, a.code, b.code)
 
 
 def _wrap(code: Text, dtype: np.dtype) -> Text:

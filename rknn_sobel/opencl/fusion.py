@@ -8,21 +8,24 @@ buffers.
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rknn_sobel.graph import Buffer, Expr, Graph, Stage, walk
-from rknn_sobel.graph.ir import APPROXIMATE, is_small
-from rknn_sobel.spec import Dim
+from typing_extensions import assert_never
 
-Index = tuple[Dim | Expr, ...]
+from rknn_sobel.graph import Buffer, Expr, Graph, Map, Reduce, Scan, Stage, walk
+from rknn_sobel.graph.ir import calls_in, is_small
+from rknn_sobel.graph.operations import OPERATIONS
+from rknn_sobel.graph.passes.inline import inlined
+from rknn_sobel.graph.passes.merge_axes import can_merge
+from rknn_sobel.graph.passes.stencils import find_stencils
+from rknn_sobel.spec import Dim
 
 _MOST_UNROLLED = 16  # elements of small axes that one work-item computes
 _MOST_STAGES = 24  # written by one kernel, whose arguments must fit in 1 KiB
 _MOST_CARRIED = 24  # vectors in windows; more would not stay in registers
 _MOST_REPEATED = 64  # operations an element that fusing a stage may add, about what a trip to memory costs
-_DEAR = dict.fromkeys(("div", "sqrt", "fmod", "floordiv", "mod", *APPROXIMATE), 30)
+_EXPENSIVE = 30  # operations in a division, or in a function such as exp
 
 
 @dataclass
@@ -63,8 +66,8 @@ class Task:
     windows: list[Window] = field(default_factory=list)
 
     @property
-    def kind(self) -> str:
-        return self.stages[0].kind
+    def lead(self) -> Stage:
+        return self.stages[0]
 
     def exprs(self) -> list[Expr]:
         return walk([*(window.newest for window in self.windows), *(result.value for result in self.results)])
@@ -75,68 +78,20 @@ class Task:
 
 def tasks_of(graph: Graph) -> list[Task]:
     """In the order in which they run."""
-    written = _written_in_place(graph)
     tasks: list[Task] = []
-    for output in graph.outputs:
-        if output not in written.values():
-            _place(graph, tasks, output, output, tasks)
+    for output in sorted(graph.outputs, key=lambda stage: not isinstance(stage, Map)):
+        _place(graph, tasks, output, tasks)
     for stage in reversed(graph.stages):
         readers = [reader for reader in tasks if reader.loads_of(stage)]
-        if readers and _is_worth_fusing(stage, readers):
+        if readers and isinstance(stage, Map) and _is_worth_fusing(stage, readers):
             for reader in readers:
                 _fuse(graph, stage, reader)
-        elif readers or stage in written:
-            earlier = tasks[: tasks.index(readers[0])] if readers else []
-            _place(graph, tasks, stage, written.get(stage, stage), earlier)
+        elif readers:
+            _place(graph, tasks, stage, tasks[: tasks.index(readers[0])])
     return tasks
 
 
-def flat(buffer: Buffer, index: Sequence[object]) -> Dim:
-    """How many elements into the buffer an index is, leaving out its items that come from data."""
-    position = Dim.of(0)
-    for extent, item in zip(buffer.shape, index, strict=True):
-        position = position * extent + (item if isinstance(item, Dim) else 0)
-    return position
-
-
-def can_merge(outer: str, inner: str, extent: Dim, exprs: Iterable[Expr], stores: Iterable[Dim]) -> bool:
-    """Whether running ``inner`` on past its extent does just what a step of ``outer`` would."""
-    places = list(stores)
-    for expr in exprs:
-        if expr.op == "load":
-            places.append(flat(expr.value, expr.index))
-        elif expr.op in ("index", "holds") and expr.axes & {outer, inner}:
-            return False
-    step, run = {outer: Dim.of(outer) + 1}, {inner: Dim.of(inner) + extent}
-    return all(
-        place.substitute(step) == place.substitute(run) and _is_linear(place, outer, inner)
-        for place in places
-    )
-
-
-def _is_linear(place: Dim, *axes: str) -> bool:
-    return not any(set(axes) & Dim.of(atom).names for atom in place.atoms() if not isinstance(atom, str))
-
-
-def _written_in_place(graph: Graph) -> dict[Stage, Stage]:
-    """The sums and scans that are an output as they stand, and that nothing else reads."""
-    written = {}
-    for output in graph.outputs:
-        load, stage = output.body, output.body.value
-        if isinstance(stage, Stage) and stage.kind != "map" and stage.shape == output.shape:
-            others = (other for other in (*graph.stages, *graph.outputs) if other is not output)
-            alone = not any(expr.value is stage for expr in walk(other.body for other in others))
-            if alone and load.index == _own_index(output):
-                written[stage] = output
-    return written
-
-
-def _own_index(stage: Stage) -> tuple[Dim, ...]:
-    axes = zip(stage.axes, stage.shape, strict=True)
-    return tuple(Dim.of(0 if extent.constant == 1 else axis) for axis, extent in axes)
-
-
-def _place(graph: Graph, tasks: list[Task], stage: Stage, target: Stage, hosts: Sequence[Task]) -> None:
+def _place(graph: Graph, tasks: list[Task], stage: Stage, hosts: Sequence[Task]) -> None:
     """Have one of ``hosts`` compute the stage beside its own, or else a new task that runs first."""
     host = next((host for host in hosts if _can_join(stage, host)), None)
     if host:
@@ -146,14 +101,14 @@ def _place(graph: Graph, tasks: list[Task], stage: Stage, target: Stage, hosts: 
     unrolled = _unrolled_axes(stage)
     choices = [
         [Dim.of(place) for place in range(stage.shape[at].offset)] if at in unrolled else [dim]
-        for at, dim in enumerate(_own_index(host.stages[0]))
+        for at, dim in enumerate(host.stages[0].position)
     ]
-    host.results += [Result(target, index, graph.at(stage, index)) for index in itertools.product(*choices)]
+    host.results += [Result(stage, index, graph.at(stage, index)) for index in itertools.product(*choices)]
 
 
 def _can_join(stage: Stage, host: Task) -> bool:
     first = host.stages[0]
-    alike = stage.kind == first.kind == "map" and stage.shape == first.shape
+    alike = isinstance(stage, Map) and isinstance(first, Map) and stage.shape == first.shape
     return alike and len(host.stages) < _MOST_STAGES and _unrolled_axes(stage) == _unrolled_axes(first)
 
 
@@ -161,11 +116,16 @@ def _new_task(stage: Stage) -> Task:
     unrolled = _unrolled_axes(stage)
     own = enumerate(zip(stage.axes, stage.shape, strict=True))
     axes = {axis: extent for at, (axis, extent) in own if extent.constant != 1 and at not in unrolled}
-    serial = dict(stage.reduced)
-    if stage.kind == "cumsum" and (scanned := stage.axes[stage.scan_axis]) in axes:
-        serial[scanned] = axes.pop(scanned)
-    outer = list(axes)[: -2 if _has_plain_channels(stage) else -1]
-    return Task([stage], axes, serial, outer[-1] if outer and stage.kind == "map" else None)
+    match stage:
+        case Map():
+            outer = list(axes)[: -2 if _has_plain_channels(stage) else -1]
+            return Task([stage], axes, {}, outer[-1] if outer else None)
+        case Reduce():
+            return Task([stage], axes, dict(stage.reduced), None)
+        case Scan():
+            serial = {stage.along: axes.pop(stage.along)} if stage.along in axes else {}
+            return Task([stage], axes, serial, None)
+    assert_never(stage)
 
 
 def _unrolled_axes(stage: Stage) -> list[int]:
@@ -174,7 +134,7 @@ def _unrolled_axes(stage: Stage) -> list[int]:
         return []
     unrolled, count = [], 1
     for at, extent in reversed(list(enumerate(stage.shape))):
-        scanned = stage.kind == "cumsum" and at == stage.scan_axis
+        scanned = isinstance(stage, Scan) and stage.axes[at] == stage.along
         if is_small(extent) and 1 < extent.offset <= _MOST_UNROLLED // count and not scanned:
             unrolled.append(at)
             count *= extent.offset
@@ -182,16 +142,14 @@ def _unrolled_axes(stage: Stage) -> list[int]:
 
 
 def _has_plain_channels(stage: Stage) -> bool:
-    if stage.kind != "map" or len(stage.shape) < 2 or not is_small(stage.shape[-1]):
+    if not isinstance(stage, Map) or len(stage.shape) < 2 or not is_small(stage.shape[-1]):
         return False
     pixel, channel = stage.axes[-2:]
     real = all(extent.constant != 1 for extent in stage.shape[-2:])
-    return real and can_merge(pixel, channel, stage.shape[-1], walk([stage.body]), [])
+    return real and can_merge(pixel, channel, stage.shape[-1], walk([stage.body]))
 
 
-def _is_worth_fusing(stage: Stage, readers: Sequence[Task]) -> bool:
-    if stage.kind != "map":
-        return False
+def _is_worth_fusing(stage: Map, readers: Sequence[Task]) -> bool:
     copies = 0
     for reader in readers:
         if _has_plain_channels(reader.stages[0]) and not _has_plain_channels(stage):
@@ -208,9 +166,9 @@ def _is_worth_fusing(stage: Stage, readers: Sequence[Task]) -> bool:
 
 def _cost(expr: Expr) -> int:
     if expr.op == "load":
-        plain = not expr.args and _is_linear(flat(expr.value, expr.index), *expr.axes)
+        plain = not expr.args and not any(Dim.of(call).names & expr.axes for call in calls_in(expr))
         return 2 if plain else 12
-    return _DEAR.get(expr.op, 1) if expr.axes else 0
+    return 0 if not expr.axes else _EXPENSIVE if expr.args and OPERATIONS[expr.op].expensive else 1
 
 
 def _varies(item: Dim | Expr) -> bool:
@@ -219,39 +177,29 @@ def _varies(item: Dim | Expr) -> bool:
 
 def _row_groups(stage: Stage, reader: Task) -> list[dict[int, Expr]]:
     """Sets of the reader's loads that differ only in their row, by distance from the first."""
-    row = reader.row_axis
-    groups: dict[Index, dict[int, Expr]] = defaultdict(dict)
-    for load in reader.loads_of(stage) if row else ():
-        moving = [item for item in load.index if isinstance(item, Dim) and row in item.names]
-        if row and len(moving) == 1 and moving[0].stride(row) == 1:
-            key = tuple(item - item.offset if item is moving[0] else item for item in load.index)
-            groups[key][moving[0].offset] = load
-    found = [{at - min(rows): load for at, load in rows.items()} for rows in groups.values() if len(rows) > 1]
+    if not (row := reader.row_axis):
+        return []
+    moving = {load: [dim for dim in load.dims if row in dim.names] for load in reader.loads_of(stage)}
+    plain = {
+        load: tuple(load.dims) for load, dims in moving.items() if [dim.stride(row) for dim in dims] == [1]
+    }
+    stencils = [stencil for stencil in find_stencils(plain, [[row]]) if len(stencil.taps) > 1]
+    found = [{at: load for load, (at,) in stencil.taps.items()} for stencil in stencils]
     carried = sum(map(max, found)) + sum(window.depth for window in reader.windows)
     return found if carried <= _MOST_CARRIED else []
 
 
-def _fuse(graph: Graph, stage: Stage, reader: Task) -> None:
+def _fuse(graph: Graph, stage: Map, reader: Task) -> None:
     groups = _row_groups(stage, reader)
     carried = {load for rows in groups for load in rows.values()}
-
-    def load(expr: Expr, index: list[Dim | Expr]) -> Expr:
-        if expr.value is stage and expr not in carried:
-            return graph.at(stage, [item for item in index if isinstance(item, Dim)])
-        return graph.builder.load(expr.value, index)
-
     for result in reader.results:
-        result.value = graph.rewrite(result.value, {}, load)
+        result.value = inlined(graph, result.value, stage, carried)
     for window in reader.windows:
-        window.newest = graph.rewrite(window.newest, {}, load)
+        window.newest = inlined(graph, window.newest, stage, carried)
     for rows in groups:
         assert reader.row_axis
         depth = max(rows)
         known = (window.axis for window in reader.windows if window.depth == depth)
         ahead = next(known, None) or graph.builder.axis(reader.axes[reader.row_axis] + depth)
-        index = [
-            item.substitute({reader.row_axis: Dim.of(ahead)})
-            for item in rows[0].index
-            if isinstance(item, Dim)
-        ]
+        index = [dim.substitute({reader.row_axis: Dim.of(ahead)}) for dim in rows[0].dims]
         reader.windows.append(Window(rows, ahead, graph.at(stage, index)))

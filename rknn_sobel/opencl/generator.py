@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from rknn_sobel.graph import Buffer, Expr, Graph
+from rknn_sobel.codegen.dialects import OPENCL
+from rknn_sobel.codegen.names import Names
+from rknn_sobel.graph import Buffer, Expr, Graph, Reduce, Scan
 from rknn_sobel.graph.ir import FLOAT64
+from rknn_sobel.graph.operations import PRIMITIVES
+from rknn_sobel.graph.passes.decompose import decompose
+from rknn_sobel.graph.passes.elide_copies import elide_copies
 from rknn_sobel.opencl.arithmetic import Arithmetic
-from rknn_sobel.opencl.code import Names
+from rknn_sobel.opencl.helpers import helpers_of
 from rknn_sobel.opencl.program import ENTRY_KERNEL, DeviceType, Launch, Program, Scratch, Work
 from rknn_sobel.opencl.schedule import schedules_of
-from rknn_sobel.opencl.source import helpers_of
 from rknn_sobel.opencl.writer import Writer
 from rknn_sobel.support import templates
+
+NATIVE = PRIMITIVES
 
 
 def generate(graph: Graph, prefix: str = "", device_type: DeviceType = "gpu") -> Program:
     """Kernels' names start with ``prefix``. ``device_type`` sets the vectors' width; any device runs both."""
+    graph = elide_copies(decompose(graph, NATIVE, "opencl"), Reduce, Scan)
     arithmetic = Arithmetic(signed_zeros=any(map(_shows_sign_of_zero, graph.exprs)))
-    names = Names(ENTRY_KERNEL)
+    names = Names(OPENCL, ENTRY_KERNEL)
     scratch: dict[Buffer, Scratch] = {}
     kernels, launches = [], []
     for schedule in schedules_of(graph, device_type):

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rknn_sobel.graph import Buffer, Expr, bounds
+from rknn_sobel.codegen.dialects import OPENCL
+from rknn_sobel.codegen.printer import Operand, Text, call, choice, infix, offset
+from rknn_sobel.codegen.statements import Code
+from rknn_sobel.graph import Buffer, Expr, intervals
 from rknn_sobel.graph.ir import BOOL, FLOAT16, SMALL_AXIS
-from rknn_sobel.opencl.code import Code
-from rknn_sobel.opencl.fusion import flat
+from rknn_sobel.graph.passes.borders import PADS, without_pads
 from rknn_sobel.opencl.schedule import Schedule
-from rknn_sobel.opencl.signature import Signature, element_count
-from rknn_sobel.opencl.values import Binds, Text, Value, c_type, call, infix, stored_type, swizzle, width
+from rknn_sobel.opencl.signature import Signature
+from rknn_sobel.opencl.values import Value, c_type, stored_type, swizzle, width
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
-
-_SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "/", "mod": "%"}
 
 
 class Memory:
@@ -39,28 +39,26 @@ class Memory:
     def index(self, dim: Dim, *, each_lane: bool = False) -> Text:
         """An int for the first lane or, if ``each_lane`` and the lanes differ, a vector."""
 
-        def name(name: str) -> tuple[Dim, Text]:
+        def name(name: str) -> str:
             if each_lane and name == self._schedule.lane_axis:
-                return Dim.of(name), Text(self._lane_indices(name))
-            return Dim.of(name), Text(self.axes.get(name) or self._signature.size(name))
+                return self._lane_indices(name)
+            return self.axes.get(name) or self._signature.size(name)
 
-        def apply(function: str, left: tuple[Dim, Text], right: tuple[Dim, Text]) -> tuple[Dim, Text]:
+        def special(function: str, left: Operand, right: Operand) -> Text | None:
             (a, x), (b, y) = left, right
-            result = Dim.apply(function, a, b)
             divides = function in ("floordiv", "mod")
-            if function in _SYMBOLS and not (divides and bounds.interval(a, self._extents)[0] < 0):
-                return result, infix(x, _SYMBOLS[function], y)
-            lanes = self._lanes_of(result) if each_lane else 1
+            if function in OPENCL.forms and not (divides and intervals.interval(a, self._extents)[0] < 0):
+                return None
+            lanes = max(self._lanes_of(a), self._lanes_of(b)) if each_lane else 1
             if function == "reflect":
-                return result, call(f"rs_reflect{width(lanes)}", x, y)
+                return call(f"rs_reflect{width(lanes)}", x, y)
             operands = [left, right]
             if function == "clamp":
                 operands[1:] = [(end, self.index(end)) for end in (Dim.of(0), b - 1)]
             spread = (f"(int{lanes})({t})" if self._lanes_of(d) < lanes else t for d, t in operands)
-            return result, call(f"rs_{function}_int{width(lanes)}" if divides else function, *spread)
+            return call(f"rs_{function}_int{width(lanes)}" if divides else function, *spread)
 
-        dim = dim.substitute(dict.fromkeys(self._schedule.merged, 0))
-        return dim.fold(lambda number: (Dim.of(number), Text(str(number))), name, apply)[1]
+        return OPENCL.index(dim.substitute(dict.fromkeys(self._schedule.merged, 0)), name, special)
 
     def remaining(self, axis: str) -> Text:
         """How many elements of an axis are left, from the first lane on."""
@@ -88,7 +86,7 @@ class Memory:
                 self._code.add(f"{name}[{self._position(buffer, index)}] = {_packed(value, dtype)};")
             return
         lanes, items = self._schedule.lanes, list(values.items())
-        channels = flat(buffer, items[0][0]).stride(lane_axis) or 1
+        channels = buffer.address(items[0][0]).stride(lane_axis) or 1
         vector = stored_type(dtype, lanes)
         for first in range(0, len(items), channels):
             planes = [
@@ -102,9 +100,7 @@ class Memory:
             for start in range(0, channels * lanes, lanes):
                 picks = [at % channels * lanes + at // channels for at in range(start, start + lanes)]
                 block = swizzle(planes, picks, stored_type(dtype))
-                self._code.add(
-                    f"rs_store_{vector}({block}, {name}, {_plus(position, start)}, {_plus(count, -start)});"
-                )
+                self._code.add(f"rs_store_{vector}({block}, {name}, {position + start}, {count + -start});")
 
     def _define(self, declared_type: str, wanted: str, text: str) -> str:
         if text not in self._defined:
@@ -117,14 +113,10 @@ class Memory:
         return self._define(f"int{lanes}", f"{self.axes[axis]}_lanes", indices.text)
 
     def _position(self, buffer: Buffer, index: Sequence[Dim | Value], *, each_lane: bool = False) -> Text:
-        position = None
-        for extent, item in zip(buffer.shape, index, strict=True):
-            if position and extent.constant != 1:
-                position = infix(position, "*", self.index(extent))
-            term = self.index(item, each_lane=each_lane) if isinstance(item, Dim) else item.code
-            if term.text != "0":
-                position = _sum(position, term) if position else term
-        return position or Text("0")
+        items = [
+            self.index(item, each_lane=each_lane) if isinstance(item, Dim) else item.code for item in index
+        ]
+        return offset(items, [Text("1"), *map(self.index, buffer.shape[1:])][: len(items)])
 
     def _vector(self, buffer: Buffer, index: Sequence[Dim | Value]) -> Text:
         name, vector = (
@@ -135,24 +127,17 @@ class Memory:
             if close := self._close_together(buffer, index):
                 return close
             # Away from the edges, the clamps and reflections of padding do nothing.
-            edges: list[Call] = []
-            plain = [self._unpadded(item, edges) if isinstance(item, Dim) else item for item in index]
+            found = {item: without_pads(item, self._is_edge) for item in index if isinstance(item, Dim)}
+            plain = [found[item][0] if isinstance(item, Dim) else item for item in index]
+            edges = [edge for _, dropped in found.values() for edge in dropped]
             if edges and (close := self._close_together(buffer, plain)):
                 inside = self._define("bool", "inside", " && ".join(map(self._inside, dict.fromkeys(edges))))
                 apart = call(f"rs_gather_edge_{vector}", name, self._position(buffer, index, each_lane=True))
-                return Text(f"{inside} ? {close} : {apart}", Binds.LOOSELY)
+                return choice(Text(inside), close, apart)
         return call(f"rs_gather_{vector}", name, self._position(buffer, index, each_lane=True))
 
-    def _unpadded(self, dim: Dim, edges: list[Call]) -> Dim:
-        """``dim`` without the functions that keep the lane axis within a size, which go to ``edges``."""
-
-        def apply(function: str, a: Dim, b: Dim) -> Dim:
-            if function in ("clamp", "reflect", "mod") and a.stride(self._schedule.lane_axis):
-                edges.append(Call(function, a, b))
-                return a
-            return Dim.apply(function, a, b)
-
-        return dim.fold(Dim.of, Dim.of, apply)
+    def _is_edge(self, call: Call) -> bool:
+        return call.function in (*PADS, "mod") and bool(call.a.stride(self._schedule.lane_axis))
 
     def _inside(self, edge: Call) -> str:
         span = (edge.a.stride(self._schedule.lane_axis) or 0) * (self._schedule.lanes - 1)
@@ -169,7 +154,7 @@ class Memory:
                 break
             pixel[at] = Dim.of(0)
         first_lane = Dim.of(axis) * lanes
-        start, place = flat(buffer, pixel).substitute({axis: first_lane}), flat(buffer, index)
+        start, place = buffer.address(pixel).substitute({axis: first_lane}), buffer.address(index)
         found = ((place.substitute({axis: first_lane + lane}) - start).constant for lane in range(lanes))
         gaps = [gap for gap in found if gap is not None]
         if len(gaps) < lanes or max(gaps) - min(gaps) >= SMALL_AXIS * lanes:
@@ -177,28 +162,20 @@ class Memory:
         first = min(gaps) // lanes * lanes if gaps[0] <= gaps[-1] else min(gaps)
         starts, position = range(first, max(gaps) + 1, lanes), self._position(buffer, pixel)
         if gaps == list(range(first, first + lanes)):
-            return self._block(buffer, _plus(position, first))
+            return self._block(buffer, position + first)
         if len(starts) > 1:
             position = Text(self._define("int", f"{buffer.name}_at", position.text))
         element = stored_type(self._signature.storage(buffer))
-        loads = (self._block(buffer, _plus(position, at)).text for at in starts)
+        loads = (self._block(buffer, position + at).text for at in starts)
         blocks = [self._define(f"{element}{lanes}", f"{buffer.name}_block", load) for load in loads]
         return swizzle(blocks, [gap - first for gap in gaps], element)
 
     def _block(self, buffer: Buffer, position: Text) -> Text:
         vector, size = (
             stored_type(self._signature.storage(buffer), self._schedule.lanes),
-            element_count(buffer),
+            Dim.product(buffer.shape),
         )
         return call(f"rs_load_{vector}", self._signature.buffer(buffer), position, self.index(size))
-
-
-def _sum(a: Text, b: Text) -> Text:
-    return Text(f"{a.within(Binds.SUM)} + {b.within(Binds.SUM)}", Binds.SUM)
-
-
-def _plus(text: Text, number: int) -> Text:
-    return infix(text, "+" if number > 0 else "-", Text(str(abs(number)))) if number else text
 
 
 def _unpacked(stored: Text, dtype: np.dtype, lanes: int) -> Text:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,7 @@ import numpy as np
 from rknn_sobel.errors import UnsupportedError
 from rknn_sobel.graph import Origin
 from rknn_sobel.spec import Dim
+from rknn_sobel.support import templates
 
 DeviceType = Literal["gpu", "cpu"]  # whatever is not a CPU counts as a GPU
 
@@ -86,8 +88,6 @@ class Program:
 
     @property
     def source(self) -> str:
-        from rknn_sobel.opencl.source import combined_source
-
         return combined_source([self], entry=False)
 
     def float64_refusal(self) -> UnsupportedError:
@@ -96,3 +96,16 @@ class Program:
         return self.float64.refusal(
             "float64, which this OpenCL device lacks,", "opencl", "Use astype(np.float32)"
         )
+
+
+def combined_source(programs: Sequence[Program], entry: bool = True) -> str:
+    """One text for programs whose prefixes differ. ``entry`` adds the empty ``ENTRY_KERNEL``."""
+    helpers = dict.fromkeys(helper for program in programs for helper in program.helpers)
+    return templates.render(
+        "rknn_sobel.opencl",
+        "program.cl.j2",
+        helpers=[text for text in helpers if "double" not in text],
+        float64_helpers=[text for text in helpers if "double" in text],
+        programs=programs,
+        entry=ENTRY_KERNEL if entry else None,
+    )

@@ -6,9 +6,10 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from rknn_sobel.graph import Buffer, Expr, Graph
+from rknn_sobel.graph import Buffer, Expr, Graph, Map, Scan
 from rknn_sobel.graph.ir import SMALL_AXIS
-from rknn_sobel.opencl.fusion import Result, Task, can_merge, flat, tasks_of
+from rknn_sobel.graph.passes.merge_axes import can_merge
+from rknn_sobel.opencl.fusion import Result, Task, tasks_of
 from rknn_sobel.opencl.program import DeviceType, Work
 from rknn_sobel.spec import Dim
 
@@ -50,7 +51,7 @@ class Schedule:
     @property
     def shared_axis(self) -> str | None:
         """The axis of which a work-item loops over its share, however large the NDRange makes that."""
-        if self.task.kind != "map":
+        if not isinstance(self.task.lead, Map):
             return None
         return self.task.row_axis if self.task.windows else self.lane_axis or None
 
@@ -99,7 +100,7 @@ def _parts(count: Dim, size: int) -> Dim:
 def _schedule(task: Task, most_lanes: int) -> Schedule:
     exprs = task.exprs()
     axes = _merged(task, task.axes, exprs)
-    serial = task.serial if task.kind == "cumsum" else _merged(task, task.serial, exprs)
+    serial = task.serial if isinstance(task.lead, Scan) else _merged(task, task.serial, exprs)
     merged = tuple(axis for axis in task.axes | task.serial if axis not in axes | serial)
     task = replace(task, axes=axes, serial=serial)
     lane_axis = _lane_axis(task, exprs)
@@ -110,19 +111,19 @@ def _schedule(task: Task, most_lanes: int) -> Schedule:
 
 def _lane_axis(task: Task, exprs: list[Expr]) -> str:
     """The last axis that is stored or the last that is reduced, whichever scatters fewer loads."""
-    stored, stage = list(task.axes)[-1:], task.stages[0]
-    if task.kind == "cumsum":  # its own axis must go in order, and stores must be dense
-        return next((axis for axis in stored if stage.axes.index(axis) > stage.scan_axis), "")
+    stored, stage = list(task.axes)[-1:], task.lead
+    if isinstance(stage, Scan):  # its own axis must go in order, and stores must be dense
+        return next((axis for axis in stored if stage.axes.index(axis) > stage.axes.index(stage.along)), "")
 
     def scattered(axis: str) -> int:
         loads = (expr for expr in exprs if expr.op == "load" and axis in expr.axes)
-        return sum(not 0 < abs(flat(e.value, e.index).stride(axis) or 0) <= SMALL_AXIS for e in loads)
+        return sum(not 0 < abs(e.value.address(e.index).stride(axis) or 0) <= SMALL_AXIS for e in loads)
 
     return min([*list(task.serial)[-1:], *stored], key=scattered, default="")
 
 
 def _merged(task: Task, extents: dict[str, Dim], exprs: list[Expr]) -> dict[str, Dim]:
-    stores = [flat(result.buffer, result.index) for result in task.results]
+    stores = [result.buffer.address(result.index) for result in task.results]
     walked = task.row_axis if task.windows else None
     kept: list[tuple[str, Dim]] = []
     for axis, extent in reversed(extents.items()):
@@ -143,7 +144,7 @@ def _in_parts(graph: Graph, whole: Schedule) -> Iterator[Schedule]:
     parts = _parts(task.serial[lane_axis], whole.part_size)
     part_axis = builder.axis(parts)
     spread = {axis: extent for axis, extent in task.serial.items() if axis != lane_axis} | {part_axis: parts}
-    grid, stage = task.axes | spread, task.stages[0]
+    grid, stage = task.axes | spread, task.lead
     partial = Buffer(
         f"{stage.name}_parts", stage.dtype, (Dim.of(len(task.results)), *grid.values()), stage.range
     )

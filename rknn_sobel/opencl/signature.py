@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from rknn_sobel.codegen.names import Names
 from rknn_sobel.graph import Buffer, Expr, Graph, Table
 from rknn_sobel.graph.ir import INT32
-from rknn_sobel.opencl.code import Names
 from rknn_sobel.opencl.program import Argument, Scratch
 from rknn_sobel.opencl.values import c_type, computed_as, stored_type
 from rknn_sobel.spec import Dim
@@ -65,10 +65,6 @@ class Signature:
         return self._declared[argument][1]
 
 
-def element_count(buffer: Buffer) -> Dim:
-    return Dim.product(buffer.shape)
-
-
 def _scratch_for(buffer: Buffer, dtype: np.dtype) -> Scratch:
     data = buffer.values.astype(dtype).tobytes() if isinstance(buffer, Table) else None
-    return Scratch(buffer.name, element_count(buffer) * dtype.itemsize, data)
+    return Scratch(buffer.name, Dim.product(buffer.shape) * dtype.itemsize, data)

@@ -6,13 +6,13 @@ comparison gives, 1 in a scalar and -1 in a vector.
 
 from __future__ import annotations
 
-import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rknn_sobel.codegen.printer import Text, call
 from rknn_sobel.graph import Range
 from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT32, INT32
 
@@ -39,39 +39,6 @@ def c_type(dtype: np.dtype, lanes: int = 1) -> str:
 def width(lanes: int) -> str:
     """The end of a vector type's name."""
     return str(lanes) if lanes > 1 else ""
-
-
-class Binds(enum.IntEnum):
-    """How tightly a text holds together. Beyond sums and products, parentheses always say it."""
-
-    LOOSELY = 0
-    SUM = 1
-    PRODUCT = 2
-    WHOLLY = 3
-
-
-@dataclass(frozen=True)
-class Text:
-    text: str
-    binds: Binds = Binds.WHOLLY
-
-    def __str__(self) -> str:
-        return self.text
-
-    def within(self, binds: int = Binds.WHOLLY) -> str:
-        return self.text if self.binds >= binds else f"({self.text})"
-
-
-def infix(a: Text, symbol: str, b: Text) -> Text:
-    binds = Binds.SUM if symbol in ("+", "-") else Binds.PRODUCT if symbol in ("*", "/", "%") else None
-    if binds is None:
-        least = Binds.SUM if symbol in ("<", "<=", ">=", "==", "!=") else Binds.WHOLLY
-        return Text(f"{a.within(least)} {symbol} {b.within(least)}", Binds.LOOSELY)
-    return Text(f"{a.within(binds)} {symbol} {b.within(binds + 1)}", binds)
-
-
-def call(function: str, *args: object) -> Text:
-    return Text(f"{function}({', '.join(map(str, args))})")
 
 
 def swizzle(vectors: Sequence[str], picks: Sequence[int], element: str) -> Text:

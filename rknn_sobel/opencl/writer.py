@@ -7,16 +7,21 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rknn_sobel.graph import Buffer, Expr, Graph, Range, walk
+from typing_extensions import assert_never
+
+from rknn_sobel.codegen.dialects import OPENCL
+from rknn_sobel.codegen.names import Names
+from rknn_sobel.codegen.printer import Text, call, infix
+from rknn_sobel.codegen.statements import Code
+from rknn_sobel.graph import Buffer, Expr, Graph, Map, Range, Reduce, Scan, walk
 from rknn_sobel.graph.ir import BOOL, INT32
 from rknn_sobel.opencl.arithmetic import Arithmetic
-from rknn_sobel.opencl.code import Code
 from rknn_sobel.opencl.fusion import Window
 from rknn_sobel.opencl.memory import Memory
 from rknn_sobel.opencl.program import Scratch
 from rknn_sobel.opencl.schedule import Schedule
 from rknn_sobel.opencl.signature import Signature
-from rknn_sobel.opencl.values import Text, Value, c_type, call, infix
+from rknn_sobel.opencl.values import Value, c_type
 from rknn_sobel.spec import Dim
 
 _LONGEST_INLINE = 40  # characters
@@ -27,7 +32,7 @@ class Writer:
         self, graph: Graph, schedule: Schedule, arithmetic: Arithmetic, scratch: dict[Buffer, Scratch]
     ) -> None:
         self._schedule, self._task, self._arithmetic = schedule, schedule.task, arithmetic
-        self._code = Code()
+        self._code = Code(Names(OPENCL, "zero"))
         self.signature = Signature(graph, self._code.names, scratch)
         self._memory = Memory(self._code, self.signature, schedule, graph.builder.extents)
         self._values: dict[Expr, Value] = {}
@@ -43,13 +48,16 @@ class Writer:
         for name, offset in self.signature.offsets.items():
             self._code.add(f"{name} += {offset};")
         self._find_place()
-        if task.kind != "map":
-            self._accumulate()
-        elif task.windows:
-            self._walk_down()
-        else:
-            with self._share():
-                self._store(self._evaluate([result.value for result in task.results]))
+        match task.lead:
+            case Map() if task.windows:
+                self._walk_down()
+            case Map():
+                with self._share():
+                    self._store(self._evaluate([result.value for result in task.results]))
+            case Reduce() | Scan():
+                self._accumulate(task.lead)
+            case _:
+                assert_never(task.lead)
         return self._code.lines
 
     def _name_axis(self, axis: str) -> str:
@@ -69,9 +77,7 @@ class Writer:
                 extent, step = self._memory.index(self._task.axes[axis]), self._schedule.step(axis)
                 value = place if axis == axes[-1] else infix(place, "%", extent)
                 name = self._name_axis(axis)
-                self._code.add(
-                    f"const int {name} = {infix(value, '*', Text(str(step))) if step > 1 else value};"
-                )
+                self._code.add(f"const int {name} = {value * step};")
                 place = infix(place, "/", extent)
                 if dimension < 2:
                     outside.append(f"{name} >= {extent}")
@@ -129,9 +135,8 @@ class Writer:
         self._code.add(" ".join(f"{name} = {source};" for name, source in zip(names, sources, strict=True)))
         self._values |= {load: newest.written(names[at]) for at, load in window.loads.items()}
 
-    def _accumulate(self) -> None:
-        code, stage, apply = self._code, self._task.stages[0], self._arithmetic.apply
-        op = "add" if stage.kind in ("sum", "cumsum") else stage.kind
+    def _accumulate(self, stage: Reduce | Scan) -> None:
+        code, op, apply = self._code, stage.op, self._arithmetic.apply
         neutral = {"add": 0, "min": stage.range.high, "max": stage.range.low}[op]
         start = self._arithmetic.const(stage.dtype.type(neutral)).spread(self._schedule.lanes)
         names = [code.define(start.c_type, "total", start.code.text, const=False) for _ in self._task.results]
@@ -147,10 +152,10 @@ class Writer:
                 terms = [apply("where", stage.dtype, [valid, term, start]) for term in terms]
             for total, term in zip(totals, terms, strict=True):
                 code.add(f"{total.code} = {apply(op, stage.dtype, [total, term]).code};")
-            if stage.kind == "cumsum":
+            if isinstance(stage, Scan):
                 self._store(totals)
         self._memory.forget()
-        if stage.kind != "cumsum":
+        if isinstance(stage, Reduce):
             self._store([self._fold(op, total) for total in totals] if across_lanes else totals)
 
     def _serial_loop(self, axis: str) -> contextlib.AbstractContextManager[None]:
@@ -183,7 +188,7 @@ class Writer:
             by_buffer[result.buffer][result.index] = value
         for buffer, stored in by_buffer.items():
             last = next(result for result in self._task.results if result.buffer is buffer).value
-            self._code.origin = last.origin if self._task.kind == "map" and last.args else None
+            self._code.origin = last.origin if isinstance(self._task.lead, Map) and last.args else None
             self._memory.store(buffer, stored)
 
     def _evaluate(self, roots: Sequence[Expr]) -> list[Value]:

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from typing_extensions import assert_never
 
-from rknn_sobel.graph import Buffer, Expr, Graph, Origin, Stage, walk
-from rknn_sobel.graph.builder import NUMPY
-from rknn_sobel.spec import Attrs, Dim, wire
+from rknn_sobel.graph import Expr, Graph, Map, Origin, Reduce, Scan, Stage, walk
+from rknn_sobel.graph.operations import OPERATIONS
+from rknn_sobel.spec import Attrs, Dim
 
 UNFIT_CAST, DENORMAL = 1, 2
 
@@ -35,7 +36,7 @@ _INDEX_FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _apply(name: str, *operands: Any) -> Any:
-    return (_INDEX_FUNCTIONS.get(name) or NUMPY[name])(*operands)
+    return (_INDEX_FUNCTIONS.get(name) or OPERATIONS[name].numpy)(*operands)
 
 
 @dataclass(frozen=True)
@@ -77,21 +78,21 @@ class Interpreter:
         binding = graph.bind([array.shape for array in arrays], attrs)
         self.sizes, self.params = binding.sizes, dict(zip(graph.params, binding.params, strict=True))
         given = [*zip(graph.inputs, arrays, strict=True), *((table, table.values) for table in graph.tables)]
-        self.buffers: dict[Buffer, Flagged] = {
-            buffer: (array, np.broadcast_to(_CLEAN, array.shape)) for buffer, array in given
+        self.buffers: dict[str, Flagged] = {
+            buffer.name: (array, np.broadcast_to(_CLEAN, array.shape)) for buffer, array in given
         }
         self.casts: list[UnfitCast] = []
         self.names: dict[str, Any] = {}
 
     def run(self) -> Evaluation:
         with np.errstate(all="ignore"):
-            for stage in (*self.graph.stages, *self.graph.outputs):
-                self.buffers[stage] = self._stage(stage)
-        results = [self.buffers[stage] for stage in self.graph.outputs]
+            for stage in self.graph.all_stages:
+                self.buffers[stage.name] = self._stage(stage)
+        results = [self.buffers[stage.name] for stage in self.graph.outputs]
         return Evaluation([values for values, _ in results], [flags for _, flags in results], self.casts)
 
     def _stage(self, stage: Stage) -> Flagged:
-        extents = dict(zip(stage.axes, stage.shape, strict=True)) | stage.reduced
+        extents = stage.domain
         shape = tuple(extent.evaluate(self.sizes) for extent in extents.values())
         self.names = self.sizes | dict(zip(extents, np.indices(shape, sparse=True), strict=True))
         known: dict[Expr, Flagged] = {}
@@ -99,14 +100,18 @@ class Interpreter:
             values, flags = self.expr(expr, known)
             known[expr] = _with_denormals_flagged(np.asarray(values), flags)
         values, flags = (np.broadcast_to(part, shape) for part in known[stage.body])
-        if stage.kind == "cumsum":
-            values = np.cumsum(values, stage.scan_axis, stage.dtype)
-            flags = np.bitwise_or.accumulate(flags, stage.scan_axis)
-        elif stage.kind != "map":
-            axes = tuple(range(len(stage.axes), len(shape)))
-            values = np.asarray(getattr(np, stage.kind)(values, axes)).astype(stage.dtype)
-            flags = np.bitwise_or.reduce(flags, axes)
-        return values, flags
+        match stage:
+            case Map():
+                return values, flags
+            case Reduce():
+                combine, axes = OPERATIONS[stage.op].numpy, tuple(range(len(stage.axes), len(shape)))
+                return np.asarray(combine.reduce(values, axes, stage.dtype)), np.bitwise_or.reduce(
+                    flags, axes
+                )
+            case Scan():
+                combine, axis = OPERATIONS[stage.op].numpy, stage.axes.index(stage.along)
+                return combine.accumulate(values, axis, stage.dtype), np.bitwise_or.accumulate(flags, axis)
+        assert_never(stage)
 
     def index(self, dim: Dim) -> Any:
         return dim.fold(int, self.names.__getitem__, _apply)
@@ -125,17 +130,14 @@ class Interpreter:
                 return self.index(expr.value) >= 0, flags
             case "load":
                 where = tuple(self.index(i) if isinstance(i, Dim) else known[i][0] for i in expr.index)
-                values, stored = self.buffers[expr.value]
+                values, stored = self.buffers[expr.value.name]
                 return values[where], flags | stored[where]
             case "where":  # the arm that is not chosen does no harm
                 condition, chosen, other = (known[arg][1] for arg in expr.args)
                 return np.where(*operands), condition | np.where(operands[0], chosen, other)
-            case "saturate":
-                return wire.from_float32(operands[0], expr.dtype), flags
-            case "cast":
-                unfit = self._unfit(expr, operands[0]) if _is_float_to_integer(expr) else _CLEAN
-                return operands[0].astype(expr.dtype), flags | unfit
-        return _apply(expr.op, *operands), flags
+        if _is_float_to_integer(expr):
+            flags = flags | self._unfit(expr, operands[0])
+        return OPERATIONS[expr.op].evaluate(expr.dtype, *operands), flags
 
     def _unfit(self, expr: Expr, operand: np.ndarray) -> np.ndarray:
         whole, limits = np.trunc(operand.astype(np.float64)), np.iinfo(expr.dtype)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.graph import Graph, trace_for
-from rknn_sobel.graph.ir import APPROXIMATE
+from rknn_sobel.graph import Graph, Reduce, trace_for
+from rknn_sobel.graph.operations import APPROXIMATE
 from rknn_sobel.spec import Attrs, Op, Shape, wire
 from rknn_sobel.verify import compare, interpreter
 
@@ -100,7 +100,11 @@ class Case:
         if graph is None or any(difference.wrong is None for difference in differences):
             return None
         inexact = [f"np.{e.op} at {e.origin}" for e in graph.exprs if e.op in APPROXIMATE]
-        sums = [stage for stage in graph.stages if stage.kind == "sum" and stage.dtype.kind == "f"]
+        sums = [
+            stage
+            for stage in graph.stages
+            if isinstance(stage, Reduce) and stage.op == "add" and stage.dtype.kind == "f"
+        ]
         inexact += [f"the float sum at {stage.origin}" for stage in sums]
         if not inexact:
             return None

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 import rknn_sobel as rs
-from rknn_sobel.opencl import devices, source
+from rknn_sobel.opencl import devices, helpers
 from tests import tier1, tier2
 from tests.opencl.common import wrong_outputs
 
@@ -42,8 +42,8 @@ def operations():
 def main(group, device_type, *sabotage):
     assert "Oclgrind" in devices.choose_device().name
     if sabotage:
-        families = [(pattern, text.replace(*sabotage)) for pattern, text in source._families()]
-        source._families = lambda: families
+        families = [(pattern, text.replace(*sabotage)) for pattern, text in helpers._families()]
+        helpers._families = lambda: families
     jobs = list(globals()[group]())
     for op, calls in jobs:
         for line in wrong_outputs(op, calls, device_type):

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rknn_sobel.graph import bounds
+from rknn_sobel.graph import intervals
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import FUNCTIONS
 
@@ -30,8 +30,8 @@ def test_simplifying_keeps_the_value_and_bounds_hold_it(tree, size, place):
     values, extents = {"H": size, "i": place % size}, {"i": Dim.of("H")}
     true = fold(tree, lambda leaf: values.get(leaf, leaf), lambda name, a, b: PYTHON[name](a, b))
     dim = fold(tree, Dim.of, Dim.apply)
-    low, high = bounds.interval(dim, extents)
-    assert dim.evaluate(values) == bounds.simplify(dim, extents).evaluate(values) == true
+    low, high = intervals.interval(dim, extents)
+    assert dim.evaluate(values) == intervals.simplify(dim, extents).evaluate(values) == true
     assert low <= true <= high
 
 

@@ -15,13 +15,13 @@ import numpy as np
 from rknn_sobel.ascend.compiler.program import BITS, FLOAT, HALF, INT16, INT32, MASK, Scalar, Value, Vector
 from rknn_sobel.ascend.compiler.vectors import Vectors
 from rknn_sobel.graph import Expr, Range
-from rknn_sobel.graph.ir import COMPARISONS
+from rknn_sobel.graph.operations import COMPARISONS, PRIMITIVES, ROUNDINGS
+
+NATIVE = PRIMITIVES - {"sin", "cos", "tan", "atan", "atan2"}
 
 _BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "min": "Min", "max": "Max"}
 _UNARY = {"abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Ln"}
-_ROUNDINGS = ("floor", "ceil", "rint")
 _KEEP_LOW_BITS = ("add", "sub", "mul", "neg", "not", "and", "or", "xor", "shl", "where")
-_NUMPY_NAMES = {"atan": "arctan", "atan2": "arctan2", "pow": "power"}
 _SMALL_POWERS = frozenset(range(-8, 9)) - {0}  # each product adds half an ulp of error
 _EXACT_IN_FLOAT = 2**24
 _DIVIDES_BY_PRODUCT = 2**21  # below this, a product's error is less than half of 1 / divisor
@@ -94,7 +94,7 @@ class Arithmetic(Vectors):
         if not expr.range.fits(INT32):
             raise too_wide(expr, dtype)
         mode = "TRUNC"
-        if source.op in _ROUNDINGS:
+        if source.op in ROUNDINGS:
             mode, source = source.op.upper(), source.args[0]
         type = float_type(source.dtype)
         if type == HALF and dtype.itemsize == 1:
@@ -142,7 +142,7 @@ class Arithmetic(Vectors):
             return self.binary(_BINARY[op], type, *args)
         if op in _UNARY:
             return self.unary(_UNARY[op], type, a)
-        if op in _ROUNDINGS:
+        if op in ROUNDINGS:
             return self.cast(self.vector(a, FLOAT), FLOAT, op.upper())
         match op:
             case "where":
@@ -157,7 +157,7 @@ class Arithmetic(Vectors):
             case "fmod":
                 operands, doublings = [self.vector(arg, FLOAT) for arg in args], str(_doublings(*expr.args))
                 return self.call("ExactFmod", FLOAT, *operands, doublings, scratch=(FLOAT, FLOAT, MASK))
-        raise expr.origin.refusal(f"np.{_NUMPY_NAMES.get(op, op)}", "ascend", "Use --backend cpu")
+        raise expr.origin.refusal("np.power", "ascend", "Use --backend cpu")
 
     def _power(self, a: Value, exponent: int) -> Vector:
         base = self.vector(a, FLOAT) if exponent > 0 else self.binary("Div", FLOAT, Scalar.of(1), a)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from rknn_sobel.ascend.compiler.indices import ONE
-from rknn_sobel.graph import Expr, Graph, Input, Stage, walk
+from rknn_sobel.graph import Expr, Graph, Input, Map, Stage, walk
 from rknn_sobel.spec import Dim
 
 
@@ -20,7 +20,7 @@ def flattened_outputs(graph: Graph) -> list[Stage]:
         body = graph.rewrite(
             output.body, {}, lambda load, _: graph.builder.load(flat[load.value], [Dim.of(axis)])
         )
-        return Stage(output.name, output.dtype, (length,), output.range, (axis,), body, output.origin)
+        return Map(output.name, output.dtype, (length,), output.range, (axis,), body, output.origin)
 
     return [flatten(y) if all(_is_in_place(e, y) for e in walk([y.body])) else y for y in graph.outputs]
 

@@ -11,10 +11,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from rknn_sobel.graph import Buffer, Expr, walk
+from rknn_sobel.graph.passes.borders import PADS
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
-
-PADS = ("clamp", "reflect")
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,8 @@ def padded_stencils(roots: Iterable[Expr], axes: Collection[str]) -> dict[Expr, 
     uses: dict[tuple[Expr, str], _Use] = {}
     found: dict[Expr, dict[str, Call]] = {}
     for expr in walk(roots):
-        dims = [item for item in (expr.value, *expr.index) if isinstance(item, Dim)]
         for axis in sorted(expr.axes.intersection(axes)):
-            own = [dim for dim in dims if axis in dim.names]
+            own = [dim for dim in expr.dims if axis in dim.names]
             inner = [uses[arg, axis] for arg in expr.args if axis in arg.axes]
             pads = frozenset(pad for dim in own for pad in _pads(dim, axis))
             taps = frozenset((expr.value, dim) for dim in own if expr.op == "load")

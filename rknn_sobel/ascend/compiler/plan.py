@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rknn_sobel.ascend import chips
+from rknn_sobel.ascend.compiler.arithmetic import NATIVE
 from rknn_sobel.ascend.compiler.flatten import flattened_outputs
 from rknn_sobel.ascend.compiler.indices import Untileable, tile_sizes
 from rknn_sobel.ascend.compiler.lowering import Lowering
@@ -18,6 +19,7 @@ from rknn_sobel.ascend.compiler.slots import Slot, assign_slots
 from rknn_sobel.ascend.compiler.sweep import Sweep, looped_axes
 from rknn_sobel.errors import UnsupportedError
 from rknn_sobel.graph import Graph, Input, Stage, walk
+from rknn_sobel.graph.passes.decompose import decompose
 from rknn_sobel.spec import Dim
 
 QUEUE_BUFFERS = 2
@@ -159,7 +161,7 @@ def bytes_of(places: Mapping) -> int:
 
 def plan_tiles(graph: Graph, chip: chips.Chip) -> list[TilePlan]:
     """The kernel's sweeps, which run one after another. Raises ``UnsupportedError`` for what has none."""
-    plans = []
+    graph, plans = decompose(graph, NATIVE, "ascend"), []
     for outputs in _groups(flattened_outputs(graph)):
         try:
             plans.append(_plan(graph, outputs, chip))

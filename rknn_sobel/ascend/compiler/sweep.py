@@ -13,20 +13,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from rknn_sobel.ascend.compiler.frames import PADS, Frame, padded_stencils
-from rknn_sobel.ascend.compiler.indices import ONE, Step, Untileable, shift_of
-from rknn_sobel.graph import Buffer, Expr, Graph, Stage, walk
-from rknn_sobel.graph.bounds import LARGEST_SIZE
+from typing_extensions import assert_never
+
+from rknn_sobel.ascend.compiler.frames import Frame, padded_stencils
+from rknn_sobel.ascend.compiler.indices import ONE, Step, Untileable
+from rknn_sobel.graph import Buffer, Expr, Graph, Map, Reduce, Scan, Stage, walk
+from rknn_sobel.graph.intervals import LARGEST_SIZE
 from rknn_sobel.graph.ir import Origin
+from rknn_sobel.graph.passes.borders import PADS
+from rknn_sobel.graph.passes.stencils import Index, find_stencils
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
 
 # An axis of up to 8 elements would fill few of a row's lanes, so each element gets a tile of its own.
 _LONGEST_UNROLLED_AXIS, _MOST_PLANES = 8, 16
 _MOST_REDUCED = 256
-_REDUCTIONS = {"sum": "add", "min": "min", "max": "max"}
-
-Index = tuple[Dim, ...]
 
 
 @dataclass(eq=False)
@@ -156,62 +157,48 @@ class Sweep:
 
     def _add_regions(self, buffer: Buffer) -> None:
         halos = self._loads[buffer]
-        alike: dict[Index, list[dict[Expr, Step]]] = defaultdict(list)
-        for load, index in zip(halos, self._padded_alike(buffer, list(halos)), strict=True):
-            shifts = {
-                self.tile_axes[axis]: shift_of(index, axis) for axis in load.axes if axis in self.tile_axes
-            }
-            shift = Step(shifts.get(True, 0), shifts.get(False, 0))
-            groups = alike[self._moved(index, Step(-shift.rows, -shift.columns))]
-            near = (group for group in groups if math.dist(shift, next(iter(group.values()))) <= self._reach)
-            if (group := next(near, None)) is None:
-                groups.append(group := {})
-            group[load] = shift
-        for index, groups in alike.items():
-            for group in groups:
-                self._add_region(buffer, index, group)
-
-    def _add_region(self, buffer: Buffer, index: Index, shifts: dict[Expr, Step]) -> None:
-        first = Step(*map(min, zip(*shifts.values(), strict=True)))
-        places = {load: Step(s.rows - first.rows, s.columns - first.columns) for load, s in shifts.items()}
-        halos = self._loads[buffer]
-        halo = _widest(Step(p.rows + halos[x].rows, p.columns + halos[x].columns) for x, p in places.items())
-        region = Region(buffer, self._moved(index, first), halo, next(iter(shifts)).origin)
-        self.regions.append(region)
-        self.sources |= {load: (region, place) for load, place in places.items()}
-        if isinstance(buffer, Stage):
-            region.body = self._body(buffer, region.index)
-            self._note_loads([region.body], halo)
+        indices = dict(zip(halos, self._padded_alike(buffer, list(halos)), strict=True))
+        directions = [[a for a, is_row in self.tile_axes.items() if is_row == down] for down in (True, False)]
+        for stencil in find_stencils(indices, directions, self._reach):
+            places = {load: Step(*steps) for load, steps in stencil.taps.items()}
+            halo = _widest(Step(*map(int.__add__, place, halos[load])) for load, place in places.items())
+            self.regions.append(region := Region(buffer, stencil.index, halo, next(iter(places)).origin))
+            self.sources |= {load: (region, place) for load, place in places.items()}
+            if isinstance(buffer, Stage):
+                region.body = self._body(buffer, region.index)
+                self._note_loads([region.body], halo)
 
     def _body(self, stage: Stage, index: Index) -> Expr:
-        if stage.kind == "map":
-            return self.graph.at(stage, index)
+        match stage:
+            case Map():
+                return self.graph.at(stage, index)
+            case Reduce():
+                return self._unrolled(stage, index)
+            case Scan():
+                raise stage.origin.refusal("np.cumsum", "ascend", "Use --backend cpu")
+        assert_never(stage)
+
+    def _unrolled(self, stage: Reduce, index: Index) -> Expr:
         lengths = [extent.constant or 0 for extent in stage.reduced.values()]
-        if stage.kind not in _REDUCTIONS or not 0 < math.prod(lengths) <= _MOST_REDUCED:
-            what = f"a {stage.kind} over a named axis, or over more than {_MOST_REDUCED} elements,"
-            what = what if stage.kind in _REDUCTIONS else f"np.{stage.kind}"
+        if not 0 < math.prod(lengths) <= _MOST_REDUCED:
+            name = "sum" if stage.op == "add" else stage.op
+            what = f"a {name} over a named axis, or over more than {_MOST_REDUCED} elements,"
             raise stage.origin.refusal(what, "ascend", "Use --backend cpu")
         terms = [
-            self.graph.rewrite(
-                stage.body, dict(zip((*stage.axes, *stage.reduced), (*index, *at), strict=True))
-            )
+            self.graph.rewrite(stage.body, dict(zip(stage.domain, (*index, *at), strict=True)))
             for at in itertools.product(*map(range, lengths))
         ]
-        return functools.reduce(functools.partial(self.graph.builder.make, _REDUCTIONS[stage.kind]), terms)
+        return functools.reduce(functools.partial(self.graph.builder.make, stage.op), terms)
 
     def _padded_alike(self, buffer: Buffer, loads: Sequence[Expr]) -> list[Index]:
         """The loads' indices. A padded stencil's middle tap gets the pad too, so that it joins the others."""
-        indices = [[item for item in load.index if isinstance(item, Dim)] for load in loads]
+        indices = [load.dims for load in loads]
         for at, size in enumerate(buffer.shape):
             pads = [pad for index in indices if (pad := _pad_of(index[at], size))]
             for index in indices if pads else ():
                 if not _pad_of(index[at], size) and not index[at].names.isdisjoint(self.tile_axes):
                     index[at] = Dim.apply(pads[0], index[at], size)
         return [tuple(index) for index in indices]
-
-    def _moved(self, index: Index, step: Step) -> Index:
-        moves = {axis: Dim.of(axis) + self.along(step, axis) for axis in self.tile_axes}
-        return tuple(dim.substitute(moves) for dim in index)
 
 
 def _walk(roots: Iterable[Expr], is_leaf: Callable[[Expr], bool]) -> list[Expr]:

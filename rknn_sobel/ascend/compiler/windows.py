@@ -15,9 +15,10 @@ from functools import cached_property
 import numpy as np
 
 from rknn_sobel.ascend.chips import BLOCK_BYTES
-from rknn_sobel.ascend.compiler.indices import ONE, PITCH, ROWS, ZERO, Untileable, round_up, spread
+from rknn_sobel.ascend.compiler.indices import ONE, PITCH, ROWS, ZERO, Untileable, round_up
 from rknn_sobel.ascend.compiler.sweep import Region, Result, Sweep
 from rknn_sobel.graph import Input
+from rknn_sobel.graph.intervals import spread
 from rknn_sobel.spec import Dim
 
 _MOST_SKIPPED_BYTES = 2 * BLOCK_BYTES  # beyond this, a line for each element takes less room than the gaps

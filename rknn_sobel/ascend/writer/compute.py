@@ -9,10 +9,9 @@ import numpy as np
 
 from rknn_sobel.ascend.compiler.indices import ZERO
 from rknn_sobel.ascend.compiler.program import HALF, INT32, MASK, Argument, Call, Operand, Scalar, Tensor
-from rknn_sobel.ascend.naming import c_type
-from rknn_sobel.ascend.writer.expressions import float_literal, literal
+from rknn_sobel.ascend.naming import KernelNames, c_type
 from rknn_sobel.ascend.writer.interface import Field
-from rknn_sobel.ascend.writer.names import Names
+from rknn_sobel.ascend.writer.literals import float_literal, literal
 from rknn_sobel.ascend.writer.scope import Scope
 from rknn_sobel.graph import Expr
 from rknn_sobel.spec import Dim
@@ -50,12 +49,12 @@ class Compute:
     def __init__(self, scope: Scope) -> None:
         self._scope, self._plan, program = scope, scope.plan, scope.plan.lowering.program
         self._calls = program.calls
-        self._names = Names(["input", "output", "tile"])
+        self._names = KernelNames("input", "output", "tile")
         self._variables: dict[Tensor, str] = {}
         self._earlier = {call.result: self._overwritten_by(call) for call in self._calls}
         self.params: dict[Field, None] = {}
         self.fills = [
-            f"{helper}({scope.part(tensor)}, {', '.join(map(scope.size, (*args, tensor.count)))});"
+            f"{helper}({scope.part(tensor)}, {', '.join(scope.size(n).text for n in (*args, tensor.count))});"
             for (helper, args), tensor in program.offsets.items()
         ]
         self.tables = [self._table(tensor, values) for tensor, values in program.tables.items()]
@@ -115,7 +114,7 @@ class Compute:
             return self._operand(arg) + (".ReinterpretCast<uint32_t>()" if is_offsets else "")
         if isinstance(arg, Scalar):
             return self._scalar(arg)
-        return self._scope.size(arg) if isinstance(arg, Dim) else arg
+        return self._scope.size(arg).text if isinstance(arg, Dim) else arg
 
     def _operand(self, operand: Operand) -> str:
         tensor, offset = operand.tensor, operand.offset
@@ -129,7 +128,7 @@ class Compute:
             self.params[param] = None
             text, type = param.member, param.c_type
         elif isinstance(scalar.value, Dim):
-            text, type = self._scope.size(scalar.value), "int32_t"
+            text, type = self._scope.size(scalar.value).text, "int32_t"
         else:
             return literal(scalar.value, scalar.type)
         if type != "float" and scalar.type == HALF:  # the scalar unit makes a half from a float only

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from rknn_sobel.ascend.compiler.indices import ONE, ZERO, first_of
 from rknn_sobel.ascend.compiler.program import Tensor
 from rknn_sobel.ascend.compiler.windows import Level, Window
-from rknn_sobel.ascend.writer.expressions import expression, grouped
-from rknn_sobel.ascend.writer.names import capitalized
+from rknn_sobel.ascend.naming import capitalized
 from rknn_sobel.ascend.writer.scope import Scope
+from rknn_sobel.codegen.dialects import ASCEND_KERNEL
+from rknn_sobel.codegen.printer import Text, call, offset
 from rknn_sobel.spec import Dim
 
 
@@ -40,7 +41,7 @@ class Copies:
     def _formula(self, dim: Dim, axis: str, halo: int) -> str:
         """The span of ``dim`` over a tile and its halo."""
         symbols = self._scope.symbols | {axis: _extended(self._scope.spans[axis], halo)}
-        return expression(dim, symbols.__getitem__)
+        return ASCEND_KERNEL.index(dim, symbols.__getitem__).text
 
     def _span(self, window: Window, level: Level) -> str:
         scope, own = self._scope, self._scope.spans[level.axis]
@@ -60,37 +61,25 @@ class Copies:
     def _copy(self, window: Window, tensor: Tensor) -> Copy:
         size, local = self._scope.size, self._scope.part(tensor)
         spans = {level: self._span(window, level) for level in window.levels}
-        starts = {level.position: f"{span}.first" for level, span in spans.items()}
+        starts = {level.position: Text(f"{span}.first") for level, span in spans.items()}
         planes, lines = [None, None, *window.strided][-2:]
         if planes:
-            starts[planes.position] += f" + {_product('plane', str(planes.step))}"
-            local += f"[{_product('plane', size(window.stride(planes)))}]"
-        offset = "0"
-        for at, (place, extent) in enumerate(zip(window.index, window.shape, strict=False)):
-            offset = _sum(_product(offset, size(extent)), starts.get(at) or size(place))
+            starts[planes.position] += Text("plane") * planes.step
+            local += f"[{Text('plane') * size(window.stride(planes))}]"
+        index = [starts.get(at) or size(place) for at, place in enumerate(window.index)]
+        start = offset(index, map(size, window.shape[: len(index)])) * window.cell
 
-        def count(level: Level | None) -> str:
-            if level is None:
-                return "1"
-            return f"Count({spans[level]})" if level.step == 1 else f"Count({spans[level]}, {level.step})"
+        def count(level: Level | None) -> Text:
+            return call("Count", spans[level], *[level.step] * (level.step != 1)) if level else Text("1")
 
         stride = math.prod(window.shape[lines.position + 1 :], start=ONE) * lines.step if lines else ZERO
-        length = _product(count(window.run), str(window.cell))
         return Copy(
             local,
-            f"{self._scope.interface.arrays[window.name].member}[{_product(offset, str(window.cell))}]",
-            f"{{{count(lines)}, {length}, {size(stride)}, {size(window.pitch)}}}",
-            count(planes) if planes else None,
+            f"{self._scope.interface.arrays[window.name].member}[{start}]",
+            f"{{{count(lines)}, {count(window.run) * window.cell}, {size(stride)}, {size(window.pitch)}}}",
+            count(planes).text if planes else None,
         )
 
 
 def _extended(span: str, halo: int) -> str:
     return f"Extended({span}, {halo})" if halo else span
-
-
-def _product(a: str, b: str) -> str:
-    return a if b == "1" or a == "0" else b if a == "1" else f"{grouped(a)} * {grouped(b)}"
-
-
-def _sum(a: str, b: str) -> str:
-    return a if b == "0" else b if a == "0" else f"{a} + {b}"

@@ -10,10 +10,12 @@ import numpy as np
 
 from rknn_sobel.ascend.compiler import TilePlan
 from rknn_sobel.ascend.compiler.lowering import stored_type
-from rknn_sobel.ascend.naming import c_type, snake_case
-from rknn_sobel.ascend.writer.names import KEYWORDS, Names, capitalized
+from rknn_sobel.ascend.naming import KernelNames, c_type, capitalized, snake_case
+from rknn_sobel.codegen import host
+from rknn_sobel.codegen.dialects import ASCEND_KERNEL, HOST_SIZES
+from rknn_sobel.codegen.printer import number
 from rknn_sobel.errors import UnsupportedError
-from rknn_sobel.graph import Buffer, Expr, Graph, c_text
+from rknn_sobel.graph import Buffer, Expr, Graph
 from rknn_sobel.spec import Attrs, AttrValue, Dim
 from rknn_sobel.support.templates import c_string
 
@@ -101,14 +103,14 @@ class Attr:
 class Interface:
     def __init__(self, graph: Graph, plans: Sequence[TilePlan], attrs: Attrs) -> None:
         self.graph, self.name = graph, graph.op.name
-        if self.name in KEYWORDS:
+        if ASCEND_KERNEL.reserves(self.name):
             raise UnsupportedError(
                 f"{graph.op.location}: {self.name} cannot name a C++ class. Rename the op."
             )
         self.file = snake_case(self.name)
-        self.entry = self.file + ("_op" if self.file in KEYWORDS else "")
-        arguments = Names(["workspace", "tiling", "tilingData", "pipe", "kernel"])
-        members = Names(["inQueue_", "outQueue_", "workBuffer_", "work_"])
+        self.entry = self.file + ("_op" if ASCEND_KERNEL.reserves(self.file) else "")
+        arguments = KernelNames("workspace", "tiling", "tilingData", "pipe", "kernel")
+        members = KernelNames("inQueue_", "outQueue_", "workBuffer_", "work_")
         self.arrays = {
             buffer.name: Array(buffer, arguments.new(buffer.name), members.new(buffer.name, "Gm_"))
             for buffer in (*graph.inputs, *graph.outputs)
@@ -128,7 +130,7 @@ class Interface:
             )
             for a in declared
         }
-        fields = Names()
+        fields = KernelNames()
         self.size_fields = {
             name: Field(fields.new(f"size{name}"), "int32_t", members.new(name, "_"), f"sizes.{name}_")
             for name in graph.sizes
@@ -142,21 +144,21 @@ class Interface:
         return [*self.size_fields.values(), *self.params.values()]
 
     def host_size(self, dim: Dim) -> str:
-        return _bare(c_text.dim(dim, self._host_name))
+        return HOST_SIZES.index(dim, self._host_name).text
 
     def size_sources(self) -> list[tuple[str, int, int]]:
         """Each size's name, with an input and an axis that have it."""
         found: dict[str, tuple[str, int, int]] = {}
-        for number, buffer in enumerate(self.graph.inputs):
+        for at, buffer in enumerate(self.graph.inputs):
             for axis, dim in enumerate(buffer.shape):
                 if dim.name:
-                    found.setdefault(dim.name, (dim.name, number, axis))
+                    found.setdefault(dim.name, (dim.name, at, axis))
         return list(found.values())
 
     def computed_sizes(self) -> list[tuple[str, str]]:
         """The other sizes' names, each with the C that computes it."""
         return [
-            (name, c_text.computed_size(formula, self._host_name, self._host_attr))
+            (name, host.computed_size(formula, self._host_name, self._host_attr))
             for name, formula in self.graph.computed_sizes.items()
         ]
 
@@ -165,17 +167,15 @@ class Interface:
         strictest = {}
         for check in sorted(self.graph.checks, key=lambda check: -check.dim.offset):
             strictest[check if check.equal else check.dim - check.dim.offset] = check
-        checks = {c_text.check(check, self._host_name): str(check) for check in strictest.values()}
+        checks = {host.check(check, self._host_name): str(check) for check in strictest.values()}
         for array in self.arrays.values():
             words = Dim.of(2 if array.buffer.dtype == np.int64 else 1)
-            count = c_text.dim(math.prod(array.buffer.shape, start=words), self._host_name)
+            count = host.dim(math.prod(array.buffer.shape, start=words), self._host_name)
             checks.setdefault(f"{count} <= INT32_MAX", f"{array.buffer.name} to be smaller")
         return list(checks.items())
 
     def _tiles(self, extent: Dim, step: int) -> str:
-        return (
-            c_text.dim(extent, self._host_name) if step == 1 else f"Tiles({self.host_size(extent)}, {step})"
-        )
+        return host.dim(extent, self._host_name) if step == 1 else f"Tiles({self.host_size(extent)}, {step})"
 
     def _host_name(self, size: str) -> str:
         return self.size_fields[size].value
@@ -184,26 +184,21 @@ class Interface:
         variable = self.attrs[name].variable
         return f"*{variable}" if position is None else f"{variable}->GetData()[{position}]"
 
-    def _param(self, expr: Expr, fields: Names, members: Names) -> Field:
+    def _param(self, expr: Expr, fields: KernelNames, members: KernelNames) -> Field:
         leaves = [leaf.value for leaf in expr.value.leaves() if leaf.op == "attr"]
         stem = "".join(str(part) for part in leaves[0] if part is not None) if leaves else "size"
         stem = stem if expr.value.op == "attr" else f"from{capitalized(stem)}"
-        value = c_text.param(expr, self._host_name, self._host_attr)
+        value = host.param(expr, self._host_name, self._host_attr)
         type = "float" if expr.dtype.kind == "f" else "int32_t"
         return Field(fields.new(f"param{capitalized(stem)}"), type, members.new(stem, "_"), value)
 
 
 def type_code(dtype: np.dtype) -> str:
-    """A dtype as both CANN and ONNX spell it."""
+    """A dtype as both CANN and ONNX name it."""
     return {"float32": "FLOAT", "float64": "DOUBLE"}.get(dtype.name, dtype.name.upper())
 
 
 def _host_number(value: float) -> str:
     if isinstance(value, float) and math.isfinite(value):
         return f"{np.float32(value)!s}f"
-    return c_text.number(value)
-
-
-def _bare(text: str) -> str:
-    """``c_text`` puts each sum in parentheses."""
-    return text[1:-1] if text.startswith("(") else text
+    return number(value).text

@@ -10,10 +10,10 @@ from rknn_sobel.ascend.compiler.indices import PITCH, ROWS, first_of, lanes, las
 from rknn_sobel.ascend.compiler.plan import Place
 from rknn_sobel.ascend.compiler.program import MASK, Tensor
 from rknn_sobel.ascend.compiler.slots import Slot
-from rknn_sobel.ascend.naming import c_type
-from rknn_sobel.ascend.writer.expressions import expression
+from rknn_sobel.ascend.naming import KernelNames, c_type, capitalized
 from rknn_sobel.ascend.writer.interface import Interface
-from rknn_sobel.ascend.writer.names import Names, capitalized
+from rknn_sobel.codegen.dialects import ASCEND_KERNEL
+from rknn_sobel.codegen.printer import Text
 from rknn_sobel.spec import Dim
 
 
@@ -27,7 +27,7 @@ class Scope:
         self._tile_sizes = {ROWS: "kRows", PITCH: "kPitch"}
         self._tile_sizes |= {lanes(rows): name for rows, name in self.lane_counts.items()}
 
-        self.fields = Names(["rows", "columns"])
+        self.fields = KernelNames("rows", "columns")
         self.words = {axis: "rows" if is_row else "columns" for axis, is_row in sweep.tile_axes.items()}
         framed = {
             f.axis: self.fields.new("unpadded", capitalized(self.words[f.axis]))
@@ -43,15 +43,15 @@ class Scope:
         self._homes: dict[Tensor | Slot, tuple[str, str]] = {}  # the buffer, and the place's name
         self._name_places()
 
-    def size(self, dim: Dim) -> str:
+    def size(self, dim: Dim) -> Text:
         """Multiples of the tile's sizes keep their names; the others become numbers."""
         varying, sizes = dim - dim.offset, self.plan.sizes
         for size, name in self._tile_sizes.items():
             if varying.names == size.names:
                 multiple = varying.evaluate(sizes) // size.evaluate(sizes)
                 if varying == size * multiple:
-                    return expression(Dim.of(name) * multiple + dim.offset, str)
-        return expression(dim.substitute(sizes), self.symbols.__getitem__)
+                    return ASCEND_KERNEL.index(Dim.of(name) * multiple + dim.offset, str)
+        return ASCEND_KERNEL.index(dim.substitute(sizes), self.symbols.__getitem__)
 
     def part(self, tensor: Tensor) -> str:
         """The ``LocalTensor`` of a tensor that has a place or a slot."""
@@ -59,7 +59,7 @@ class Scope:
         return f"Part<{c_type('uint8' if tensor.type == MASK else tensor.type)}>({buffer}, {place})"
 
     def _name_places(self) -> None:
-        plan, stems, slots = self.plan, Names(), itertools.count()
+        plan, stems, slots = self.plan, KernelNames(), itertools.count()
         buffers: dict[str, Mapping] = {
             "input": plan.input_places,
             "output": plan.output_places,

@@ -12,10 +12,9 @@ from rknn_sobel.ascend.compiler import TilePlan
 from rknn_sobel.ascend.compiler.plan import QUEUE_BUFFERS, bytes_of
 from rknn_sobel.ascend.writer.compute import Compute
 from rknn_sobel.ascend.writer.copies import Copies
-from rknn_sobel.ascend.writer.expressions import grouped
 from rknn_sobel.ascend.writer.interface import Interface
-from rknn_sobel.ascend.writer.layout import wrapped
 from rknn_sobel.ascend.writer.scope import Scope
+from rknn_sobel.codegen.wrapping import wrapped
 from rknn_sobel.graph import Graph
 from rknn_sobel.spec import Attrs
 from rknn_sobel.support.files import resource
@@ -56,7 +55,7 @@ class Sources:
     def compiled(self) -> dict[str, bytes]:
         """op_host and op_kernel, without their CMake files."""
         sweeps = [_SweepText(plan, self.interface) for plan in self._plans]
-        kernel = self.render("op_kernel/OP.cpp", sweeps=sweeps, grouped=grouped, bytes_of=bytes_of)
+        kernel = self.render("op_kernel/OP.cpp", sweeps=sweeps, bytes_of=bytes_of)
         words = set(re.findall(r"\w+", re.sub(r"//.*", "", b"".join(kernel.values()).decode())))
         return {
             **kernel,

@@ -280,6 +280,9 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         return f"<traced {self.dtype}{list(self._node.shape)}>"
 
 
+Number.__array_ufunc__ = Array.__array_ufunc__
+
+
 class Masked(Array):
     """``x[mask]``, whose shape depends on the data. It serves element-wise steps that end in ``y[mask] = ``.
 

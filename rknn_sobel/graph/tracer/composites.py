@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -177,22 +176,6 @@ FUNCTIONS.update(
 # Element-wise
 
 
-def _expm1(x: Any) -> Any:
-    half = np.tanh(x / 2)  # keeps the digits that exp(x) - 1 loses near 0
-    return np.where(abs(x) < 0.5, 2 * half / (1 - half), np.exp(x) - 1)
-
-
-def _log1p(x: Any) -> Any:
-    rounded = 1 + x
-    return np.log(rounded) - np.where(abs(x) < 0.5, (rounded - 1 - x) / rounded, 0)
-
-
-def _hypot(a: Any, b: Any) -> Any:
-    """In float64, as the C library computes it for float32."""
-    length = np.sqrt(np.square(a.astype(FLOAT64)) + np.square(b.astype(FLOAT64))).astype(a.dtype)
-    return np.where(np.isinf(a) | np.isinf(b), np.inf, length)
-
-
 def _of_floats(formula: Callable[..., Any], *operands: ufuncs.Operand) -> Node:
     """As in NumPy, float16 is computed in float32 and rounded once."""
     args = ufuncs.floating(*operands)
@@ -201,19 +184,9 @@ def _of_floats(formula: Callable[..., Any], *operands: ufuncs.Operand) -> Node:
 
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
-    "hypot": _hypot,
-    "expm1": _expm1,
-    "log1p": _log1p,
-    "exp2": lambda x: 2**x,
-    "log2": lambda x: np.log(x) / math.log(2),
-    "log10": lambda x: np.log(x) / math.log(10),
-    "logaddexp": lambda a, b: np.maximum(a, b) + _log1p(np.exp(np.where(a == b, 0, -abs(a - b)))),
-    "sinh": lambda x: (_expm1(x) - _expm1(-x)) / 2,
-    "cosh": lambda x: (np.exp(x) + np.exp(-x)) / 2,
-    "arcsin": lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x))),
-    "arccos": lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x),
     "heaviside": lambda x, middle: np.where(x == 0, middle, np.maximum(np.sign(x), 0)),
-    **dict.fromkeys(["degrees", "rad2deg"], lambda x: x * np.degrees(x.dtype.type(1))),
-    **dict.fromkeys(["radians", "deg2rad"], lambda x: x * np.radians(x.dtype.type(1))),
+    "degrees": lambda x: x * np.degrees(x.dtype.type(1)),
+    "radians": lambda x: x * np.radians(x.dtype.type(1)),
 }
+_FORMULAS |= {"rad2deg": _FORMULAS["degrees"], "deg2rad": _FORMULAS["radians"]}
 ufuncs.UFUNCS.update({name: functools.partial(_of_floats, formula) for name, formula in _FORMULAS.items()})

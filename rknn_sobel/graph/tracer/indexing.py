@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph import bounds
+from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import BOOL, INT32, SMALL_AXIS
 from rknn_sobel.graph.tensors import Node, position, positions
 from rknn_sobel.graph.tracer import numbers, shapes, ufuncs
@@ -47,7 +47,7 @@ def _picks(items: Sequence[Any]) -> tuple[int, list[list[Any]]] | None:
 
 
 def read(x: Node, key: Sequence[Any]) -> Node:
-    items = _spelled_out(key, len(x.shape))
+    items = _expanded(key, len(x.shape))
     if picks := _picks(items):
         return shapes.concatenate([read(x, plain) for plain in picks[1]], picks[0])
     arrays = [item for item in items if isinstance(item, Node)]
@@ -103,7 +103,7 @@ def gather(x: Node, shape: tuple[Dim, ...], index: Sequence[Dim | Node], after: 
             where.append(item)
         elif item.dtype.kind not in "iu":
             raise IndexError("arrays used as indices must be of an integer type")
-        elif (formula := _formula(placed(item))) is not None and bounds.is_within(formula, size, extents):
+        elif (formula := _formula(placed(item))) is not None and intervals.is_within(formula, size, extents):
             where.append(formula)
         else:
             where.append(len(args))
@@ -153,7 +153,7 @@ def write(x: Node, key: Sequence[Any], value: Node) -> Node:
     """``x`` with ``value`` in place of ``x[key]``."""
     if is_mask(key) and len(value.shape) <= len(x.shape) - len(key[0].shape):
         return write_where(x, key[0], value)
-    if picks := _picks(_spelled_out(key, len(x.shape))):
+    if picks := _picks(_expanded(key, len(x.shape))):
         at, values = picks[0], shapes.broadcast(value, read(x, key).shape)
         for place, plain in enumerate(picks[1]):
             x = write(x, plain, shapes.remap(values, at, ONE, Dim.of(place)))
@@ -168,7 +168,7 @@ def write(x: Node, key: Sequence[Any], value: Node) -> Node:
     conditions: list[Dim] = []
     index: list[Dim] = []
     axis = 0
-    for item in _spelled_out(key, len(x.shape)):
+    for item in _expanded(key, len(x.shape)):
         if item is None:
             index.append(ZERO)
             continue
@@ -185,7 +185,7 @@ def write(x: Node, key: Sequence[Any], value: Node) -> Node:
     return shapes.choose(conditions, shapes.view(shapes.broadcast(value, region), x.shape, index), x)
 
 
-def _spelled_out(key: Sequence[Any], rank: int) -> list[Any]:
+def _expanded(key: Sequence[Any], rank: int) -> list[Any]:
     missing = rank - sum(item is not None and item is not Ellipsis for item in key)
     dots = [at for at, item in enumerate(key) if item is Ellipsis] or [len(key)]
     if missing < 0 or len(dots) > 1:
@@ -195,7 +195,7 @@ def _spelled_out(key: Sequence[Any], rank: int) -> list[Any]:
 
 def _from_start(place: Dim, size: Dim) -> Dim:
     """A place that is never positive, as ``-(H//4)``, is assumed to be negative; any other, never to be."""
-    if place != ZERO and bounds.interval(place)[1] <= 0:
+    if place != ZERO and intervals.interval(place)[1] <= 0:
         require(-place - 1, "a slice's end changes sign")
         return place + size
     require(place, "a slice's end changes sign")
@@ -219,9 +219,9 @@ def _span(item: slice, size: Dim) -> _Span:
         if given is None:
             return default
         place = _from_start(numbers.as_dim(given), size)
-        if bounds.interval(place - high)[0] >= 0:
+        if intervals.interval(place - high)[0] >= 0:
             return high
-        if bounds.interval(low - place)[0] >= 0:
+        if intervals.interval(low - place)[0] >= 0:
             return low
         for margin in (place - low, high - place):
             require(margin, "a slice reaches beyond its axis")
@@ -229,7 +229,7 @@ def _span(item: slice, size: Dim) -> _Span:
 
     start, stop = end(item.start, low if step > 0 else high), end(item.stop, high if step > 0 else low)
     length = ((stop - start) * (1 if step > 0 else -1) + abs(step) - 1) // abs(step)
-    if bounds.interval(length)[1] <= 0:
+    if intervals.interval(length)[1] <= 0:
         return _Span(ZERO, step, ZERO)
     require(length - 1, "a slice is empty")
     return _Span(start, step, length)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
-from rknn_sobel.graph import bounds
+from rknn_sobel.graph import intervals
+from rknn_sobel.graph.operations import COMPARISONS
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Node
 from rknn_sobel.graph.tracer.state import NeedsValues, Refusal, Symbolic, current, require
 from rknn_sobel.spec import Dim
 
-_COMPARISONS = ("lt", "le", "eq", "ne")
 _ROUNDINGS = ("trunc", "floor", "ceil", "rint")
 _ON_SIZES = ("add", "sub", "mul", "floordiv", "mod", "min", "max")
 
@@ -81,7 +81,7 @@ def apply(op: str, *operands: Any) -> Any:
         return size(Dim.apply(op, *dims))
     if len(dims) == len(args) and op == "neg":
         return size(-dims[0])
-    if op in _COMPARISONS:
+    if op in COMPARISONS:
         return Number(Scalar(op, bool, args))
     is_float = op not in _ROUNDINGS and (float in kinds or op in ("div", "float", "sqrt"))
     result = Number(Scalar(op, float if is_float else int, args))
@@ -118,7 +118,7 @@ def _rounding(op: str) -> Callable[..., Any]:
             return self
         if self.formula.op == "div" and op != "rint" and all(map(_is_size, self.formula.args)):
             a, b = (Dim.of(arg.value) for arg in self.formula.args)
-            if bounds.interval(b)[0] > 0 and (op != "trunc" or bounds.interval(a)[0] >= 0):
+            if intervals.interval(b)[0] > 0 and (op != "trunc" or intervals.interval(a)[0] >= 0):
                 return size((a + b - 1 if op == "ceil" else a) // b)
         return apply(op, self)
 
@@ -162,11 +162,11 @@ class Number(Symbolic):
         return Refusal(f"{what}, with a size that is known only at run time ({self.formula}),")
 
     def __bool__(self) -> bool:
-        formula = self.formula if self.formula.op in _COMPARISONS else apply("ne", self, 0).formula
+        formula = self.formula if self.formula.op in COMPARISONS else apply("ne", self, 0).formula
         if not all(map(_is_size, formula.args)):
             self.need_value("a condition")
         gap = Dim.of(formula.args[1].value) - Dim.of(formula.args[0].value) - (formula.op == "lt")
-        low, high = bounds.interval(gap)
+        low, high = intervals.interval(gap)
         if formula.op in ("lt", "le") and (low >= 0 or high < 0):
             return low >= 0
         if formula.op in ("eq", "ne") and (low == high or low > 0 or high < 0):
@@ -195,10 +195,7 @@ class Number(Symbolic):
             return self if exponent == 1 else self * self ** (exponent - 1)
         return _needing_value("**")(self, exponent)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        from rknn_sobel.graph.tracer.array import Array  # arrays are built on numbers
-
-        return Array.__array_ufunc__(self, ufunc, method, *inputs, **kwargs)
+    __array_ufunc__: ClassVar[Callable[..., Any]]  # the module "array" gives it that of arrays
 
     def __neg__(self) -> Any:
         return apply("neg", self)

@@ -43,7 +43,7 @@ def reduce(kind: str, x: Node, axis: Any = None, dtype: Any = None, keepdims: bo
         if dtype == BOOL:
             x, kind = cast(x, "uint8"), "min" if kind == "min" else "max"
         shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
-        result = node("reduce", x.dtype, shape, [x], (kind, tuple(axes)))
+        result = node("reduce", x.dtype, shape, [x], ("add" if kind == "sum" else kind, tuple(axes)))
     result = cast(result, dtype)
     return shapes.expand(result, axes) if keepdims else result
 

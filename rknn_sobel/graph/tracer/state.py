@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph import bounds
+from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import Check, Origin
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Node
@@ -123,7 +123,7 @@ def node(op: str, dtype: Any, shape: Iterable[Dim], args: Iterable[Node] = (), v
 
 def require(dim: Dim, problem: str, *, equal: bool = False) -> None:
     """Assume that ``dim`` is at least 0, or is 0. What cannot be proved is checked at each call."""
-    low, high = bounds.interval(dim)
+    low, high = intervals.interval(dim)
     if high < 0 or (equal and low > 0):
         raise ValueError(problem)
     if low < 0 or (equal and high > 0):

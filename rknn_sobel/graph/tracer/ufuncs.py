@@ -1,6 +1,6 @@
 """NumPy 2's element-wise functions, in terms of the graph's operations.
 
-The promotion rules are spelled out here, since NumPy 1 would answer differently. Operands are nodes or
+The promotion rules are written out here, since NumPy 1 would answer differently. Operands are nodes or
 weak Python numbers.
 """
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from rknn_sobel.graph import scalars
 from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32
+from rknn_sobel.graph.operations import OPERATIONS
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Node
 from rknn_sobel.graph.tracer import numbers
@@ -74,26 +75,19 @@ def floating(*operands: Operand) -> list[Node]:
     return [cast(operand, dtype) for operand in operands]
 
 
-def arithmetic(op: str, on_bool: str | None, *operands: Operand) -> Node:
-    args = promoted(*operands)
-    if args[0].dtype == BOOL and on_bool is None:
-        raise TypeError("NumPy has no '-' for booleans")
-    return elementwise(on_bool if on_bool and args[0].dtype == BOOL else op, *args)
-
-
-def bitwise(op: str, *operands: Operand) -> Node:
-    args = promoted(*operands)
-    if args[0].dtype.kind == "f":
-        raise TypeError("bitwise operators do not take floats")
+def apply(op: str, *operands: Operand) -> Node:
+    """A row of the table, on operands that are promoted as its dtypes ask."""
+    row = OPERATIONS[op]
+    args = floating(*operands) if row.kinds == "f" else promoted(*operands)
+    if args[0].dtype == BOOL and row.on_bool:
+        return elementwise(row.on_bool, *args)
+    if args[0].dtype.kind not in row.kinds:
+        raise TypeError(f"np.{row.numpy.__name__} does not take {args[0].dtype}")
     return elementwise(op, *args)
 
 
 def logical(op: str, *operands: Operand) -> Node:
     return elementwise(op, *(cast(operand, BOOL) for operand in operands))
-
-
-def real(op: str, *operands: Operand) -> Node:
-    return elementwise(op, *floating(*operands))
 
 
 def compare(op: str, a: Operand, b: Operand) -> Node:
@@ -153,13 +147,11 @@ def _float_divmod(a: Node, b: Node) -> tuple[Node, Node]:
     remainder = where(overshot, elementwise("add", rest, b), rest)
     remainder = where(inexact, remainder, where(compare("lt", b, 0), cast(-0.0, a.dtype), 0))
     ratio = elementwise("div", elementwise("sub", a, rest), b)
-    ratio = where(overshot, arithmetic("sub", None, ratio, 1), ratio)
+    ratio = where(overshot, apply("sub", ratio, 1), ratio)
     whole = elementwise("floor", ratio)
-    whole = where(
-        compare("lt", 0.5, elementwise("sub", ratio, whole)), arithmetic("add", None, whole, 1), whole
-    )
+    whole = where(compare("lt", 0.5, elementwise("sub", ratio, whole)), apply("add", whole, 1), whole)
     plain = elementwise("div", a, b)
-    whole = where(compare("ne", ratio, 0), whole, arithmetic("mul", None, plain, 0))
+    whole = where(compare("ne", ratio, 0), whole, apply("mul", plain, 0))
     return where(compare("eq", b, 0), plain, whole), remainder
 
 
@@ -178,7 +170,7 @@ def shift(op: str, a: Operand, b: Operand) -> Node:
     last = 8 * a.dtype.itemsize - 1
     valid = elementwise("and", compare("le", 0, b), compare("le", b, last))
     emptied = where(compare("lt", a, 0), cast(-1, a.dtype), 0) if op == "shr" and a.dtype.kind == "i" else 0
-    return where(valid, bitwise(op, a, bitwise("and", b, last)), emptied)
+    return where(valid, apply(op, a, apply("and", b, last)), emptied)
 
 
 def rounding(op: str, x: Operand) -> Node:
@@ -193,6 +185,10 @@ def rounding(op: str, x: Operand) -> Node:
 def absolute(x: Operand) -> Node:
     (x,) = promoted(x)
     return x if x.dtype.kind in "bu" else elementwise("abs", x)
+
+
+def float_absolute(x: Operand) -> Node:
+    return absolute(*floating(x))
 
 
 def sign(x: Operand) -> Node:
@@ -230,19 +226,19 @@ def ignoring_nan(op: str, a: Operand, b: Operand) -> Node:
     a, b = promoted(a, b)
     if a.dtype.kind == "f":
         a, b = where(compare("ne", a, a), b, a), where(compare("ne", b, b), a, b)
-    return arithmetic(op, "and" if op == "min" else "or", a, b)
+    return apply(op, a, b)
 
 
 _with = functools.partial
 
 # By the ufunc's __name__.
 UFUNCS: dict[str, Callable[..., Any]] = {
-    "add": _with(arithmetic, "add", "or"),
-    "subtract": _with(arithmetic, "sub", None),
-    "multiply": _with(arithmetic, "mul", "and"),
-    "negative": _with(arithmetic, "neg", None),
-    "minimum": _with(arithmetic, "min", "and"),
-    "maximum": _with(arithmetic, "max", "or"),
+    **{
+        row.numpy.__name__: _with(apply, op)
+        for op, row in OPERATIONS.items()
+        if isinstance(row.numpy, np.ufunc)
+    },
+    # These differ from their rows on some operands, or have none.
     "fmin": _with(ignoring_nan, "min"),
     "fmax": _with(ignoring_nan, "max"),
     "positive": lambda x: promoted(x)[0],
@@ -252,12 +248,11 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "divmod": divmod_,
     "fmod": fmod,
     "absolute": absolute,
-    "fabs": _with(real, "abs"),
+    "fabs": float_absolute,
     "sign": sign,
     "square": lambda x: power(promoted(x, for_bool=INT8)[0], 2),
     "power": power,
     "reciprocal": reciprocal,
-    "invert": _with(bitwise, "not"),
     "left_shift": _with(shift, "shl"),
     "right_shift": _with(shift, "shr"),
     "less": _with(compare, "lt"),
@@ -267,12 +262,8 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "equal": _with(compare, "eq"),
     "not_equal": _with(compare, "ne"),
     "isnan": lambda x: compare("ne", x, x),
-    "isinf": lambda x: compare("eq", real("abs", x), np.inf),
-    "isfinite": lambda x: compare("lt", real("abs", x), np.inf),
-    "arctan": _with(real, "atan"),
-    "arctan2": _with(real, "atan2"),
-    **{name: _with(real, name) for name in ("rint", "sqrt", "exp", "log", "tanh", "sin", "cos", "tan")},
+    "isinf": lambda x: compare("eq", float_absolute(x), np.inf),
+    "isfinite": lambda x: compare("lt", float_absolute(x), np.inf),
     **{name: _with(rounding, name) for name in ("floor", "ceil", "trunc")},
-    **{f"bitwise_{name}": _with(bitwise, name) for name in ("and", "or", "xor")},
     **{f"logical_{name}": _with(logical, name) for name in ("and", "or", "xor", "not")},
 }

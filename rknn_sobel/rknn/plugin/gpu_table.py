@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rknn_sobel import opencl
-from rknn_sobel.graph import Graph, c_text
+from rknn_sobel.codegen import host
+from rknn_sobel.graph import Graph
 from rknn_sobel.rknn.plugin.table import size_text
 
 
@@ -25,7 +26,7 @@ def _program(graph: Graph, program: opencl.Program) -> dict[str, Any]:
     return {
         "float64": program.float64,
         "scratch": [
-            {"size": c_text.dim(scratch.size, size), "data": scratch.data} for scratch in program.scratch
+            {"size": host.dim(scratch.size, size), "data": scratch.data} for scratch in program.scratch
         ],
         "launches": [
             {
@@ -33,7 +34,7 @@ def _program(graph: Graph, program: opencl.Program) -> dict[str, Any]:
                 "arguments": [_argument(graph, argument) for argument in launch.arguments],
                 "work": {
                     device: {
-                        "all": [c_text.dim(dim, size) for dim in work.global_size],
+                        "all": [host.dim(dim, size) for dim in work.global_size],
                         "group": work.local_size,
                     }
                     for device, work in launch.work.items()

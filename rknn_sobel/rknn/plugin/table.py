@@ -6,8 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rknn_sobel.graph import Graph, c_text
-from rknn_sobel.graph.bounds import LARGEST_SIZE
+from rknn_sobel.codegen import host
+from rknn_sobel.codegen.printer import number
+from rknn_sobel.graph import Graph
+from rknn_sobel.graph.intervals import LARGEST_SIZE
 from rknn_sobel.rknn.plugin.variants import Variant
 from rknn_sobel.spec import Attribute, Attrs, AttrValue, Dim, Op, TensorSpec
 from rknn_sobel.spec.layout import LAYOUTS
@@ -42,7 +44,7 @@ def describe(op: Op, attrs: Attrs, variants: Sequence[Variant], kernels: Sequenc
     }
 
 
-def size_text(graph: Graph) -> c_text.SizeText:
+def size_text(graph: Graph) -> host.SizeText:
     """How generated functions read a size."""
     return lambda name: f"(int64_t)sizes[{graph.sizes.index(name)}]"
 
@@ -65,7 +67,7 @@ def _attribute(attr: Attribute, value: AttrValue) -> dict[str, Any]:
 
 def _value(attr: Attribute, value: AttrValue) -> dict[str, Any]:
     items = value if isinstance(value, tuple) else (value,)
-    texts = [c_string(item) if isinstance(item, str) else c_text.number(item) for item in items]
+    texts = [c_string(item) if isinstance(item, str) else number(item).text for item in items]
     return {"count": len(items), "field": _FIELDS[attr.kind], "elements": texts}
 
 
@@ -82,14 +84,14 @@ def _graph(graph: Graph) -> dict[str, Any]:
     def attr(name: str, position: int | None) -> str:
         return f"attrs[{list(attrs).index(name)}].items[{position or 0}].{_FIELDS[attrs[name].kind]}"
 
-    values = {name: c_text.computed_size(value, size, attr) for name, value in graph.computed_sizes.items()}
+    values = {name: host.computed_size(value, size, attr) for name, value in graph.computed_sizes.items()}
     for at, x in enumerate(graph.inputs):
         for axis, dim in enumerate(x.shape):
             if dim.name:
                 values.setdefault(dim.name, f"given[{at}].dims[{axis}]")
-    checks = [(c_text.check(check, size), f"{check} ({check.origin})") for check in graph.checks]
+    checks = [(host.check(check, size), f"{check} ({check.origin})") for check in graph.checks]
     for stage in graph.stages:  # the shim itself limits the inputs and outputs
-        elements = c_text.dim(math.prod(stage.shape, start=Dim.of(1)), size)
+        elements = host.dim(math.prod(stage.shape, start=Dim.of(1)), size)
         checks.append((f"{elements} <= {LARGEST_SIZE}", f"fewer than 2^31 elements at {stage.origin}"))
     named = zip(graph.op.inputs, graph.inputs, strict=False)
     names = {dim.name for tensor, x in named for dim in tensor.with_rank(len(x.shape)) or () if dim.name}
@@ -99,12 +101,12 @@ def _graph(graph: Graph) -> dict[str, Any]:
         "input_ranks": [len(buffer.shape) for buffer in graph.inputs],
         "attrs": [_accepted(graph, attribute) for attribute in attrs.values()],
         "sizes": [(name, values[name]) for name in graph.sizes],
-        "shapes": [[c_text.dim(dim, size) for dim in x.shape] for x in (*graph.inputs, *graph.outputs)],
+        "shapes": [[host.dim(dim, size) for dim in x.shape] for x in (*graph.inputs, *graph.outputs)],
         "checks": list(dict(checks).items()),
         "params": [
             {
                 "field": "real" if param.dtype.kind == "f" else "integer",
-                "value": c_text.param(param, size, attr),
+                "value": host.param(param, size, attr),
                 "failure": f"{param.origin}: {param.value} does not fit {param.dtype}, or divides by zero. "
                 "Change the attribute.",
             }

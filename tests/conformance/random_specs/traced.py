@@ -26,7 +26,7 @@ class _StrictInterpreter(Interpreter):
     def expr(self, expr, known):
         operands = [known[arg][0] for arg in expr.args]
         if expr.op == "load":
-            for item, size in zip(expr.index, self.buffers[expr.value][0].shape, strict=True):
+            for item, size in zip(expr.index, self.buffers[expr.value.name][0].shape, strict=True):
                 at = self.index(item) if isinstance(item, Dim) else known[item][0]
                 assert np.min(at) >= 0 and np.max(at) < size, f"{expr} is out of bounds"
         elif expr.op in ("floordiv", "mod"):

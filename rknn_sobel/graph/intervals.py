@@ -1,4 +1,4 @@
-"""What can be proved about sizes and indices."""
+"""Interval arithmetic on sizes and indices."""
 
 from __future__ import annotations
 
@@ -55,6 +55,46 @@ def simplify(dim: Dim, extents: Extents) -> Dim:
         return result
 
     return dim.fold(Dim.of, Dim.of, apply)
+
+
+def spread(dim: Dim, reach: Mapping[str, Dim]) -> Dim | None:
+    """The most that ``dim`` can change while each axis moves by its ``reach``; None if there is no limit."""
+    total = Dim.of(0)
+    for monomial, coefficient in dim.terms:
+        moving = [atom for atom in monomial if not Dim.of(atom).names.isdisjoint(reach)]
+        if not moving:
+            continue
+        part = _spread_of_atom(moving[0], reach) if len(monomial) == 1 else None
+        if part is None:
+            return None
+        total += part * abs(coefficient)
+    return total
+
+
+def _spread_of_atom(atom: str | Call, reach: Mapping[str, Dim]) -> Dim | None:
+    if isinstance(atom, str):
+        return reach[atom]
+    a, b = spread(atom.a, reach), spread(atom.b, reach)
+    if a is None or b is None or (b.constant != 0 and atom.function not in ("min", "max")):
+        return None
+    if atom.function == "mod":
+        return None if atom.b.constant is None else atom.b - 1
+    if atom.function == "floordiv" and atom.b.constant is not None:
+        return (a + atom.b - 1) // atom.b
+    return a + b
+
+
+def is_monotonic(dim: Dim, axis: str) -> bool:
+    """Whether ``dim`` moves one way only as ``axis`` grows."""
+    if dim.stride(axis):
+        return True
+    calls = [atom for monomial, _ in dim.terms for atom in monomial if isinstance(atom, Call)]
+    moving = [call for call in calls if axis in call.a.names | call.b.names]
+    if len(moving) != 1 or axis in (dim - Dim.of(moving[0])).names:
+        return False
+    call = moving[0]
+    simple = call.function == "clamp" or (call.function == "floordiv" and call.b.constant is not None)
+    return simple and axis not in call.b.names and is_monotonic(call.a, axis)
 
 
 def _apply(function: str, a: Interval, b: Interval) -> Interval:

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rknn_sobel.cpu import access
-from rknn_sobel.cpu.borders import Interior, find_interior
-from rknn_sobel.cpu.carriers import carrier
-from rknn_sobel.cpu.rewrites import Stages
+from rknn_sobel.cpu.narrowing import narrowest
 from rknn_sobel.cpu.targets import Target
-from rknn_sobel.graph import Buffer, Expr, Input, Stage, walk
-from rknn_sobel.graph.ir import SMALL_AXIS
+from rknn_sobel.graph import Buffer, Expr, Graph, Input, Map, Reduce, Scan, Stage, walk
+from rknn_sobel.graph.ir import SMALL_AXIS, loads
+from rknn_sobel.graph.passes.borders import Interior, find_interior
 from rknn_sobel.spec import Dim
 
 # The widest value of a step spans at most this many registers: more hides latency, until they spill.
@@ -45,12 +44,16 @@ class Step:
 
     @property
     def scan(self) -> str | None:
-        return self.lead.axes[self.lead.scan_axis] if self.lead.kind == "cumsum" else None
+        return self.lead.along if isinstance(self.lead, Scan) else None
+
+    @property
+    def reduced(self) -> dict[str, Dim]:
+        return self.lead.reduced if isinstance(self.lead, Reduce) else {}
 
     @property
     def is_plain(self) -> bool:
         """Whether one loop computes it, so that other steps can be fused into that loop."""
-        return self.lead.kind == "map" and self.interior is None
+        return isinstance(self.lead, Map) and self.interior is None
 
     @property
     def loops(self) -> list[str]:
@@ -64,7 +67,7 @@ class Step:
     def streams(self) -> list[Input]:
         """The inputs that it reads along one row at a time, and row after row."""
         found: dict[Input, list[Dim]] = {}
-        for load in access.loads(*self.values):
+        for load in loads(*self.values):
             if isinstance(load.value, Input):
                 found.setdefault(load.value, []).append(access.address(load))
 
@@ -78,29 +81,29 @@ class Step:
         return [source for source, addresses in found.items() if is_stream(*addresses)]
 
     def loads_of(self, producer: Step) -> list[Expr]:
-        return [load for load in access.loads(*self.values) if load.value in producer.stages]
+        return [load for load in loads(*self.values) if load.value in producer.stages]
 
 
-def make_steps(stages: Stages, target: Target, any_size: bool) -> list[Step]:
+def make_steps(graph: Graph, target: Target, any_size: bool) -> list[Step]:
     """Each step comes after those that it loads."""
     groups: dict[object, list[Stage]] = {}
-    for stage in stages.all:
+    for stage in graph.all_stages:
         shape = tuple(extent for extent in stage.shape if extent.constant != 1)
-        key = (shape, frozenset(stages.readers(stage))) if stage.kind == "map" else stage
+        key = (shape, frozenset(graph.readers(stage))) if isinstance(stage, Map) else stage
         groups[key] = [*groups.pop(key, []), stage]  # a group takes the place of its last stage
     homes: dict[Buffer, Step] = {}
     steps = []
     for group in groups.values():
-        step = _joined(stages, group)
-        _vectorise(step, stages, homes, target, any_size)
-        for producer in dict.fromkeys(homes[e.value] for e in access.loads(*step.values) if e.value in homes):
+        step = _joined(graph, group)
+        _vectorise(step, graph, homes, target, any_size)
+        for producer in dict.fromkeys(homes[e.value] for e in loads(*step.values) if e.value in homes):
             producer.readers.append(step)
         homes |= dict.fromkeys(group, step)
         steps.append(step)
     return steps
 
 
-def _joined(stages: Stages, group: list[Stage]) -> Step:
+def _joined(graph: Graph, group: list[Stage]) -> Step:
     def real_axes(stage: Stage) -> dict[str, Dim]:
         return {axis: n for axis, n in zip(stage.axes, stage.shape, strict=True) if n.constant != 1}
 
@@ -108,14 +111,14 @@ def _joined(stages: Stages, group: list[Stage]) -> Step:
     values = []
     for stage in group:
         renamed = {own: Dim.of(axis) for own, axis in zip(real_axes(stage), extents, strict=True)}
-        values.append(stages.graph.rewrite(stage.body, dict.fromkeys(stage.axes, Dim.of(0)) | renamed))
+        values.append(graph.rewrite(stage.body, dict.fromkeys(stage.axes, Dim.of(0)) | renamed))
     step = Step(group, extents, values, access.small_axes(list(extents), list(extents.values()), *values))
     step.small = [axis for axis in step.small if axis != step.scan]
     return step
 
 
 def _vectorise(
-    step: Step, stages: Stages, homes: Mapping[Buffer, Step], target: Target, any_size: bool
+    step: Step, graph: Graph, homes: Mapping[Buffer, Step], target: Target, any_size: bool
 ) -> None:
     if target.is_armhf and step.small and any(stage.dtype.itemsize == 8 for stage in step.stages):
         return  # LLVM aborts on an interleaved store of 64-bit elements
@@ -123,10 +126,10 @@ def _vectorise(
     if step.vector is None:
         return
     step.lanes = _NARROW_LANES if any_size else _lanes(step, target)
-    if length := stages.builder.extents[step.vector].constant:
+    if length := graph.builder.extents[step.vector].constant:
         step.lanes = min(step.lanes, 1 << (length.bit_length() - 1))
-    if step.lead.kind == "map" and not any_size:
-        step.interior = find_interior(stages.graph, step.values, step.vector)
+    if isinstance(step.lead, Map) and not any_size:
+        step.interior = find_interior(graph, step.values, step.vector)
         step.interleaved = _is_interleaved(step, homes)
 
 
@@ -134,14 +137,14 @@ def _vector_axis(step: Step) -> str | None:
     """The last large axis; or, in a reduction, the reduced one if more loads run along that."""
     large = [axis for axis in step.extents if axis not in step.small]
     own = large[-1] if large and large[-1] != step.scan else None
-    reduced = list(step.lead.reduced)
-    short = access.small_axes(reduced, list(step.lead.reduced.values()))
+    reduced = list(step.reduced)
+    short = access.small_axes(reduced, list(step.reduced.values()))
     along = next((axis for axis in reversed(reduced) if axis not in short), None)
     if own is None or along is None:
         return own or along
 
     def scattered_loads(axis: str) -> int:
-        strides = (access.address(load).stride(axis) for load in access.loads(*step.values))
+        strides = (access.address(load).stride(axis) for load in loads(*step.values))
         return sum(stride is None or abs(stride) > SMALL_AXIS for stride in strides)
 
     return along if scattered_loads(along) < scattered_loads(own) else own
@@ -149,9 +152,9 @@ def _vector_axis(step: Step) -> str | None:
 
 def _lanes(step: Step, target: Target) -> int:
     varying = [expr for expr in walk(step.values) if step.vector in expr.axes]
-    sizes = [carrier(expr.dtype, expr.range, target).itemsize for expr in varying if expr.dtype.kind != "b"]
+    sizes = [narrowest(expr.dtype, expr.range, target).itemsize for expr in varying if expr.dtype.kind != "b"]
     sizes += [stage.dtype.itemsize for stage in step.stages if not sizes or stage.dtype.itemsize < min(sizes)]
-    if step.vector in step.lead.reduced:
+    if step.vector in step.reduced:
         return target.vector_bytes // max(sizes)
     lanes = max(target.vector_bytes // min(sizes), _LEAST_REGISTERS * target.vector_bytes // max(sizes))
     return min(lanes, _MOST_REGISTERS * target.vector_bytes // max(sizes), _MOST_LANES)

@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 
 import halide as hl
 import numpy as np
+from typing_extensions import assert_never
 
-from rknn_sobel.cpu.basics import Names, constant, halide_type, index, opaque
 from rknn_sobel.cpu.expressions import Translator
+from rknn_sobel.cpu.halide_values import Names, constant, halide_type, index, opaque
 from rknn_sobel.cpu.schedule import Schedule
-from rknn_sobel.cpu.steps import Step
-from rknn_sobel.graph import Buffer, Expr, Stage, Table
+from rknn_sobel.cpu.vectorize import Step
+from rknn_sobel.graph import Buffer, Expr, Map, Reduce, Scan, Stage, Table
 from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT64
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
@@ -73,19 +74,22 @@ class Definitions:
                 stored = [opaque(value) if value.type() == hl.Int(32) else value for value in stored]
             return stored[0] if len(stored) == 1 else hl.Tuple(tuple(stored))
 
-        if step.is_plain:
-            func[self._pure(step)] = values(step.values, self.names)
-        elif step.interior:
-            blanks = [hl.undef(kind) for kind in types]
-            func[self._pure(step)] = blanks[0] if len(blanks) == 1 else hl.Tuple(tuple(blanks))
-            for bodies, names in self._pieces(step):
-                func[self._at(step, names)] = values(bodies, names)
-        elif step.lead.kind == "cumsum":
-            self._define_scan(step, types[0])
-        elif step.vector in step.lead.reduced:
-            self._define_reduction_in_lanes(step, types[0])
-        else:
-            self._define_reduction(step, types[0])
+        match step.lead:
+            case Map() if step.interior:
+                blanks = [hl.undef(kind) for kind in types]
+                func[self._pure(step)] = blanks[0] if len(blanks) == 1 else hl.Tuple(tuple(blanks))
+                for bodies, names in self._pieces(step):
+                    func[self._at(step, names)] = values(bodies, names)
+            case Map():
+                func[self._pure(step)] = values(step.values, self.names)
+            case Scan():
+                self._define_scan(step, step.lead, types[0])
+            case Reduce() if step.vector in step.reduced:
+                self._define_reduction_in_lanes(step, step.lead, types[0])
+            case Reduce():
+                self._define_reduction(step, step.lead, types[0])
+            case _:
+                assert_never(step.lead)
 
     def _storage(self, stage: Stage) -> hl.Type:
         if stage in self.schedule.outputs or stage.dtype == BOOL:
@@ -118,8 +122,8 @@ class Definitions:
             (step.values, {**self.names, step.vector: edge}),
         ]
 
-    def _define_scan(self, step: Step, kind: hl.Type) -> None:
-        func, axis, dtype = self.funcs[step], str(step.scan), step.lead.dtype
+    def _define_scan(self, step: Step, stage: Scan, kind: hl.Type) -> None:
+        func, axis, dtype = self.funcs[step], stage.along, stage.dtype
         if axis not in step.extents:
             func[self._pure(step)] = self._body(step, kind)
             self.domains[step] = []
@@ -131,12 +135,14 @@ class Definitions:
         func[self._pure(step)] = hl.undef(kind)
         func[self._at(step, first)] = self._body(step, kind, **{axis: first[axis]})
         before = hl.cast(work, self._translator.loaded(hl.cast(kind, func[self._at(step, last)]), dtype))
-        total = self._translator.combine("sum", dtype, before, self._body(step, work, **{axis: this[axis]}))
+        total = self._translator.combine(
+            stage.op, dtype, before, self._body(step, work, **{axis: this[axis]})
+        )
         func[self._at(step, this)] = self._translator.stored(total, dtype, kind)
 
-    def _define_reduction(self, step: Step, kind: hl.Type) -> None:
+    def _define_reduction(self, step: Step, stage: Reduce, kind: hl.Type) -> None:
         """In order, as NumPy does along an outer axis."""
-        stage, func, here = step.lead, self.funcs[step], self._pure(step)
+        func, here = self.funcs[step], self._pure(step)
         domain, axes = self._domain(stage.reduced)
         self.domains[step] = [domain]
         func[here] = _identity(stage, kind)
@@ -144,14 +150,14 @@ class Definitions:
             stage, stage.dtype, hl.cast(kind, func[here]), self._body(step, kind, **axes)
         )
 
-    def _define_reduction_in_lanes(self, step: Step, kind: hl.Type) -> None:
+    def _define_reduction_in_lanes(self, step: Step, stage: Reduce, kind: hl.Type) -> None:
         """Each lane keeps a result of its own: from groups of vectors, then vectors, then the last elements.
 
         A float sum is kept in float64, which is no less accurate than NumPy's pairwise sum.
         """
-        stage, here, along = step.lead, self._pure(step), str(step.vector)
+        here, along = self._pure(step), str(step.vector)
         dtype, work = (
-            (FLOAT64, hl.Float(64)) if stage.kind == "sum" and kind.is_float() else (stage.dtype, kind)
+            (FLOAT64, hl.Float(64)) if stage.op == "add" and kind.is_float() else (stage.dtype, kind)
         )
         others = {axis: extent for axis, extent in stage.reduced.items() if axis != along}
         lane, partial = hl.Var("lane"), hl.Func(f"{self.funcs[step].name()}_lanes")
@@ -174,11 +180,11 @@ class Definitions:
         domain = hl.RDom([(0, self.value(extent)) for extent in reversed(list(extents.values()))])
         return domain, {axis: hl.i32(domain[at]) for at, axis in enumerate(reversed(list(extents)))}
 
-    def _combine(self, stage: Stage, dtype: np.dtype, *items: hl.Expr) -> hl.Expr:
+    def _combine(self, stage: Reduce, dtype: np.dtype, *items: hl.Expr) -> hl.Expr:
         if len(items) == 1:
             return items[0]
         halves = (self._combine(stage, dtype, *half) for half in (items[::2], items[1::2]))
-        return self._translator.combine(stage.kind, dtype, *halves)
+        return self._translator.combine(stage.op, dtype, *halves)
 
     def _leaf(self, expr: Expr, names: Names, args: Sequence[hl.Expr]) -> hl.Expr:
         if expr.op == "param":
@@ -216,9 +222,9 @@ def _table(table: Table, name: str) -> hl.Buffer:
     return hl.Buffer(np.array(values).reshape(-1), name).copy()
 
 
-def _identity(stage: Stage, kind: hl.Type) -> hl.Expr:
-    if stage.kind == "sum":
+def _identity(stage: Reduce, kind: hl.Type) -> hl.Expr:
+    if stage.op == "add":
         return constant(0, kind)
     if kind.is_float():
-        return constant(math.inf if stage.kind == "min" else -math.inf, kind)
-    return constant(stage.range.high if stage.kind == "min" else stage.range.low, kind)
+        return constant(math.inf if stage.op == "min" else -math.inf, kind)
+    return constant(stage.range.high if stage.op == "min" else stage.range.low, kind)

@@ -1,29 +1,14 @@
-"""A program's text: its kernels, after the helper functions from ``cl/`` that they call."""
+"""The helper functions from ``cl/`` that some OpenCL C calls."""
 
 from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
 
-from rknn_sobel.opencl.program import ENTRY_KERNEL, Program
-from rknn_sobel.support import files, templates
+from rknn_sobel.support import files
 
 _FAMILY = {"T": r"(?P<T>u?(?:char|short|int|long)|float|double)", "N": r"(?P<N>|2|4|8|16)"}
 _PLACEHOLDER = re.compile(r"(?<![A-Za-tv-z])([TI])(N?)\b|(?<![A-Z])(?<!\bNa)N\b")  # but not in "NaN"
-
-
-def combined_source(programs: Sequence[Program], entry: bool = True) -> str:
-    """One text for programs whose prefixes differ. ``entry`` adds the empty ``ENTRY_KERNEL``."""
-    helpers = dict.fromkeys(helper for program in programs for helper in program.helpers)
-    return templates.render(
-        "rknn_sobel.opencl",
-        "program.cl.j2",
-        helpers=[text for text in helpers if "double" not in text],
-        float64_helpers=[text for text in helpers if "double" in text],
-        programs=programs,
-        entry=ENTRY_KERNEL if entry else None,
-    )
 
 
 def helpers_of(code: str) -> tuple[str, ...]:

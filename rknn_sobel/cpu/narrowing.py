@@ -11,7 +11,7 @@ from rknn_sobel.graph.ir import FLOAT16, FLOAT32
 _INTEGERS = [np.dtype(name) for name in ("uint8", "int8", "int16", "uint16", "int32", "uint32")]
 
 
-def carrier(dtype: np.dtype, values: Range, target: Target) -> np.dtype:
+def narrowest(dtype: np.dtype, values: Range, target: Target) -> np.dtype:
     """Without float16 instructions, a float16 is a float32 that is rounded after each step."""
     if dtype == FLOAT16 and not target.native_half:
         return FLOAT32

@@ -9,7 +9,7 @@ import halide as hl
 import numpy as np
 
 from rknn_sobel.cpu import floats
-from rknn_sobel.graph.ir import COMPARISONS
+from rknn_sobel.graph.operations import COMPARISONS
 from rknn_sobel.spec import Dim
 
 Names = Mapping[str, hl.Expr]  # the value of each size and axis

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rknn_sobel.cpu.access import calls_in
-from rknn_sobel.graph import Expr, Graph, walk
-from rknn_sobel.graph.ir import BOOL
+from rknn_sobel.graph.graph import Graph
+from rknn_sobel.graph.ir import BOOL, Expr, calls_in, walk
 from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
+
+PADS = ("clamp", "reflect")
 
 # A condition marks a border, and not a concatenation, if it cuts little off a row of a typical size.
 _TYPICAL_SIZE, _WIDEST_BORDER = 1000, 0.1
@@ -42,8 +44,8 @@ def find_interior(graph: Graph, values: Sequence[Expr], axis: str) -> Interior |
             found.append((start, stop))
         return found
 
-    pads = [call for call in calls_in(*values) if call.function in ("clamp", "reflect")]
-    plain = {(call.function, call.a, call.b): limits(call.a, call.b - 1 - call.a) for call in pads}
+    pads = [call for call in calls_in(*values) if call.function in PADS]
+    plain = {call: limits(call.a, call.b - 1 - call.a) for call in pads}
     true = {expr: limits(expr.value) for expr in walk(values) if expr.op == "holds"}
     spans = [span for found in (*plain.values(), *true.values()) for span in found]
     if not spans:
@@ -51,19 +53,23 @@ def find_interior(graph: Graph, values: Sequence[Expr], axis: str) -> Interior |
     start, stop = Dim.of(0), extent
     for low, high in dict.fromkeys(spans):
         start, stop = Dim.apply("max", start, low), Dim.apply("min", stop, high)
-    plain_calls = {call for call, found in plain.items() if found}
-    true_tests = {expr for expr, found in true.items() if found}
-    return Interior(start, stop, tuple(_assume(graph, value, plain_calls, true_tests) for value in values))
-
-
-def _assume(
-    graph: Graph, root: Expr, plain: Collection[tuple[str, Dim, Dim]], true: Collection[Expr]
-) -> Expr:
-    def apply(function: str, a: Dim, b: Dim) -> Dim:
-        return a if (function, a, b) in plain else Dim.apply(function, a, b)
+    known = {expr: graph.builder.const(True, BOOL) for expr, found in true.items() if found}
 
     def load(expr: Expr, index: list[Dim | Expr]) -> Expr:
-        simpler = [item.fold(Dim.of, Dim.of, apply) if isinstance(item, Dim) else item for item in index]
-        return graph.builder.load(expr.value, simpler)
+        where = [without_pads(item, plain.get)[0] if isinstance(item, Dim) else item for item in index]
+        return graph.builder.load(expr.value, where)
 
-    return graph.rewrite(root, {}, load, known=dict.fromkeys(true, graph.builder.const(True, BOOL)))
+    return Interior(start, stop, tuple(graph.rewrite(value, {}, load, known) for value in values))
+
+
+def without_pads(dim: Dim, is_idle: Callable[[Call], object]) -> tuple[Dim, list[Call]]:
+    """``dim`` where the chosen functions leave their index as it is, and those functions."""
+    dropped = []
+
+    def apply(function: str, a: Dim, b: Dim) -> Dim:
+        if is_idle(call := Call(function, a, b)):
+            dropped.append(call)
+            return a
+        return Dim.apply(function, a, b)
+
+    return dim.fold(Dim.of, Dim.of, apply), dropped
