@@ -13,7 +13,17 @@ TIER2 = {
     "(a.astype(np.float64) * 1.0000000001).astype(np.float16)": ("uint16",),
 }
 CURVES = dict.fromkeys(
-    [*tier1.APPROXIMATE, "np.arctan(a)", "np.tan(a)", "np.sin(a)", "np.arctan2(a, b)"], tier1.FLOATS
+    [
+        *tier1.APPROXIMATE,
+        "np.arcsinh(a)",
+        "np.arccosh(a)",
+        "np.arctanh(a)",
+        "np.arctan(a)",
+        "np.tan(a)",
+        "np.sin(a)",
+        "np.arctan2(a, b)",
+    ],
+    tier1.FLOATS,
 )
 
 SHAPES = [(2, 37, 101), (1, 6, 6), (3, 9, 33), (1, 7, 36), (1, 300, 40), (9, 40, 7), (17, 8, 64)]

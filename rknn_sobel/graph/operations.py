@@ -59,6 +59,25 @@ def _hypot(a: Any, b: Any) -> Any:
     return np.where((abs(a) == np.inf) | (abs(b) == np.inf), np.inf, np.sqrt(x * x + y * y).astype(a.dtype))
 
 
+_HUGE = 2.0**28  # from here on, x * x + 1 is x * x in every dtype
+
+
+def _asinh(x: Any) -> Any:
+    size = abs(x)
+    near = np.log1p(size + size * size / (1 + np.sqrt(1 + size * size)))
+    result = np.where(size < _HUGE, near, np.log(size) + math.log(2))
+    return np.where(x < 0, -result, result)
+
+
+def _acosh(x: Any) -> Any:
+    return np.where(x < _HUGE, np.log1p(x - 1 + np.sqrt(x - 1) * np.sqrt(x + 1)), np.log(x) + math.log(2))
+
+
+def _atanh(x: Any) -> Any:
+    result = np.log1p(2 * abs(x) / (1 - abs(x))) / 2
+    return np.where(x < 0, -result, result)
+
+
 def _function(name: str, numpy: np.ufunc, decomposition: Callable[..., Any] | None = None) -> Operation:
     """It has no range, since a device's own ``tanh`` need not keep to the true function's bounds."""
     return Operation(name, "f", numpy, decomposition=decomposition, exact=False, expensive=True)
@@ -117,6 +136,9 @@ _ROWS = (
     _function("cosh", np.cosh, lambda x: (np.exp(x) + np.exp(-x)) / 2),
     _function("asin", np.arcsin, lambda x: np.arctan2(x, np.sqrt((1 - x) * (1 + x)))),
     _function("acos", np.arccos, lambda x: np.arctan2(np.sqrt((1 - x) * (1 + x)), x)),
+    _function("asinh", np.arcsinh, _asinh),
+    _function("acosh", np.arccosh, _acosh),
+    _function("atanh", np.arctanh, _atanh),
 )
 
 OPERATIONS = {row.name: row for row in _ROWS}
