@@ -22,9 +22,9 @@ from rknn_sobel.errors import (
 if TYPE_CHECKING:
     from rknn_sobel.api import load_op
     from rknn_sobel.rknn.converter import toolkit_op
-    from rknn_sobel.rknn.custom_op import CustomOp
-    from rknn_sobel.rknn.register import register
-    from rknn_sobel.rknn.session import Session
+    from rknn_sobel.rknn.runtime.custom_op import CustomOp
+    from rknn_sobel.rknn.runtime.register import register
+    from rknn_sobel.rknn.runtime.session import Session
     from rknn_sobel.rknn.standin import one_node_model
     from rknn_sobel.spec import Op, op
     from rknn_sobel.verify.bench import peer
@@ -53,15 +53,15 @@ __all__ = [
 ]
 
 _HOMES = {
-    "CustomOp": "rknn.custom_op",
+    "CustomOp": "rknn.runtime.custom_op",
     "Op": "spec",
-    "Session": "rknn.session",
+    "Session": "rknn.runtime.session",
     "check": "verify.check",
     "load_op": "api",
     "one_node_model": "rknn.standin",
     "op": "spec",
     "peer": "verify.bench",
-    "register": "rknn.register",
+    "register": "rknn.runtime.register",
     "toolkit_op": "rknn.converter",
 }
 

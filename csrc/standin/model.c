@@ -1,4 +1,4 @@
-/* Reads a stand-in model. rknn_sobel/rknn/standin_model.py writes them and describes the format.
+/* Reads a stand-in model. rknn_sobel/rknn/standin/model.py writes them and describes the format.
  * No count, size or index in the file is trusted. */
 #include "standin.h"
 

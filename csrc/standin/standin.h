@@ -20,7 +20,7 @@ int rknn_standin_device_name(rknn_context context, char *buffer, uint32_t size);
 int rknn_standin_compute_seconds(rknn_context context, double *seconds);
 #pragma GCC visibility pop
 
-/* The flags of a model and of a tensor, as rknn_sobel/rknn/standin_model.py writes them. */
+/* The flags of a model and of a tensor, as rknn_sobel/rknn/standin/model.py writes them. */
 enum { MODEL_NHWC_INPUTS = 1, MODEL_ANY_PREFIX = 2 };
 enum { TENSOR_ROUNDED = 1 };
 

@@ -8,15 +8,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rknn_sobel import api, graph, onnx_io, targets
+from rknn_sobel import api, targets
 from rknn_sobel.cli import model_options, progress
 from rknn_sobel.cli.main import report
-from rknn_sobel.errors import InputError, SpecError
-from rknn_sobel.onnx_io import rewrite
-from rknn_sobel.onnx_io.inputs import ModelInput
+from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import converter
-from rknn_sobel.spec import Op, format_shape
-from rknn_sobel.spec.layout import FROM_PLANAR
+from rknn_sobel.spec import Op
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -85,9 +82,7 @@ def _sample_arguments(args: argparse.Namespace) -> dict[str, Any]:
         return {}
     from rknn_sobel.cli import samples  # it imports OpenCV
 
-    model = onnx_io.open_model(args.model, input_shapes=model_options.input_shapes(args))
-    rewrite.require_fixed_inputs(model)
-    inputs = {value.name: model.tensors[value.name] for value in model.proto.graph.input}
+    inputs = converter.input_types(args.model, model_options.input_shapes(args))
     arguments: dict[str, Any] = {}
     if args.sample:
         arguments["sample"] = samples.read(args.sample, inputs)
@@ -99,12 +94,12 @@ def _sample_arguments(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _print_report(conversion: converter.Conversion, args: argparse.Namespace, named: dict[Op, str]) -> None:
-    inner = [layer for layer in conversion.layers if not layer.is_end]
+    inner = [layer for layer in conversion.layers if not layer.is_io]
     kinds = collections.Counter(f"{layer.target} {layer.dtype.lower()}" for layer in inner)
     print(f"Wrote {conversion.path} for {args.platform}, with {conversion.toolkit}.")
     print(f"  layers  {', '.join(f'{count} {kind}' for kind, count in sorted(kinds.items()))}")
-    for end in conversion.inputs:
-        print(f"  input   {end.name}: {_how_to_feed(end)}")
+    for each in conversion.inputs:
+        print(f"  input   {each.name}: {converter.how_to_feed(each)}")
     for name, tensor in conversion.outputs:
         print(f"  output  {name}: {tensor}")
     for node in conversion.nodes:
@@ -118,8 +113,7 @@ def _print_report(conversion: converter.Conversion, args: argparse.Namespace, na
         print(f"  {comparison.name}: {comparison}")
     if conversion.nodes:
         print("Next, build the plugins that the board needs:")
-    for op in dict.fromkeys(node.op for node in conversion.nodes):
-        backend = _backend([node for node in conversion.nodes if node.op is op])
+    for op, backend in conversion.plugin_backends().items():
         flags = ("--op", named.get(op, op.name), "--backend", backend, "--arch", targets.DEFAULT_BOARD_ARCH)
         model = ("--model", args.model, *model_options.shape_flags(args))
         print(f"  {model_options.command('build', *flags, *model, '-o', 'plugins')}")
@@ -130,22 +124,3 @@ def _print_report(conversion: converter.Conversion, args: argparse.Namespace, na
 
 def _source(args: argparse.Namespace) -> str:
     return "the sample" if args.sample else "the first calibration sample" if args.calibration else "noise"
-
-
-def _backend(nodes: list[onnx_io.ModelNode]) -> str:
-    """``cpu``, unless the nodes' spec cannot be compiled."""
-    try:
-        for node in nodes:
-            graph.trace_for(node.op, node.attrs, node.input_shapes or [])
-    except SpecError:
-        return "numpy"
-    return "cpu"
-
-
-def _how_to_feed(end: ModelInput) -> str:
-    shape = end.converted.shape or ()
-    was = "" if end.converted == end.original else f"; the ONNX model has {end.original}"
-    if len(shape) != 4:
-        return f"{end.converted}, passed in this order with fmt UNDEFINED{was}"
-    interleaved = format_shape(shape[axis] for axis in FROM_PLANAR)
-    return f"{end.converted}, passed as {interleaved} with fmt NHWC{was}"

@@ -17,8 +17,8 @@ from pathlib import Path
 from rknn_sobel import __version__, targets
 from rknn_sobel.cli import progress
 from rknn_sobel.errors import Error, ToolMissingError
-from rknn_sobel.rknn import locate
 from rknn_sobel.rknn.board import inspect_runtime, machine
+from rknn_sobel.rknn.runtime import locate
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cache_dir
 
@@ -141,7 +141,8 @@ def _packages() -> str:
 
 def _compiler() -> str:
     """Building the stand-in and loading it shows that the compiler and the cache both work."""
-    from rknn_sobel.rknn import ffi, standin
+    from rknn_sobel.rknn import standin
+    from rknn_sobel.rknn.runtime import ffi
 
     toolchain.zig_path()
     ffi.load_runtime(standin.library())

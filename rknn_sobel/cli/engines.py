@@ -6,16 +6,14 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rknn_sobel.errors import InputError
+from rknn_sobel.rknn import board
+from rknn_sobel.rknn.plugin import build_plugin
 from rknn_sobel.spec import Attrs, Dim, Op, Shape, TensorSpec, wire
 from rknn_sobel.verify import compare, inputs, runners
-
-if TYPE_CHECKING:
-    from rknn_sobel.rknn.board import ModelTensor
 
 _SCENE_SIZE = (480, 640)
 _EXACT_IN_FLOAT32 = 2**24
@@ -101,9 +99,6 @@ class ModelEngine(Engine):
     """``ops`` are the specs of the model's custom nodes, each with its attributes."""
 
     def __init__(self, model: Path, runtime: Path, ops: Sequence[tuple[Op, Attrs]], backend: str) -> None:
-        from rknn_sobel.rknn import board
-        from rknn_sobel.rknn.plugin import build_plugin
-
         super().__init__()
         arch = board.runtime_arch(runtime)
         # A plugin is built for the attributes that the model's nodes have, which only the runtime can tell.
@@ -111,31 +106,29 @@ class ModelEngine(Engine):
             op.name: board.list_nodes(model, runtime, op, attrs) if op.attrs else [] for op, attrs in ops
         }
         plugins = [build_plugin(op, backend, arch, attrs, nodes[op.name]) for op, attrs in ops]
-        self._board = self.enter_context(board.Board(model, runtime, plugins))
-        self.inputs = [_float_tensor(tensor) for tensor in self._board.inputs]
-        self.outputs = [_float_tensor(tensor) for tensor in self._board.outputs]
+        self._model = self.enter_context(board.Board(model, runtime, plugins))
+        self.inputs = [_float_tensor(tensor) for tensor in self._model.inputs]
+        self.outputs = [_float_tensor(tensor) for tensor in self._model.outputs]
         names = " and ".join(op.name for op, _ in ops)
         served = f" with the {backend} plugin{'s' * (len(ops) > 1)} of {names}" if ops else ""
-        self.description = f"{model.name} ran{served}, in {self._board.description}."
+        self.description = f"{model.name} ran{served}, in {self._model.description}."
 
-        # Where the model's two ends are the op's, files have the spec's dtypes and shapes.
+        # Where the model's inputs and outputs are the op's, files have the spec's dtypes and shapes.
         self._fit: wire.Fit | None = None
         for op, attrs in ops if len(ops) == 1 else ():
             own_attrs = nodes[op.name][0].attrs if nodes[op.name] else attrs
             with contextlib.suppress(InputError):
-                self._fit = wire.fit(
-                    op, self.example_shapes(), [t.shape for t in self._board.outputs], own_attrs
-                )
+                self._fit = wire.fit(op, self.example_shapes(), self._model.output_shapes, own_attrs)
                 pairs = zip(self.inputs, op.inputs, strict=False)
                 self.inputs = [dataclasses.replace(own, dtype=tensor.dtype) for own, tensor in pairs]
                 self.outputs = op.outputs
 
     def example_shapes(self) -> list[Shape]:
-        return [tensor.shape for tensor in self._board.inputs]
+        return self._model.input_shapes
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        results = self._board.run(*arrays)
-        self.warnings.update((warning, warning) for warning in self._board.warnings)
+        results = self._model.run(*arrays)
+        self.warnings.update((warning, warning) for warning in self._model.warnings)
         if self._fit is None:
             return results
         results = self._fit.arrangement.load(self.outputs, results, self._fit.output_shapes)
@@ -154,14 +147,14 @@ class OneNodeEngine(_SingleOpEngine):
         self._shapes: list[Shape] | None = None
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        from rknn_sobel.rknn import board
+        from rknn_sobel.rknn import converter  # it imports onnx
 
         arranged = self._arranged(arrays)
         shapes = [array.shape for array in arranged]
         if shapes != self._shapes:
             self._shapes = None
             self.close()
-            model = board.one_node_rknn(self.op, shapes, self.attrs)
+            model = converter.one_node_rknn(self.op, shapes, self.attrs)
             ops = [(self.op, self.attrs)]
             self._model = self.enter_context(ModelEngine(model, self._runtime, ops, self._backend))
             self._shapes = shapes
@@ -170,6 +163,6 @@ class OneNodeEngine(_SingleOpEngine):
         return results
 
 
-def _float_tensor(tensor: ModelTensor) -> TensorSpec:
+def _float_tensor(tensor: board.ModelTensor) -> TensorSpec:
     dims = tuple(map(Dim.of, tensor.shape))
     return TensorSpec(tensor.name, np.dtype(np.float32), dims, f"[{','.join(map(str, dims))}]")

@@ -17,7 +17,8 @@ from rknn_sobel import api
 from rknn_sobel.cli import engines, options, progress
 from rknn_sobel.cli.media import files, jobs, pictures, sinks, sources
 from rknn_sobel.errors import InputError, RunError, UnsupportedError
-from rknn_sobel.rknn.locate import RUNTIME_VARIABLE, find_runtime
+from rknn_sobel.rknn import board
+from rknn_sobel.rknn.runtime.locate import RUNTIME_VARIABLE, find_runtime
 from rknn_sobel.spec import Attrs, Op
 from rknn_sobel.verify import compare, runners
 
@@ -135,8 +136,6 @@ def _ops(args: argparse.Namespace) -> list[tuple[Op, Attrs]]:
     if not args.model:
         op = api.load_op(args.op[0] if args.op else api.DEFAULT_OP)
         return [(op, op.coerce_attrs(given))]
-    from rknn_sobel.rknn import board
-
     needed = board.inspect_model(args.model).op_types
     ops = {op.op_type: op for op in api.builtin_ops().values() if op.op_type in needed}
     ops |= {op.op_type: op for op in map(api.load_op, args.op)}

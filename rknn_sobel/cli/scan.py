@@ -5,17 +5,15 @@ from __future__ import annotations
 import argparse
 import collections
 import json
-import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rknn_sobel import api, onnx_io
 from rknn_sobel.cli import model_options, progress
-from rknn_sobel.errors import InputError, ToolMissingError
-from rknn_sobel.onnx_io import Finding, Model, Verdict, rewrite, vendor
-from rknn_sobel.rknn import board, converter, locate
-from rknn_sobel.rknn.converter import conversion, install
+from rknn_sobel.onnx_io import Finding, Verdict, vendor
+from rknn_sobel.rknn import converter
+from rknn_sobel.rknn.converter import conversion
+from rknn_sobel.rknn.runtime import locate
 from rknn_sobel.spec import Op
 
 _MOST_NAMES = 3
@@ -25,16 +23,6 @@ _COUNTED_AS = {
     Verdict.FOLDED: "constant",
     Verdict.UNKNOWN: "not known",
 }
-
-
-@dataclass(frozen=True)
-class _Answer:
-    """The findings, and who gave them. None stands for our table."""
-
-    findings: list[Finding]
-    notes: list[str]
-    converter: str | None = None
-    runtime: str | None = None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,34 +44,17 @@ def run(args: argparse.Namespace) -> int:
     model = onnx_io.open_model(
         args.model, [*api.builtin_ops().values(), *named], model_options.input_shapes(args)
     )
-    answer = _Answer(onnx_io.scan(model), model.notes) if args.table else _ask(model, args)
+    if args.table:
+        answer = converter.Scan(onnx_io.scan(model), model.notes)
+    else:
+        with progress.if_slow("Asking Rockchip's converter..."):
+            answer = converter.scan(model, args.platform, args.toolkit_python, args.runtime)
     step = _next_step(answer.findings, args, named)
     if args.json:
         print(json.dumps(_as_json(answer, args.model, step), indent=2))
     else:
         _print_report(answer, args.model, step)
     return 0
-
-
-def _ask(model: Model, args: argparse.Namespace) -> _Answer:
-    """The real tools' findings. If they cannot be asked, the table's, with a note on why."""
-    runtime = board.inspect_runtime(args.runtime) if args.runtime else None
-    if runtime and runtime.is_standin:
-        raise InputError(
-            f"{args.runtime}: is the stand-in, which runs no .rknn file. Name a real librknnrt.so."
-        )
-    try:
-        python = converter.find_toolkit(args.toolkit_python)
-        rewrite.require_fixed_inputs(model)
-    except (ToolMissingError, InputError) as error:
-        if isinstance(error, ToolMissingError) and (args.toolkit_python or os.environ.get(install.VARIABLE)):
-            raise
-        notes = [str(error), *(["the runtime cannot be asked without the converter."] if runtime else [])]
-        return _Answer(onnx_io.scan(model), [*model.notes, *notes])
-    machine = f"{runtime} {board.choose_machine(runtime)}" if runtime else None
-    with progress.if_slow("Asking Rockchip's converter..."), converter.Toolkit(python) as toolkit:
-        findings = converter.survey(model, toolkit, args.platform, args.runtime)
-    return _Answer(findings, model.notes, f"{toolkit} for {args.platform}", machine)
 
 
 def _next_step(findings: list[Finding], args: argparse.Namespace, named: dict[Op, str]) -> str | None:
@@ -98,7 +69,7 @@ def _next_step(findings: list[Finding], args: argparse.Namespace, named: dict[Op
     return model_options.command("convert", args.model, *flags, "--platform", args.platform, "-o", output)
 
 
-def _as_json(answer: _Answer, model: Path, step: str | None) -> dict[str, Any]:
+def _as_json(answer: converter.Scan, model: Path, step: str | None) -> dict[str, Any]:
     nodes = [
         {
             "name": finding.name,
@@ -115,7 +86,7 @@ def _as_json(answer: _Answer, model: Path, step: str | None) -> dict[str, Any]:
     return {"model": str(model), **asked, "nodes": nodes, "notes": answer.notes, "next": step}
 
 
-def _print_report(answer: _Answer, model: Path, step: str | None) -> None:
+def _print_report(answer: converter.Scan, model: Path, step: str | None) -> None:
     print(f"{model}: {_summary(answer.findings)}.")
     print(f"  converter  {answer.converter or f'not asked: our table of {vendor.VERSIONS} answers'}")
     print(f"  runtime    {answer.runtime or 'not asked: our table answers; --runtime names one to ask'}")

@@ -9,13 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.errors import InputError
+from rknn_sobel.rknn.abi import FLOAT16, FORMAT_NHWC
 from rknn_sobel.spec import wire
 from rknn_sobel.spec.layout import FROM_PLANAR, TO_PLANAR
 from rknn_sobel.spec.signature import Shape, format_shape
-
-# The ABI's numbers. They are not taken from the bindings, which a board in another process does not need.
-_FORMAT_NHWC = 1
-_TYPE_FLOAT16 = 1
 
 
 @dataclass(frozen=True)
@@ -29,14 +26,14 @@ class ModelTensor:
     @classmethod
     def reported(cls, name: str, dims: Sequence[int], runtime_format: int, tensor_type: int) -> ModelTensor:
         """From the fields of a ``rknn_tensor_attr``."""
-        is_nhwc = runtime_format == _FORMAT_NHWC and len(dims) == 4
+        is_nhwc = runtime_format == FORMAT_NHWC and len(dims) == 4
         shape = tuple(dims[axis] for axis in TO_PLANAR) if is_nhwc else tuple(dims)
-        return cls(name, shape, runtime_format, tensor_type == _TYPE_FLOAT16)
+        return cls(name, shape, runtime_format, tensor_type == FLOAT16)
 
     @property
     def channels_last(self) -> bool:
         """Whether the runtime wants dimension 1 moved to the end, as Rockchip's does of every 4-D input."""
-        return self.runtime_format == _FORMAT_NHWC and len(self.shape) == 4
+        return self.runtime_format == FORMAT_NHWC and len(self.shape) == 4
 
     def fit(self, array: np.ndarray) -> np.ndarray:
         """The array in this tensor's shape.

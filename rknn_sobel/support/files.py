@@ -1,4 +1,4 @@
-"""Writing files without losing any, and finding the sources that ship with the package."""
+"""Reading files, writing them without losing any, and finding the sources that ship with the package."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from rknn_sobel.errors import InputError
 
 PACKAGE = Path(__file__).resolve().parent.parent
 
+StrPath = str | os.PathLike[str]
+
 
 def resource(name: str) -> Path:
     """A file or folder under ``csrc/`` or ``cl/``: inside an installed package, or beside a checkout's."""
@@ -21,7 +23,7 @@ def resource(name: str) -> Path:
 
 
 @contextlib.contextmanager
-def atomic_path(destination: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(destination: StrPath) -> Iterator[Path]:
     """Yield a temporary path with the same suffix, and rename it to ``destination`` if the block succeeds."""
     target = Path(destination)
     if target.is_dir():
@@ -40,7 +42,15 @@ def atomic_path(destination: str | os.PathLike[str]) -> Iterator[Path]:
             temporary.unlink()
 
 
-def write_bytes(destination: str | os.PathLike[str], data: bytes, *, executable: bool = False) -> None:
+def read_bytes(path: StrPath, fix: str) -> bytes:
+    """A file's bytes, or one line that says why not, and then ``fix``."""
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{os.fspath(path)}: cannot be read ({error.strerror}). {fix}") from None
+
+
+def write_bytes(destination: StrPath, data: bytes, *, executable: bool = False) -> None:
     """Write a whole file, or leave what was there."""
     with atomic_path(destination) as temporary:
         temporary.write_bytes(data)

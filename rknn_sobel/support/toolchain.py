@@ -11,9 +11,11 @@ from pathlib import Path
 
 from rknn_sobel import targets
 from rknn_sobel.errors import BuildError, InputError, ToolMissingError
-from rknn_sobel.support.cache import cache_dir, log_path
+from rknn_sobel.support.cache import cache_dir, cached, log_path
+from rknn_sobel.support.files import digest_of, resource
 
 ARCHES = ("host", *targets.BOARD_ARCHES)
+SHARED = ("-shared", "-fPIC", "-fvisibility=hidden")
 
 
 def resolve_arch(arch: str = "host") -> str:
@@ -56,3 +58,16 @@ def cc(
     log.write_text(f"{command}\n{output}", errors="replace")
     cause = next((line for line in output.splitlines() if "error" in line), f"exit status {done.returncode}")
     raise BuildError(f"the compiler failed: {cause.strip()}. The full log is {log}.")
+
+
+def build(sources: str, product: str, arch: str, flags: Sequence[str] = ()) -> Path:
+    """A program or library of ours, in the cache. ``sources`` is a file or a folder under ``csrc/``."""
+    path, include = resource(f"csrc/{sources}"), resource("csrc/include")
+    flags = ["-O2", "-s", "-Wall", "-Wextra", *flags, "-ldl", "-lpthread"]
+
+    def compile_into(folder: Path) -> None:
+        files = sorted(path.glob("*.c")) if path.is_dir() else [path]
+        cc([*files, "-I", include, *flags, "-o", folder / product], arch)
+
+    key = [product, resolve_arch(arch), flags, digest_of([path, include])]
+    return cached(Path(sources).parts[0], key, compile_into) / product

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 from rknn_sobel import api
 from rknn_sobel.errors import BuildError, InputError, RunError, SpecError, ToolMissingError, UnsupportedError
 from rknn_sobel.spec import Op, format_shape
+from rknn_sobel.support.files import StrPath
 from rknn_sobel.verify import compare, inputs, runners
 from rknn_sobel.verify.judge import Case, Judge
 from rknn_sobel.verify.report import Failure, Report, Result, Status
@@ -25,14 +25,14 @@ _SHRINK_TRIES = 120  # each is a new model and session; a few dozen reach the le
 
 
 def check(
-    op: Op | str | os.PathLike[str],
+    op: Op | StrPath,
     backends: Iterable[str] | None = None,
     *,
     attrs: Mapping[str, Any] | None = None,
     device: str | None = None,
     soc: str | None = None,
-    project: str | os.PathLike[str] | None = None,
-    folder: str | os.PathLike[str] | None = None,
+    project: StrPath | None = None,
+    folder: StrPath | None = None,
 ) -> Report:
     """Raise ``AssertionError``, with the smallest failing case, unless every backend equals the spec.
 
@@ -58,7 +58,7 @@ class Checker:
         *,
         device: str | None = None,
         soc: str | None = None,
-        project: str | os.PathLike[str] | None = None,
+        project: StrPath | None = None,
     ) -> None:
         self._required = [backends] if isinstance(backends, str) else list(backends or ())
         if unknown := [name for name in self._required if name not in api.BACKENDS]:
@@ -95,9 +95,7 @@ class Checker:
             )
         return cases
 
-    def run(
-        self, folder: str | os.PathLike[str] | None = None, on_step: Callable[[], object] = lambda: None
-    ) -> Report:
+    def run(self, folder: StrPath | None = None, on_step: Callable[[], object] = lambda: None) -> Report:
         shapes = {tuple(case.shapes) for case in self.cases}
         report = Report(self.judge.op, self.judge.attrs, len(shapes), len(self.cases), notes=list(self.notes))
         report.results.append(self._check_spec())
@@ -186,7 +184,7 @@ class _Trial:
         return Failure(case, verdict.differences) if verdict.differences else None
 
     def explain(self, failure: Failure, cases: Sequence[Case], folder: Path) -> None:
-        from rknn_sobel.verify import evidence
+        from rknn_sobel.verify import failure_files
 
         smallest = self._shrink(failure)
         large = [case for case in cases if case.shapes == cases[-1].shapes != smallest.case.shapes]
@@ -195,7 +193,7 @@ class _Trial:
         self.result.failure, self.result.reason = smallest, str(smallest)
         if smallest.differences:
             self.result.hint = smallest.case.tolerance_hint(smallest.differences)
-        self.result.files = evidence.write(folder, smallest.case.judge.op, smallest, largest)
+        self.result.files = failure_files.write(folder, smallest.case.judge.op, smallest, largest)
 
     def _failure_if_any(self, case: Case) -> Failure | None:
         with contextlib.suppress(InputError, BuildError):

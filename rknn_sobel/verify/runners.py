@@ -15,11 +15,12 @@ import numpy as np
 from rknn_sobel.errors import InputError, RunError
 from rknn_sobel.graph import Graph, trace_for
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
+from rknn_sobel.rknn.standin import one_node_model
 from rknn_sobel.spec import Attrs, Op, Shape
 from rknn_sobel.support.capture import captured_stderr
 
 if TYPE_CHECKING:
-    from rknn_sobel.rknn.session import Session
+    from rknn_sobel.rknn.runtime.session import Session
 
 
 class Runner(contextlib.ExitStack):
@@ -93,9 +94,8 @@ class PluginRunner(Runner):
         return self._built.path
 
     def _open(self, plugin: Path, shapes: list[Shape]) -> None:
-        from rknn_sobel.rknn.register import register
-        from rknn_sobel.rknn.session import Session
-        from rknn_sobel.rknn.standin import one_node_model
+        from rknn_sobel.rknn.runtime.register import register
+        from rknn_sobel.rknn.runtime.session import Session
 
         self.session = None
         self.close()

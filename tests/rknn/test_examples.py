@@ -9,8 +9,8 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn.plugin import build_plugin
-from tests.rknn import fake_lite
 from tests.rknn.plugin.common import SOBEL, build_host
+from tests.rknn.runtime import fake_lite
 from tests.rknn.specs import pixels
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

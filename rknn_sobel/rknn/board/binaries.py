@@ -9,9 +9,8 @@ from pathlib import Path
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import elf
+from rknn_sobel.support.files import StrPath, read_bytes
 from rknn_sobel.targets import BOARD_ARCHES
-
-StrPath = str | os.PathLike[str]
 
 GET_A_RUNTIME = (
     f"Name the Linux librknnrt.so ({' or '.join(BOARD_ARCHES)}, 1.6.0 or later) from a board's /usr/lib "
@@ -36,12 +35,9 @@ class RuntimeInfo:
 
 def read_file(path: StrPath, fix: str) -> bytes:
     """A regular file's bytes, or one line that says why not."""
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise InputError(f"{os.fspath(path)}: is not a file. {fix}")
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"{os.fspath(path)}: cannot be read ({error.strerror}). {fix}") from error
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise InputError(f"{os.fspath(path)}: is not a file. {fix}")
+    return read_bytes(path, fix)
 
 
 def inspect_runtime(path: StrPath) -> RuntimeInfo:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rknn_sobel.errors import InputError, ToolMissingError
-from rknn_sobel.rknn.board.binaries import StrPath, inspect_runtime
+from rknn_sobel.rknn.board.binaries import inspect_runtime
 from rknn_sobel.rknn.board.machine import NEEDS_A_SYSROOT, choose_machine
-from rknn_sobel.support.files import PACKAGE
+from rknn_sobel.support.files import PACKAGE, StrPath
 
 
 def run_python(arguments: Sequence[StrPath], runtime: StrPath) -> subprocess.CompletedProcess[str]:

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from rknn_sobel.errors import RunError
 from rknn_sobel.rknn.board import failures
-from rknn_sobel.rknn.board.binaries import RuntimeInfo, StrPath, read_file
+from rknn_sobel.rknn.board.binaries import RuntimeInfo, read_file
 from rknn_sobel.rknn.board.machine import choose_machine, host_program
 from rknn_sobel.rknn.board.model_file import MAKE_A_MODEL, ModelInfo, inspect_model
 from rknn_sobel.spec import Shape
 from rknn_sobel.support.cache import log_path
+from rknn_sobel.support.files import StrPath
 
 #: A line from the host: its first word, and the rest.
 Fact = tuple[str, str]

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rknn_sobel.errors import InputError, ToolMissingError
-from rknn_sobel.rknn.board.binaries import RuntimeInfo, StrPath
+from rknn_sobel.rknn.board.binaries import RuntimeInfo
 from rknn_sobel.support import toolchain
-from rknn_sobel.support.cache import cache_dir, cached
-from rknn_sobel.support.files import digest_of, resource
+from rknn_sobel.support.cache import cache_dir
+from rknn_sobel.support.files import StrPath
 from rknn_sobel.targets import BOARD_ARCHES, DEFAULT_PLATFORM, PLATFORMS
 
 SYSROOT_VARIABLE = "RKNN_SOBEL_SYSROOT"
@@ -25,7 +25,6 @@ NEEDS_A_SYSROOT = f"It takes the aarch64 runtime and an arm64 root. {MAKE_A_SYSR
 _DEVICE_TREE = Path("/proc/device-tree/compatible")
 _PYTHON = "usr/bin/python3"
 _ICD_LOADER = "usr/lib/aarch64-linux-gnu/libOpenCL.so.1"
-_SHARED = ("-shared", "-fPIC", "-fvisibility=hidden")
 
 
 @dataclass(frozen=True)
@@ -153,26 +152,18 @@ def find_root(arch: str, needs_cxx: bool = True) -> Path:
 
 def host_program(arch: str = "host") -> Path:
     """csrc/board/host.c, built."""
-    return _build("host.c", "host", arch, [])
+    return toolchain.build("board/host.c", "host", arch)
 
 
 def mock_library(arch: str) -> Path:
     """It imitates the chip that ``RKNN_SOBEL_MOCK_CHIP`` names, or else the first in its table."""
     chips = sorted(PLATFORMS.values(), key=lambda chip: chip.name != DEFAULT_PLATFORM)
     rows = ",".join(f'{{"{chip.name}",{chip.npu_version}}}' for chip in chips if chip.npu_version is not None)
-    return _build("npu_mock.c", "npu_mock.so", arch, [*_SHARED, f"-DCHIP_ROWS={rows}"])
+    return toolchain.build(
+        "board/npu_mock.c", "npu_mock.so", arch, [*toolchain.SHARED, f"-DCHIP_ROWS={rows}"]
+    )
 
 
 def opencl_shim(root: Path) -> Path:
-    return _build("opencl_shim.c", "libOpenCL.so", "aarch64", [*_SHARED, str(root / _ICD_LOADER)])
-
-
-def _build(source_name: str, product: str, arch: str, extra_flags: Sequence[str]) -> Path:
-    source, include = resource(f"csrc/board/{source_name}"), resource("csrc/include")
-    arch = toolchain.resolve_arch(arch)
-    flags = ["-O2", "-s", "-Wall", "-Wextra", *extra_flags, "-ldl", "-lpthread"]
-
-    def build(folder: Path) -> None:
-        toolchain.cc([source, "-I", include, *flags, "-o", folder / product], arch)
-
-    return cached("board", [product, arch, flags, digest_of([source, include])], build) / product
+    flags = [*toolchain.SHARED, str(root / _ICD_LOADER)]
+    return toolchain.build("board/opencl_shim.c", "libOpenCL.so", "aarch64", flags)

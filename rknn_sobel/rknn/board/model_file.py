@@ -8,7 +8,8 @@ import struct
 from dataclasses import dataclass
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.rknn.board.binaries import StrPath, read_file
+from rknn_sobel.rknn.board.binaries import read_file
+from rknn_sobel.support.files import StrPath
 
 MAKE_A_MODEL = "Make one with: rknn-sobel convert MODEL.onnx -o MODEL.rknn"
 

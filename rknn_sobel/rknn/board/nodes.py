@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from rknn_sobel.rknn.board.binaries import StrPath, inspect_runtime
+from rknn_sobel.rknn.abi import decode_attribute
+from rknn_sobel.rknn.board.binaries import inspect_runtime
 from rknn_sobel.rknn.board.host import Host, parse_dims
-from rknn_sobel.rknn.custom_op import decode_attribute
-from rknn_sobel.rknn.standin_model import Node, Tensor
+from rknn_sobel.rknn.standin.model import Node, Tensor
 from rknn_sobel.spec import Attrs, Op
+from rknn_sobel.support.files import StrPath
 
 
 def list_nodes(model: StrPath | bytes, runtime: StrPath, op: Op, defaults: Attrs) -> list[Node]:

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.errors import InputError, RunError
-from rknn_sobel.rknn.board.binaries import StrPath, check_plugin, inspect_runtime
+from rknn_sobel.rknn import standin
+from rknn_sobel.rknn.board.binaries import check_plugin, inspect_runtime
 from rknn_sobel.rknn.board.host import Host, parse_dims
 from rknn_sobel.rknn.board.model_file import ModelInfo
+from rknn_sobel.rknn.loaded_model import LoadedModel
 from rknn_sobel.rknn.model_tensor import ModelTensor
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU
+from rknn_sobel.support.files import StrPath
 
 NPU_WARNING = (
     "the model has NPU layers, which the mock NPU does not compute, so the output values are not true. "
@@ -32,8 +35,8 @@ class BoardResult:
     """What the runtime and the plugins printed."""
 
 
-class Board:
-    """A model, loaded with its plugins, that runs any number of times. Use it as a context manager.
+class Board(LoadedModel):
+    """A model, loaded with its plugins, in a process of its own. ``run`` gives float32 arrays.
 
     ``runtime`` is a librknnrt.so or the stand-in. ``environment`` replaces this process's variables.
     """
@@ -56,15 +59,11 @@ class Board:
         self.inputs = [_parse_tensor(rest) for kind, rest in facts if kind == "input"]
         self.outputs = [_parse_tensor(rest) for kind, rest in facts if kind == "output"]
 
-    def run(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        """One array for each input, in any shape that ``ModelTensor.fit`` takes."""
+    def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         if self._host.has_stopped:
             raise RunError(f"{self.runtime} has stopped. Open the model again.")
-        if len(arrays) != len(self.inputs):
-            names = ", ".join(tensor.name for tensor in self.inputs)
-            raise InputError(f"the model has {len(self.inputs)} input(s) ({names}), but got {len(arrays)}.")
         for index, (tensor, array) in enumerate(zip(self.inputs, arrays, strict=True)):
-            self._feed(index, tensor, np.asarray(array))
+            self._feed(index, tensor, array)
         self._host.start_run()
         _, npu_jobs = self._host.read_until("done")[-1]
         if int(npu_jobs):
@@ -82,10 +81,7 @@ class Board:
         with self._host:
             return "" if self._host.has_stopped else self._host.finish()
 
-    def __enter__(self) -> Board:
-        return self
-
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, error_type: type[BaseException] | None = None, *_: object) -> None:
         if error_type is None:
             self.close()
         else:
@@ -133,7 +129,7 @@ def run_model(
     """Run a model once: directly where the runtime is for this CPU, else under qemu. None feeds zeros."""
     with Board(model, runtime, plugins, environment) as board:
         if arrays is None:
-            arrays = [np.zeros(tensor.shape, np.float32) for tensor in board.inputs]
+            arrays = [np.zeros(shape, np.float32) for shape in board.input_shapes]
         outputs = board.run(*arrays)
         return BoardResult(outputs, board.description, board.warnings, board.close())
 
@@ -146,6 +142,4 @@ def run_host(
     environment: Mapping[str, str] | None = None,
 ) -> BoardResult:
     """Run a stand-in model in a plain C program whose environment is empty, or just ``environment``."""
-    from rknn_sobel.rknn import standin
-
     return run_model(model, standin.library(arch), plugins, arrays, environment=environment or {})

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from rknn_sobel import onnx_io
-from rknn_sobel.errors import BuildError, InputError
+from rknn_sobel.errors import BuildError, InputError, SpecError
 from rknn_sobel.onnx_io import Finding, Model, ModelNode, TensorType, Verdict, rewrite
 from rknn_sobel.onnx_io.inputs import ModelInput
 from rknn_sobel.onnx_io.loading import InputShapes, ModelSource
@@ -21,10 +21,12 @@ from rknn_sobel.rknn.converter import precision, samples
 from rknn_sobel.rknn.converter.job import Job, Sample, new_job
 from rknn_sobel.rknn.converter.precision import Comparison, Concern
 from rknn_sobel.rknn.converter.samples import Normalisation
+from rknn_sobel.rknn.converter.simulator import Simulator
 from rknn_sobel.rknn.converter.survey import layer_verdict, survey
 from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
-from rknn_sobel.spec import Op
-from rknn_sobel.support.files import atomic_path
+from rknn_sobel.spec import Op, format_shape
+from rknn_sobel.spec.layout import FROM_PLANAR
+from rknn_sobel.support.files import StrPath, atomic_path
 from rknn_sobel.targets import CUSTOM_OP_PLATFORMS, DEFAULT_PLATFORM, PLATFORMS
 
 # A spec that could stand for any other node waits for the converter's word on where that node runs.
@@ -46,10 +48,22 @@ class Conversion:
     notes: list[str]
     log: Path
 
+    def plugin_backends(self) -> dict[Op, str]:
+        """The plugin that the board needs for each op: ``cpu``, unless its spec cannot be compiled."""
+        from rknn_sobel.graph import trace_for  # the toolkit's interpreter imports this module, and no tracer
+
+        backends = {node.op: "cpu" for node in self.nodes}
+        for node in self.nodes:
+            try:
+                trace_for(node.op, node.attrs, node.input_shapes or [])
+            except SpecError:
+                backends[node.op] = "numpy"
+        return backends
+
 
 def convert(
     model: ModelSource,
-    output: str | os.PathLike[str],
+    output: StrPath,
     ops: Iterable[Op] = (),
     *,
     platform: str = DEFAULT_PLATFORM,
@@ -60,7 +74,7 @@ def convert(
     mean: Sequence[float] = (),
     std: Sequence[float] = (),
     force: bool = False,
-    toolkit: Toolkit | str | os.PathLike[str] | None = None,
+    toolkit: Toolkit | StrPath | None = None,
 ) -> Conversion:
     """Convert a model, or raise and leave ``output`` as it was.
 
@@ -100,13 +114,31 @@ def convert(
         path=Path(output),
         toolkit=str(toolkit),
         inputs=prepared.inputs,
-        outputs=[(value.name, prepared.types[value.name]) for value in prepared.proto.graph.output],
+        outputs=job.outputs,
         nodes=prepared.nodes,
         layers=layers,
         sample=arrays,
         comparisons=comparisons,
         notes=[*opened.notes, *prepared.notes, *(concern.text for concern in concerns)],
         log=job.log,
+    )
+
+
+def input_types(model: ModelSource, input_shapes: InputShapes = ()) -> dict[str, TensorType]:
+    """What a sample for ``convert`` holds."""
+    opened = onnx_io.open_model(model, input_shapes=input_shapes)
+    rewrite.require_fixed_inputs(opened)
+    return {value.name: opened.tensors[value.name] for value in opened.proto.graph.input}
+
+
+def how_to_feed(given: ModelInput) -> str:
+    """What an application passes to ``rknn_inputs_set`` for an input of a converted model."""
+    shape = given.converted.shape or ()
+    was = "" if given.converted == given.original else f"; the ONNX model has {given.original}"
+    if len(shape) != 4:
+        return f"{given.converted}, passed in this order with fmt UNDEFINED{was}"
+    return (
+        f"{given.converted}, passed as {format_shape(shape[axis] for axis in FROM_PLANAR)} with fmt NHWC{was}"
     )
 
 
@@ -162,15 +194,15 @@ def _give_inputs(
     job: Job, calibration: Iterable[Sample] | None, sample: Sample | None, normalisation: Normalisation
 ) -> list[np.ndarray]:
     """Hand the job its calibration, and choose the sample on which the simulator is compared."""
-    ends = job.prepared.inputs
-    job.settings["config"] |= normalisation.config(ends)
+    inputs = job.prepared.inputs
+    job.settings["config"] |= normalisation.config(inputs)
     if calibration is not None:
-        checked = (samples.checked(item, ends) for item in calibration)
+        checked = (samples.checked(item, inputs) for item in calibration)
         if (first := next(checked, None)) is None:
             raise InputError("the calibration has no samples. Give it some typical inputs.")
         job.calibrate(itertools.chain([first], checked), precision.unquantised_nodes(job.prepared))
         sample = first if sample is None else sample
-    return samples.noise(job.prepared, normalisation) if sample is None else samples.checked(sample, ends)
+    return samples.noise(job.prepared, normalisation) if sample is None else samples.checked(sample, inputs)
 
 
 def _run_and_judge(
@@ -180,12 +212,13 @@ def _run_and_judge(
     outputs, limits = model.tensors.outputs, precision.integer_limits(job.prepared)
     watched = [*outputs, *limits]
     normalised = [normalisation.apply(*pair) for pair in zip(job.prepared.inputs, sample, strict=True)]
-    job.simulate(sample, normalised, watched)
-    layers = job.run(toolkit)
+    job.add_reference(normalised, watched)
+    with Simulator(job, toolkit) as simulator:
+        results = simulator.run(*sample)
     expected = dict(zip(watched, job.arrays("reference"), strict=False))
     comparisons = [
         Comparison(name, simulated.reshape(expected[name].shape), expected[name])
-        for name, simulated in zip(outputs, job.arrays("simulated"), strict=False)
+        for name, simulated in zip(outputs, results, strict=False)
         if expected
     ]
     concerns = [
@@ -196,7 +229,7 @@ def _run_and_judge(
     ]
     if not expected:
         concerns.append(Concern("ONNX Runtime cannot run the model, so nothing was compared.", False))
-    return layers, comparisons, concerns
+    return simulator.layers, comparisons, concerns
 
 
 def _layer_concerns(
@@ -205,7 +238,7 @@ def _layer_concerns(
     """The layer table has the last word: quantising can move a node from the NPU to the CPU."""
     ours = {node.op.op_type for node in nodes}
     obstacles = {finding.op_type: finding.obstacle for finding in findings if finding.obstacle}
-    theirs = [layer for layer in layers if layer.op_type not in ours and not layer.is_end]
+    theirs = [layer for layer in layers if layer.op_type not in ours and not layer.is_io]
     for layer in theirs:
         if (verdict := layer_verdict(layer)).is_trouble:
             yield Concern(

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from rknn_sobel.errors import BuildError, ToolMissingError
 from rknn_sobel.support.cache import log_path
+from rknn_sobel.support.files import StrPath
 
 VARIABLE = "RKNN_TOOLKIT_PYTHON"
 SET_UP = "Run: rknn-sobel convert --setup"
@@ -44,7 +45,7 @@ def default_folder() -> Path:
     return platformdirs.user_data_path("rknn-sobel") / "toolkit"
 
 
-def find_toolkit(python: str | os.PathLike[str] | None = None) -> Path:
+def find_toolkit(python: StrPath | None = None) -> Path:
     """The interpreter: the one given, that of ``RKNN_TOOLKIT_PYTHON``, or the one that ``set_up`` made."""
     chosen = os.fspath(python or os.environ.get(VARIABLE, ""))
     if not chosen:

@@ -15,7 +15,7 @@ import numpy as np
 from onnx import helper
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import ModelNode
+from rknn_sobel.onnx_io import ModelNode, TensorType
 from rknn_sobel.onnx_io.rewrite import Prepared
 from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
 from rknn_sobel.spec import Op, vectors
@@ -25,7 +25,7 @@ Sample = Sequence[np.ndarray]
 
 
 class Job:
-    """One conversion. ``inside/work.py`` reads what this writes."""
+    """One conversion. ``worker/run_job.py`` reads what this writes."""
 
     def __init__(self, folder: Path, prepared: Prepared, platform: str) -> None:
         self.folder, self.prepared = folder, prepared
@@ -44,21 +44,27 @@ class Job:
             checks.append({"file": file, "attrs": node.attrs})
         self.settings["ops"].append({"name": op.name, "checks": checks, **_origin(op)})
 
+    @property
+    def outputs(self) -> list[tuple[str, TensorType]]:
+        return [(value.name, self.prepared.types[value.name]) for value in self.prepared.proto.graph.output]
+
+    def converted(self, sample: Sample) -> list[np.ndarray]:
+        """A sample for the ONNX model, as the converted one takes it."""
+        return [each.convert(array) for each, array in zip(self.prepared.inputs, sample, strict=True)]
+
     def calibrate(self, samples: Iterable[Sample], unquantised: dict[str, list[str]]) -> None:
-        """Quantise to int8. ``unquantised`` names the nodes that stay float16; see ``inside/hybrid.py``."""
+        """Quantise to int8. ``unquantised`` names the nodes that stay float16; see ``worker/hybrid.py``."""
         lines = []
         for number, sample in enumerate(samples):
             files = [f"calibration-{number}-{position}.npy" for position in range(len(sample))]
-            for file, end, array in zip(files, self.prepared.inputs, sample, strict=True):
-                np.save(self.folder / file, end.convert(array))
+            for file, array in zip(files, self.converted(sample), strict=True):
+                np.save(self.folder / file, array)
             lines.append(" ".join(files) + "\n")
         (self.folder / "dataset.txt").write_text("".join(lines))
         self.settings["unquantised"] = unquantised
 
-    def simulate(self, sample: Sample, normalised: Sample, watch: list[str]) -> None:
-        """Run the simulator on ``sample``, and the user's model on ``normalised``, keeping ``watch``."""
-        ends = self.prepared.inputs
-        np.savez(self.folder / "sample.npz", *(end.convert(a) for end, a in zip(ends, sample, strict=True)))
+    def add_reference(self, normalised: Sample, watch: list[str]) -> None:
+        """Also run the user's model at full precision, and keep the tensors in ``watch``."""
         np.savez(self.folder / "reference-sample.npz", *normalised)
         (self.folder / "reference.onnx").write_bytes(self.prepared.reference.SerializeToString())
         stand_ins = helper.make_graph(self.prepared.stand_ins, "stand_ins", [], [])

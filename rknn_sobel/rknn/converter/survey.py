@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,8 +11,10 @@ import onnx
 
 from rknn_sobel.errors import InputError, SpecError
 from rknn_sobel.onnx_io import Finding, Model, Verdict, dtypes, rewrite, scanning, vendor
+from rknn_sobel.rknn import board
 from rknn_sobel.rknn.converter.job import new_job
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
+from rknn_sobel.support.files import StrPath
 from rknn_sobel.targets import DEFAULT_PLATFORM
 
 
@@ -21,7 +22,7 @@ def survey(
     model: Model,
     toolkit: Toolkit,
     platform: str = DEFAULT_PLATFORM,
-    runtime: str | os.PathLike[str] | None = None,
+    runtime: StrPath | None = None,
 ) -> list[Finding]:
     """``onnx_io.scan``, with the converter's word, and the runtime's, in place of the table's."""
     rewrite.require_fixed_inputs(model)
@@ -35,9 +36,7 @@ def layer_verdict(layer: Layer) -> Verdict:
 
 
 class _Survey:
-    def __init__(
-        self, model: Model, toolkit: Toolkit, platform: str, runtime: str | os.PathLike[str] | None
-    ) -> None:
+    def __init__(self, model: Model, toolkit: Toolkit, platform: str, runtime: StrPath | None) -> None:
         self.model, self.toolkit, self.platform, self.runtime = model, toolkit, platform, runtime
         self.nodes = {node.name: node for node in model.proto.graph.node}
         self.tried: dict[str, Finding] = {}
@@ -97,27 +96,23 @@ class _Survey:
             inner = [
                 layer
                 for layer in layers
-                if not layer.is_end and (layer.op_type != "Reshape" or finding.op_type == "Reshape")
+                if not layer.is_io and (layer.op_type != "Reshape" or finding.op_type == "Reshape")
             ]
             on_cpu = [layer for layer in inner if layer.target != "NPU"]
             if finding.source == "converter" and not on_cpu:
                 return finding  # its neighbours keep it on the CPU, so running it alone would prove nothing
             verdict = _worst(inner)
-            can_be_fed = not any(dtypes.takes_no_floats(end.converted) for end in prepared.inputs)
+            can_be_fed = not any(dtypes.takes_no_floats(each.converted) for each in prepared.inputs)
             if self.runtime is None or not on_cpu or not can_be_fed:
                 return replace(finding, verdict=verdict, source="converter")
-            ones = [np.ones(end.converted.shape or (1,), np.float32) for end in prepared.inputs]
+            ones = [np.ones(each.converted.shape or (1,), np.float32) for each in prepared.inputs]
             verdict, detail = _run(job.rknn_file, self.runtime, ones)
         if verdict is Verdict.CPU and finding.op_type in vendor.FAULTY_CPU_KERNEL:
             return replace(finding, detail="it ran once in this runtime, but its kernel corrupts memory")
         return replace(finding, verdict=verdict, source="runtime", detail=detail)
 
 
-def _run(
-    model: os.PathLike[str], runtime: str | os.PathLike[str], arrays: list[np.ndarray]
-) -> tuple[Verdict, str]:
-    from rknn_sobel.rknn import board
-
+def _run(model: StrPath, runtime: StrPath, arrays: list[np.ndarray]) -> tuple[Verdict, str]:
     try:
         board.run_model(model, runtime, [], arrays)
     except board.BoardError as error:
@@ -146,7 +141,7 @@ def _read_layers(findings: list[Finding], ours: list[str], layers: list[Layer]) 
     owned: dict[str, list[Layer]] = {finding.name: [] for finding in findings}
     strays = []
     for layer in layers:
-        if layer.is_end:
+        if layer.is_io:
             continue
         # The converter numbers a node that it has rewritten, and lowering prefixes the parts of one.
         stem = re.sub(r"(#\d+)+$", "", layer.name)

@@ -1,4 +1,4 @@
-"""Our end of the toolkit's process, and what its log says."""
+"""Our side of the toolkit's process, and what its log says."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from rknn_sobel import errors
-from rknn_sobel.errors import BuildError, ToolMissingError
+from rknn_sobel.errors import BuildError, RunError, ToolMissingError
 from rknn_sobel.rknn.converter.install import SET_UP, clean_environment, find_toolkit
 from rknn_sobel.support.cache import log_path
+from rknn_sobel.support.files import StrPath
 
-_SERVER = Path(__file__).with_name("inside") / "server.py"
+_SERVER = Path(__file__).with_name("worker") / "server.py"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LAYER = re.compile(r"^D RKNN: \[.*?\] \d+ +(\w+) +(\w+) +(CPU|NPU|GPU) (.*)$", re.MULTILINE)
 _ERROR = re.compile(r"^E (?:RKNN: \[.*?\] )?(?!Unkown op target|.*Traceback)(.*)$", re.MULTILINE)
@@ -35,9 +36,11 @@ class Layer:
     is_custom: bool
 
     @property
-    def is_end(self) -> bool:
+    def is_io(self) -> bool:
         """Whether it only marks an input or an output of the model."""
         return self.op_type in ("InputOperator", "OutputOperator")
+
+    is_end = is_io  # its released name
 
 
 class ConverterError(BuildError):
@@ -54,8 +57,8 @@ class ConverterError(BuildError):
 class Toolkit:
     """The toolkit's interpreter, started once for any number of jobs. Use it as a context manager."""
 
-    def __init__(self, python: str | os.PathLike[str] | None = None) -> None:
-        self.python = find_toolkit(python)
+    def __init__(self, python: StrPath | None = None) -> None:
+        self.python, self._is_simulating = find_toolkit(python), False
         log = log_path("toolkit")
         try:
             with log.open("wb") as output:
@@ -86,26 +89,45 @@ class Toolkit:
         self.close()
 
     def close(self) -> None:
+        self._is_simulating = False
         with contextlib.suppress(BrokenPipeError), self._process:
             if self._process.returncode is None:
                 os.killpg(self._process.pid, signal.SIGKILL)
 
     def run(self, folder: Path, log: Path) -> list[Layer]:
         """Do the job that lies in ``folder``, and give the converted model's layers."""
+        assert not self._is_simulating, "close the Simulator first"
+        self._check(self._ask([str(folder), str(log)]), folder, log)
+        return read_layers(_read_log(log))
+
+    def simulate(self, folder: Path, log: Path) -> None:
+        """Have the job that ``run`` left waiting simulate the sample in its folder."""
+        if not self._is_simulating:
+            raise RunError("the simulator has stopped. Open the model again.")
+        self._check(self._ask("simulate"), folder, log)
+
+    def end_simulation(self) -> None:
+        if self._is_simulating:
+            self._ask("end")
+
+    def _ask(self, request: object) -> int:
+        """The job's exit status, or 0 if it waits for a sample."""
         assert self._process.stdin
+        self._is_simulating = False
         with contextlib.suppress(BrokenPipeError):  # no reply comes then
-            self._process.stdin.write(json.dumps([str(folder), str(log)]).encode() + b"\n")
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
             self._process.stdin.flush()
-        status = self._reply().get("status", -signal.SIGKILL)
-        text = _COLOUR.sub("", log.read_text(errors="replace")).replace("\r", "\n")
+        reply = self._reply()
+        self._is_simulating = "waiting" in reply
+        return reply.get("status", -signal.SIGKILL)
+
+    def _check(self, status: int, folder: Path, log: Path) -> None:
         if status == 0:
-            return read_layers(text)
-        logged = [line.strip() for line in _ERROR.findall(text)]
+            return
+        logged = [line.strip() for line in _ERROR.findall(_read_log(log))]
         if not (folder / "error.json").exists():
-            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise ConverterError(
-                f"crashed ({how})", _shorten(logged[-1] if logged else "it logged no cause"), log
-            )
+            cause = _shorten(logged[-1] if logged else "it logged no cause")
+            raise ConverterError(f"crashed ({_how_it_ended(status)})", cause, log)
         kind, message = json.loads((folder / "error.json").read_text())
         if kind:
             raise getattr(errors, kind, BuildError)(f"{message} The full log is {log}.")
@@ -124,9 +146,9 @@ class Toolkit:
             return version
         status = self._process.wait()
         lines = log.read_text(errors="replace").strip().splitlines()
-        cause = lines[-1] if lines else signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        cause = lines[-1] if lines else _how_it_ended(status)
         raise ToolMissingError(
-            f"{self.python} cannot run rknn-toolkit2 ({_shorten(str(cause))}). Name a Python that can, or "
+            f"{self.python} cannot run rknn-toolkit2 ({_shorten(cause)}). Name a Python that can, or "
             f"name none and run rknn-sobel convert --setup. The full log is {log}."
         )
 
@@ -140,6 +162,14 @@ def read_layers(log: str) -> list[Layer]:
         name = rest.partition(f"{op_type}:")[2].strip()
         layers.append(Layer(op_type, dtype, target, name, name in custom))
     return layers
+
+
+def _read_log(log: Path) -> str:
+    return _COLOUR.sub("", log.read_text(errors="replace")).replace("\r", "\n")
+
+
+def _how_it_ended(status: int) -> str:
+    return str(signal.strsignal(-status)) if status < 0 else f"exit status {status}"
 
 
 def _shorten(text: str) -> str:

@@ -40,7 +40,7 @@ def build_plugin(
         from rknn_sobel.rknn.plugin import numpy_plugin
 
         return numpy_plugin.build(op, name, arch, values)
-    from rknn_sobel.rknn.plugin import native, variants
+    from rknn_sobel.rknn.plugin import compiled_plugin, variants
 
     chosen = variants.choose(op, backend, values, nodes, shapes)
-    return native.build(native.Plugin(op, backend, values, chosen), name, arch, portable)
+    return compiled_plugin.build(compiled_plugin.Plugin(op, backend, values, chosen), name, arch, portable)

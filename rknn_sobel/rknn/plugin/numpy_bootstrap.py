@@ -69,7 +69,7 @@ def start(module_name: str, payload: Mapping[str, Any]) -> None:
     carried = CarriedModules(f"{module_name}_carried", payload["modules"])
     sys.meta_path.insert(0, carried)
     try:
-        serving = importlib.import_module(f"{carried.prefix}.rknn_sobel.rknn.plugin.numpy_serve")
+        serving = importlib.import_module(f"{carried.prefix}.rknn_sobel.rknn.runtime.numpy_server")
         call = serving.Server(payload, carried).call
     except Exception as error:
         cause = " ".join(str(error).split())

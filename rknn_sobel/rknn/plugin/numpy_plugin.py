@@ -15,7 +15,7 @@ import cffi
 import numpy as np
 from cffi import recompiler
 
-from rknn_sobel.rknn.ffi import ABI_HEADER
+from rknn_sobel.rknn.abi import HEADER
 from rknn_sobel.rknn.plugin import linking
 from rknn_sobel.rknn.plugin.numpy_snapshot import snapshot
 from rknn_sobel.spec import Attrs, Op, numpy2, vectors
@@ -50,7 +50,9 @@ def _python_for(arch: str) -> str:
 
 def _payload(op: Op, attrs: Attrs) -> dict[str, Any]:
     pickled, modules = snapshot(op, attrs)
-    modules["rknn_sobel.rknn.ffi"]["variables"]["CARRIED_HEADER"] = resource(ABI_HEADER).read_text("ascii")
+    modules["rknn_sobel.rknn.runtime.ffi"]["variables"]["CARRIED_HEADER"] = resource(HEADER).read_text(
+        "ascii"
+    )
     return {"op_type": op.op_type, "has_attrs": bool(op.attrs), "op": pickled, "modules": modules}
 
 

@@ -33,7 +33,7 @@ from rknn_sobel.spec import Attrs, Op
 # The last protocol that names each class and function in one opcode, which shows the modules needed.
 _PROTOCOL = 3
 _OURS = "rknn_sobel"
-_SERVER = "rknn_sobel.rknn.plugin.numpy_serve"
+_SERVER = "rknn_sobel.rknn.runtime.numpy_server"
 # Carried without its text, which imports the compilers.
 _EMPTIED = "rknn_sobel.rknn.plugin"
 

@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from rknn_sobel.cli.main import main
-from rknn_sobel.rknn import locate
+from rknn_sobel.rknn.runtime import locate
 
 
 @pytest.fixture

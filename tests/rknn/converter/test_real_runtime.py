@@ -5,9 +5,10 @@ import pytest
 
 from rknn_sobel import onnx_io
 from rknn_sobel.onnx_io import Verdict, rewrite, vendor
-from rknn_sobel.rknn import board, converter, locate
+from rknn_sobel.rknn import board, converter
 from rknn_sobel.rknn.converter.job import new_job
 from rknn_sobel.rknn.plugin import build_plugin
+from rknn_sobel.rknn.runtime import locate
 from tests.onnx_io.models import floats, model, pictures
 from tests.onnx_io.operators import OPERATORS
 

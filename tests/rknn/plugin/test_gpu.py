@@ -8,8 +8,8 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn import board, standin
-from rknn_sobel.rknn.ffi import abi, ffi, open_library
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
+from rknn_sobel.rknn.runtime.ffi import abi, ffi, open_library
 from tests.rknn.plugin.common import tint
 from tests.rknn.specs import pixels
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.rknn.plugin import BACKENDS, build_plugin, native, numpy_plugin, variants
+from rknn_sobel.rknn.plugin import BACKENDS, build_plugin, compiled_plugin, numpy_plugin, variants
 from tests.rknn.plugin.common import HOSTS, SOBEL, build_host, gcc, tint
 from tests.rknn.specs import rank
 
@@ -32,7 +32,7 @@ def sanitized_plugin(backend, folder):
         arguments = numpy_plugin.write(tint, attrs, folder)
     else:
         chosen = variants.choose(tint, backend, attrs, (), None)
-        arguments = native.Plugin(tint, backend, attrs, chosen).write(folder)
+        arguments = compiled_plugin.Plugin(tint, backend, attrs, chosen).write(folder)
     return gcc(folder / "plugin.so", "-shared", "-fPIC", *SANITIZERS, *arguments)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.rknn.ffi import ffi
+from rknn_sobel.rknn.runtime.ffi import ffi
 from rknn_sobel.rknn.standin import Node, Tensor, build_model
 from tests.rknn.specs import double, one_node
 

@@ -5,7 +5,7 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn.plugin import build_plugin
-from tests.rknn.fake_lite import RKNNLite
+from tests.rknn.runtime.fake_lite import RKNNLite
 from tests.rknn.specs import double, one_node, pixels, rank
 
 X = pixels(1, 6, 7, 3)

@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.rknn import lite
-from rknn_sobel.rknn.callbacks import Callbacks
-from rknn_sobel.rknn.custom_op import CustomOp
-from rknn_sobel.rknn.ffi import Runtime, ffi, open_library
-from rknn_sobel.rknn.registration import Entry, Registration
-from rknn_sobel.rknn.session import Session
-from rknn_sobel.rknn.spec_callbacks import custom_op_for
-from rknn_sobel.rknn.standin_model import Node
+from rknn_sobel.rknn.plugin import build_plugin
+from rknn_sobel.rknn.runtime import lite
+from rknn_sobel.rknn.runtime.callbacks import Callbacks
+from rknn_sobel.rknn.runtime.custom_op import CustomOp
+from rknn_sobel.rknn.runtime.ffi import Runtime, ffi, open_library
+from rknn_sobel.rknn.runtime.registration import Entry, Registration
+from rknn_sobel.rknn.runtime.session import Session
+from rknn_sobel.rknn.runtime.spec_callbacks import custom_op_for
+from rknn_sobel.rknn.standin.model import Node
 from rknn_sobel.spec import Op
+from rknn_sobel.support.files import StrPath
 
 BACKENDS = ("cpu", "opencl", "numpy")
 _ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
@@ -29,7 +31,7 @@ _BUILD_PACKAGES = ("halide", "ziglang", "jinja2", "filelock", "platformdirs")
 
 def register(
     target: Any,
-    *ops: Op | CustomOp | str | os.PathLike[str],
+    *ops: Op | CustomOp | StrPath,
     backend: str = "cpu",
     attrs: Mapping[str, Any] | None = None,
 ) -> Registration:
@@ -98,8 +100,6 @@ def _can_compile(op: Op, backend: str) -> bool:
 
 
 def _build(op: Op, backend: str, attrs: Mapping[str, Any], target: Any) -> Path:
-    from rknn_sobel.rknn.plugin import build_plugin
-
     nodes = _nodes_of(op, attrs, target.nodes if isinstance(target, Session) else [])
     return build_plugin(op, backend, attrs=attrs, nodes=nodes, portable=False)
 

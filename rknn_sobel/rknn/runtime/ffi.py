@@ -9,16 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import cffi
-import numpy as np
 
 from rknn_sobel.errors import Error, InputError, RunError, ToolMissingError
 from rknn_sobel.rknn import elf
-from rknn_sobel.support.files import resource
-
-ABI_HEADER = "csrc/include/rknn_abi.h"
+from rknn_sobel.rknn.abi import HEADER
+from rknn_sobel.support.files import read_bytes, resource
 
 # The numpy plugin has no files of ours on disk. It puts the header's text here before this module runs.
-_header: str = globals().get("CARRIED_HEADER") or resource(ABI_HEADER).read_text(encoding="ascii")
+_header: str = globals().get("CARRIED_HEADER") or resource(HEADER).read_text(encoding="ascii")
 
 ffi: Any = cffi.FFI()
 ffi.cdef(_header.partition("/* cffi: begin */")[2].partition("/* cffi: end */")[0])
@@ -34,11 +32,6 @@ ffi.cdef(
 )
 #: The header's constants, as ``abi.RKNN_TARGET_TYPE_GPU``.
 abi: Any = ffi.dlopen(None)
-
-DTYPES: dict[int, np.dtype] = {
-    getattr(abi, f"RKNN_TENSOR_{name.upper()}"): np.dtype(name)
-    for name in ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool")
-}
 
 _FAILURES: dict[int, tuple[type[Error], str]] = {
     abi.RKNN_ERR_FAIL: (RunError, "the runtime or a plugin has logged the cause"),
@@ -112,10 +105,7 @@ def open_library(path: Path) -> Any:
 
 def _check_library(path: Path) -> None:
     fix = "Name a .so file."
-    try:
-        arch = elf.library_arch(path.read_bytes(), str(path), fix)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). {fix}") from None
+    arch = elf.library_arch(read_bytes(path, fix), str(path), fix)
     if (ours := elf.own_arch()) and arch != ours:
         raise InputError(
             f"{path}: is built for {arch}, but this is {ours}. Load it on the board, or under qemu with: "

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from rknn_sobel.rknn.ffi import Runtime, ffi, text_of
+from rknn_sobel.rknn.runtime.ffi import Runtime, ffi, text_of
 
 
 @dataclass(frozen=True)

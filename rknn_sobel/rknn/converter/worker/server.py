@@ -37,9 +37,18 @@ def serve() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(here)]
     importlib.import_module("rknn.api")
     mount("rknn_sobel", os.path.normpath(os.path.join(here, "..", "..", "..")))
-    from rknn_sobel.rknn.converter.inside import work
+    from rknn_sobel.rknn.converter.worker import run_job
 
-    print("\nrknn-sobel", json.dumps({"version": importlib.metadata.version("rknn-toolkit2")}), file=replies)
+    def reply(**facts: object) -> None:
+        sys.stdout.flush()
+        print("\nrknn-sobel", json.dumps(facts), file=replies)
+
+    def wants_simulation() -> bool:
+        """In a job's fork, which has stdin to itself while the server waits for it."""
+        reply(status=0, waiting=True)
+        return sys.stdin.readline() == '"simulate"\n'
+
+    reply(version=importlib.metadata.version("rknn-toolkit2"))
     for line in sys.stdin:
         folder, log = json.loads(line)
         if (child := os.fork()) == 0:
@@ -49,15 +58,14 @@ def serve() -> None:
                 os.dup2(output, 1)
                 os.dup2(output, 2)
                 os.chdir(folder)  # the converter drops files where it stands
-                status = work.main()
+                status = run_job.main(mount, wants_simulation)
             except BaseException:
                 traceback.print_exc()
             finally:
                 sys.stdout.flush()
                 sys.stderr.flush()
                 os._exit(status)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        print("rknn-sobel", json.dumps({"status": status}), file=replies)
+        reply(status=os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 
 if __name__ == "__main__":

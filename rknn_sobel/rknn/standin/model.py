@@ -11,7 +11,6 @@ A number is a little-endian uint32. Text, bytes and lists start with their lengt
 from __future__ import annotations
 
 import io
-import json
 import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,13 +19,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rknn_sobel.errors import InputError
+from rknn_sobel.rknn.abi import UINT8, decode_attribute, encode_attribute
 from rknn_sobel.spec import Op, Shape, format_shape, wire
 from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, layout_named
 
 MAGIC = b"RKSTAND1"
 _NHWC_INPUTS, _ANY_PREFIX = 1, 2
 _ROUNDED = 1
-_FLOAT32, _UINT8, _INT64 = 0, 3, 8
 
 _Item = TypeVar("_Item")
 
@@ -85,19 +84,17 @@ def build_model(
     def indices(side: Sequence[Tensor]) -> bytes:
         return _list(_number(index[tensor.name]) for tensor in side)
 
+    def attribute(name: str, tensor_type: int, data: bytes) -> bytes:
+        return _text(name) + _number(tensor_type) + _bytes(data)
+
     def node_bytes(node: Node) -> bytes:
         # The runtime answers "name" itself, and with no quotes.
-        own_name = _text("name") + _number(_UINT8) + _text(f"{node.op_type}:{node.name}")
-        attrs = [_attribute(name, value) for name, value in (node.attrs or {}).items()]
-        return b"".join(
-            [
-                _text(node.op_type),
-                _text(node.name),
-                indices(node.inputs),
-                indices(node.outputs),
-                _list([own_name, *attrs]),
-            ]
-        )
+        attrs = [attribute("name", UINT8, f"{node.op_type}:{node.name}".encode(errors="replace"))]
+        attrs += [
+            attribute(name, *encode_attribute(name, value)) for name, value in (node.attrs or {}).items()
+        ]
+        tensors = indices(node.inputs) + indices(node.outputs)
+        return _text(node.op_type) + _text(node.name) + tensors + _list(attrs)
 
     return b"".join(
         [
@@ -168,8 +165,6 @@ def read_nodes(model: bytes) -> list[Node]:
         inputs, outputs = ([tensors[index] for index in many(number)] for _side in range(2))
         return Node(op_type, name, inputs, outputs, dict(many(attribute)))
 
-    from rknn_sobel.rknn.custom_op import decode_attribute  # needs cffi, which writing a model does not
-
     tensors = many(tensor)
     many(number)
     return many(node)
@@ -203,21 +198,3 @@ def _tensor(tensor: Tensor, rounded: bool) -> bytes:
             raise InputError(f"the data of {tensor.name!r} must have shape {format_shape(tensor.shape)}.")
         data = constant.tobytes()
     return _text(tensor.name) + _number(_ROUNDED * rounded) + _list(map(_number, tensor.shape)) + _bytes(data)
-
-
-def _attribute(name: str, value: Any) -> bytes:
-    """Integers as int64, floats as float32, and text as JSON with no NUL: the real runtime's forms."""
-    array = np.asarray(value)
-    if array.ndim > 1 or array.dtype.kind not in "biufSU":
-        raise InputError(
-            f"attribute {name!r} must be a number, text or a list of these: rknn_init aborts on a tensor. "
-            "Make it an input."
-        )
-    if array.dtype.kind in "SU":
-        texts = (np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array).tolist()
-        kind, data = _UINT8, json.dumps(texts, ensure_ascii=False, separators=(",", ":")).encode()
-    elif array.dtype.kind == "f" and array.size:
-        kind, data = _FLOAT32, wire.to_float32(array).tobytes()
-    else:
-        kind, data = _INT64, array.astype("<i8").tobytes()
-    return _text(name) + _number(kind) + _bytes(data)

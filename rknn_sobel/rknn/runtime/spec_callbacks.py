@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.rknn.custom_op import CustomOp, OpNode
+from rknn_sobel.rknn.runtime.custom_op import CustomOp, OpNode
 from rknn_sobel.spec import Op, wire
 from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, Layout, layout_named
 

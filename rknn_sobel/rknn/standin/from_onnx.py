@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 from rknn_sobel import onnx_io
 from rknn_sobel.errors import InputError
-from rknn_sobel.rknn.standin_model import Node, Tensor, build_model
+from rknn_sobel.rknn.standin.model import Node, Tensor, build_model
 
 
 def convert(source: Path | bytes) -> bytes:

@@ -14,18 +14,20 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import InputError, RunError, ToolMissingError
-from rknn_sobel.rknn import locate
-from rknn_sobel.rknn.ffi import Runtime, abi, ffi, fixed_text, load_runtime, text_of
+from rknn_sobel.rknn import standin
+from rknn_sobel.rknn.loaded_model import LoadedModel
 from rknn_sobel.rknn.model_tensor import ModelTensor
-from rknn_sobel.rknn.registration import Registration
-from rknn_sobel.rknn.standin_model import MAGIC, Node, read_nodes
-from rknn_sobel.spec import Shape
+from rknn_sobel.rknn.runtime import locate
+from rknn_sobel.rknn.runtime.ffi import Runtime, abi, ffi, fixed_text, load_runtime, text_of
+from rknn_sobel.rknn.runtime.registration import Registration
+from rknn_sobel.rknn.standin.model import MAGIC, Node, read_nodes
+from rknn_sobel.support.files import StrPath, read_bytes
 
 _RKNN_MAGICS = (b"RKNN", b"CYPTRKNN")  # the second is an encrypted model
 
 
-class Session:
-    """``rknn_init`` to ``rknn_destroy``, as a context manager.
+class Session(LoadedModel):
+    """``rknn_init`` to ``rknn_destroy``, as a context manager. ``run`` gives new float32 arrays.
 
     ``model`` is bytes or a path: a ``.rknn`` file for Rockchip's runtime; a stand-in model, or an ONNX
     model made only of custom nodes, for the stand-in. ``runtime`` is the path of ``librknnrt.so``. Without
@@ -36,8 +38,8 @@ class Session:
 
     def __init__(
         self,
-        model: bytes | str | os.PathLike[str],
-        runtime: str | os.PathLike[str] | None = None,
+        model: bytes | StrPath,
+        runtime: StrPath | None = None,
         device: int | str | None = None,
     ) -> None:
         path, data = _read(model)
@@ -63,33 +65,18 @@ class Session:
         self.nodes: list[Node] = read_nodes(data) if self.runtime.is_standin else []
 
         counts = self._query(abi.RKNN_QUERY_IN_OUT_NUM, "rknn_input_output_num *")
-        self._inputs = [self._query_tensor(abi.RKNN_QUERY_INPUT_ATTR, i) for i in range(counts.n_input)]
-        self._outputs = [self._query_tensor(abi.RKNN_QUERY_OUTPUT_ATTR, i) for i in range(counts.n_output)]
+        self.inputs = [self._query_tensor(abi.RKNN_QUERY_INPUT_ATTR, i) for i in range(counts.n_input)]
+        self.outputs = [self._query_tensor(abi.RKNN_QUERY_OUTPUT_ATTR, i) for i in range(counts.n_output)]
         version = self._query(abi.RKNN_QUERY_SDK_VERSION, "rknn_sdk_version *")
-        #: Which runtime this is, in words.
+        self.warnings = []
         self.description = (
             "the stand-in runtime"
             if self.runtime.is_standin
             else f"Rockchip's runtime {text_of(version.api_version).partition(' ')[0]} ({self.runtime.path})"
         )
 
-    def __enter__(self) -> Session:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"<Session in {self.description}{'' if self._destroy.alive else ', closed'}>"
-
-    @property
-    def input_shapes(self) -> list[Shape]:
-        """The shapes that ``run`` takes: those of the ONNX model."""
-        return [tensor.shape for tensor in self._inputs]
-
-    @property
-    def output_shapes(self) -> list[Shape]:
-        return [tensor.shape for tensor in self._outputs]
 
     @property
     def device_name(self) -> str:
@@ -124,20 +111,14 @@ class Session:
             finally:
                 self._busy = False
 
-    def run(self, *arrays: Any) -> list[np.ndarray]:
-        """Run the model on an array for each input. The results are new float32 arrays.
-
-        A batch of 1 may be missing or extra, and a planar input also takes an image, channels last.
-        """
-        if len(arrays) != len(self._inputs):
-            raise InputError(f"the model takes {len(self._inputs)} input(s), not {len(arrays)}.")
-        inputs, outputs = ffi.new("rknn_input[]", len(arrays)), ffi.new("rknn_output[]", len(self._outputs))
-        buffers = [tensor.to_runtime(_as_array(a)) for tensor, a in zip(self._inputs, arrays, strict=True)]
+    def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        inputs, outputs = ffi.new("rknn_input[]", len(arrays)), ffi.new("rknn_output[]", len(self.outputs))
+        buffers = [tensor.to_runtime(array) for tensor, array in zip(self.inputs, arrays, strict=True)]
         results = [np.empty(math.prod(shape), np.float32) for shape in self.output_shapes]
         for slots, side in ((inputs, buffers), (outputs, results)):
             for index, (slot, array) in enumerate(zip(slots, side, strict=True)):
                 slot.index, slot.buf, slot.size = index, ffi.from_buffer(array), array.nbytes
-        for slot, array, tensor in zip(inputs, buffers, self._inputs, strict=True):
+        for slot, array, tensor in zip(inputs, buffers, self.inputs, strict=True):
             slot.type = abi.RKNN_TENSOR_UINT8 if array.dtype == np.uint8 else abi.RKNN_TENSOR_FLOAT32
             slot.fmt = tensor.runtime_format
         for slot in outputs:
@@ -148,7 +129,7 @@ class Session:
             self.registration.guarded(self.runtime.call, "rknn_run", context, ffi.NULL)
             self.runtime.call("rknn_outputs_get", context, len(outputs), outputs, ffi.NULL)
             self.runtime.call("rknn_outputs_release", context, len(outputs), outputs)
-        return [tensor.from_runtime(result) for tensor, result in zip(self._outputs, results, strict=True)]
+        return [tensor.from_runtime(result) for tensor, result in zip(self.outputs, results, strict=True)]
 
     def close(self) -> None:
         """Destroy the context, and raise what a ``destroy`` callback raised. Closing again does nothing."""
@@ -171,16 +152,13 @@ def _destroy(runtime: Runtime, context: int, registration: Registration, _data: 
     registration.guarded(runtime.call, "rknn_destroy", context)
 
 
-def _read(model: bytes | str | os.PathLike[str]) -> tuple[Path | None, bytes]:
+def _read(model: bytes | StrPath) -> tuple[Path | None, bytes]:
     if serialize := getattr(model, "SerializeToString", None):  # an onnx.ModelProto
         model = serialize()
     path = Path(model) if isinstance(model, str | os.PathLike) else None
     if path is None and not isinstance(model, bytes | bytearray | memoryview):
         raise InputError(f"a model is bytes or a path, not {model!r:.60}. For an op, use rs.one_node_model.")
-    try:
-        data = path.read_bytes() if path else bytes(model)  # type: ignore[arg-type]
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Name a model file.") from None
+    data = read_bytes(path, "Name a model file.") if path else bytes(model)  # type: ignore[arg-type]
     # rknn_init takes a size of 0 to mean that it was given a path.
     if not 0 < len(data) < 2**32:
         raise InputError(f"{path or 'the model'}: is empty, or over 4 GiB. Name a model file.")
@@ -197,14 +175,10 @@ def _naming(path: Path | None) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
 
 
-def _choose_runtime(path: str | os.PathLike[str] | None, model: bytes) -> Runtime:
+def _choose_runtime(path: StrPath | None, model: bytes) -> Runtime:
     if not path and not model.startswith(MAGIC):
         path = locate.find_runtime() if model.startswith(_RKNN_MAGICS) else locate.named_runtime()
-    if not path:
-        from rknn_sobel.rknn import standin  # a board has no compiler, and needs none
-
-        path = standin.library()
-    return load_runtime(Path(path).expanduser().absolute())
+    return load_runtime(Path(path or standin.library()).expanduser().absolute())
 
 
 def _model_for(runtime: Runtime, path: Path | None, data: bytes) -> bytes:
@@ -217,13 +191,6 @@ def _model_for(runtime: Runtime, path: Path | None, data: bytes) -> bytes:
         raise InputError("Rockchip's runtime loads only .rknn models. Make one with: rknn-sobel convert")
     if is_rknn or data.startswith(MAGIC):
         return data
-    from rknn_sobel.rknn import standin_onnx
+    from rknn_sobel.rknn.standin import from_onnx
 
-    return standin_onnx.convert(path or data)
-
-
-def _as_array(value: Any) -> np.ndarray:
-    try:
-        return np.asarray(value)
-    except ValueError:
-        raise InputError("an input is a ragged list. Give an array.") from None
+    return from_onnx.convert(path or data)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from rknn_sobel.errors import InputError, RunError
-from rknn_sobel.rknn.callbacks import FAILED
-from rknn_sobel.rknn.ffi import Runtime, abi, ffi
-from rknn_sobel.rknn.registration import Entry, Registration
+from rknn_sobel.rknn.runtime.callbacks import FAILED
+from rknn_sobel.rknn.runtime.ffi import Runtime, abi, ffi
+from rknn_sobel.rknn.runtime.registration import Entry, Registration
 
 _SLOT = "_rknn_sobel_registration"
 

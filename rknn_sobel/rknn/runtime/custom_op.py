@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import InputError, RunError
-from rknn_sobel.rknn.ffi import DTYPES, abi, ffi, fixed_text
+from rknn_sobel.rknn.abi import DTYPES, decode_attribute
+from rknn_sobel.rknn.runtime.ffi import abi, ffi, fixed_text
+from rknn_sobel.support.files import StrPath
 
 #: ``callback(node, inputs, outputs)``. It returns None or 0 for success.
 Callback = Callable[["OpNode", list[np.ndarray], list[np.ndarray]], "int | None"]
@@ -40,7 +41,7 @@ class CustomOp:
         init: Callback | None = None,
         prepare: Callback | None = None,
         destroy: Callable[[OpNode], int | None] | None = None,
-        cl_source: str | os.PathLike[str] | None = None,
+        cl_source: StrPath | None = None,
         cl_kernel_name: str | None = None,
         cl_build_options: str = "",
     ) -> None:
@@ -120,31 +121,18 @@ class OpNode:
         An array becomes a buffer, and is read back unless it is read-only, as inputs are. A Python int
         becomes an ``int``, a float a ``float``, and a NumPy scalar keeps its type.
         """
-        from rknn_sobel.rknn import gpu_queue
+        from rknn_sobel.rknn.runtime import gpu_queue
 
         if self.target != "gpu":
             raise RunError("run_kernel needs target 'gpu'. Give the op a cl_source, and check node.target.")
         gpu_queue.run_kernel(self.context.gpu_ctx, global_size, local_size, arguments)
 
 
-def decode_attribute(tensor_type: int, data: bytes) -> Any:
-    """An attribute's bytes as a value. Text comes as JSON, quotes included."""
-    if tensor_type != abi.RKNN_TENSOR_UINT8:
-        numbers = np.frombuffer(data, DTYPES[tensor_type]).tolist()
-        return numbers[0] if len(numbers) == 1 else tuple(numbers)
-    text = data.rstrip(b"\0").decode(errors="replace")
-    try:
-        value = json.loads(text, strict=False) if text.startswith(('"', "[")) else text
-    except ValueError:
-        return text
-    return tuple(value) if isinstance(value, list) else value
-
-
 def _run_for_each_element(node: OpNode, inputs: list[np.ndarray], outputs: list[np.ndarray]) -> None:
     node.run_kernel(outputs[0].size, *inputs, *outputs)
 
 
-def _kernel_text(source: str | os.PathLike[str]) -> bytes:
+def _kernel_text(source: StrPath) -> bytes:
     # Every kernel has a brace, and hardly any path has.
     if isinstance(source, str) and ("\n" in source or ("{" in source and not os.path.isfile(source))):
         return source.encode()

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from rknn_sobel.errors import Error, RunError
-from rknn_sobel.rknn.callbacks import Callbacks
-from rknn_sobel.rknn.ffi import ffi
 from rknn_sobel.rknn.plugin import numpy_restore
-from rknn_sobel.rknn.spec_callbacks import custom_op_for
+from rknn_sobel.rknn.runtime.callbacks import Callbacks
+from rknn_sobel.rknn.runtime.ffi import ffi
+from rknn_sobel.rknn.runtime.spec_callbacks import custom_op_for
 from rknn_sobel.spec import vectors
 
 # As csrc/numpy_plugin/numpy_plugin.h numbers them.

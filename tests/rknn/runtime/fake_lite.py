@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rknn_sobel.rknn import standin
-from rknn_sobel.rknn.ffi import abi, ffi
+from rknn_sobel.rknn.runtime.ffi import abi, ffi
 
 
 class RKNNRuntime:

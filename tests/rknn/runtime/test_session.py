@@ -11,8 +11,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 import rknn_sobel as rs
 from rknn_sobel import onnx_io
-from rknn_sobel.rknn import locate, standin
-from rknn_sobel.rknn.ffi import ffi
+from rknn_sobel.rknn import standin
+from rknn_sobel.rknn.runtime import locate
+from rknn_sobel.rknn.runtime.ffi import ffi
 from rknn_sobel.support import toolchain
 from tests.rknn.specs import double, one_node, pixels, rank
 

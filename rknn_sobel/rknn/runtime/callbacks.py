@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import Error, InputError, RunError
-from rknn_sobel.rknn.custom_op import CustomOp, OpNode
-from rknn_sobel.rknn.ffi import DTYPES, abi, ffi
+from rknn_sobel.rknn.abi import DTYPES
+from rknn_sobel.rknn.runtime.custom_op import CustomOp, OpNode
+from rknn_sobel.rknn.runtime.ffi import abi, ffi
 
 FAILED = -1
 # The name of what the runtime passes, with NULL data, for an optional input that the node skips.
@@ -151,7 +152,7 @@ class Callbacks:
                 _views(outputs, n_outputs, "output", needs_data),
             ]
             if needs_data and context.target == abi.RKNN_TARGET_TYPE_GPU:
-                from rknn_sobel.rknn import gpu_queue
+                from rknn_sobel.rknn.runtime import gpu_queue
 
                 gpu_queue.finish(context.gpu_ctx)  # the runtime may still be unpacking the inputs
         with state.lock:

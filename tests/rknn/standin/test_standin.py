@@ -10,9 +10,10 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.rknn import elf, standin
-from rknn_sobel.rknn.ffi import DTYPES, abi, ffi
+from rknn_sobel.rknn.abi import DTYPES
+from rknn_sobel.rknn.runtime.ffi import abi, ffi
 from rknn_sobel.rknn.standin import Node, Tensor, build_model
-from rknn_sobel.rknn.standin_model import read_nodes
+from rknn_sobel.rknn.standin.model import read_nodes
 from rknn_sobel.support.files import resource
 from tests.rknn.specs import double, one_node
 
@@ -75,10 +76,10 @@ def test_a_bad_graph_is_refused_with_its_cause(nodes, cause):
 
 def test_a_write_past_the_end_hits_a_guard_page():
     script = (
-        "import rknn_sobel as rs; from tests.rknn.test_standin import *\n"
+        "import rknn_sobel as rs; from tests.rknn.standin.test_standin import *\n"
         "session = rs.Session(one_node()); rs.register(session, stray_write(6)); session.run(np.ones((2, 3)))"
     )
-    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[3])
     assert done.returncode == -signal.SIGSEGV
 
 

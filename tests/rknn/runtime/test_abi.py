@@ -1,6 +1,6 @@
 import pytest
 
-from rknn_sobel.rknn.ffi import abi, ffi
+from rknn_sobel.rknn.runtime.ffi import abi, ffi
 
 # As measured on Rockchip's binaries. The header asserts these, and the 32-bit ones, in every C build.
 LAYOUTS = {

@@ -7,6 +7,7 @@ import os
 import re
 import tempfile
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,17 @@ import onnx
 from rknn.api import RKNN
 
 from rknn_sobel.errors import Error
-from rknn_sobel.rknn.converter.inside import hybrid, reference
-from rknn_sobel.rknn.converter.inside.server import mount
 from rknn_sobel.rknn.converter.op_object import ToolkitOp
+from rknn_sobel.rknn.converter.worker import hybrid, reference
 from rknn_sobel.spec import Op, loading, vectors
 
 
-def main() -> int:
+def main(mount: Callable[[str, str], None], wants_simulation: Callable[[], bool]) -> int:
+    """Both arguments are the server's functions of these names."""
     tempfile.tempdir = os.environ["TMPDIR"] = os.getcwd()  # so that a crash leaves nothing behind
     try:
-        _work(json.loads(Path("job.json").read_text()))
+        job = json.loads(Path("job.json").read_text())
+        _convert(job, [ToolkitOp(_load_checked(entry, mount)) for entry in job["ops"]], wants_simulation)
     except Exception as error:
         traceback.print_exc()
         Path("error.json").write_text(json.dumps(_describe(error)))
@@ -44,8 +46,7 @@ def _describe(error: BaseException) -> tuple[str, str]:
     return "", re.split(r"^(?:(?=KeyError: )|[\w.]+: )", str(error), flags=re.MULTILINE)[-1]
 
 
-def _work(job: dict[str, Any]) -> None:
-    ops = [ToolkitOp(_load_checked(entry)) for entry in job["ops"]]
+def _convert(job: dict[str, Any], ops: list[ToolkitOp], wants_simulation: Callable[[], bool]) -> None:
     converter = RKNN(verbose=True)  # the layer table is printed only then
     _check(converter.config(**job["config"]))
     for op in ops:
@@ -61,8 +62,12 @@ def _work(job: dict[str, Any]) -> None:
         _check(converter.build(do_quantization=dataset is not None, dataset=dataset))
     _check(converter.export_rknn("model.rknn"))
     if "watch" in job:
-        _simulate(converter)
         _run_reference(ops, job["watch"])
+    if "simulate" in job:
+        _check(converter.init_runtime())
+        while wants_simulation():
+            sample = _arrays("sample.npz")
+            np.savez("simulated.npz", *converter.inference(sample, data_format=["nchw"] * len(sample)))
 
 
 def _check(status: int | None) -> None:
@@ -70,7 +75,7 @@ def _check(status: int | None) -> None:
         raise RuntimeError  # the log has the cause
 
 
-def _load_checked(entry: dict[str, Any]) -> Op:
+def _load_checked(entry: dict[str, Any], mount: Callable[[str, str], None]) -> Op:
     try:
         if "module" in entry:
             mount(entry["module"].partition(".")[0], entry["package"])
@@ -88,12 +93,6 @@ def _load_checked(entry: dict[str, Any]) -> Op:
 def _arrays(path: str) -> list[np.ndarray]:
     with np.load(path, allow_pickle=False) as saved:
         return list(saved.values())
-
-
-def _simulate(converter: Any) -> None:
-    sample = _arrays("sample.npz")
-    _check(converter.init_runtime())
-    np.savez("simulated.npz", *converter.inference(sample, data_format=["nchw"] * len(sample)))
 
 
 def _run_reference(ops: list[ToolkitOp], watch: list[str]) -> None:
