@@ -1,5 +1,6 @@
 """The generated text: that it is current, readable, and safe from a spec's names."""
 
+import contextlib
 import re
 import runpy
 from pathlib import Path
@@ -8,7 +9,8 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from rknn_sobel import opencl
+import rknn_sobel as rs
+from rknn_sobel import api, opencl
 from rknn_sobel.graph import Wire, trace
 from rknn_sobel.opencl.devices import choose_device
 from rknn_sobel.opencl.values import swizzle
@@ -17,6 +19,16 @@ from tests.opencl.common import wrong_outputs
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = {path.name: path.read_text() for path in (ROOT / "cl" / "ops").glob("*.cl")}
+
+
+@pytest.fixture(scope="module")
+def built_in_sources():
+    """The program of each built-in op that can be traced."""
+    found = []
+    for op in api.builtin_ops().values():
+        with contextlib.suppress(rs.UnsupportedError):
+            found.append(opencl.generate(trace(op, backend="opencl")).source)
+    return found
 
 
 def kernel_names(source, options=""):
@@ -30,17 +42,17 @@ def test_the_shipped_kernels_are_current():
     assert "SobelCustom.cl" in current and not stale, "Run: python scripts/update_cl.py"
 
 
-def test_no_source_needs_fp16_or_a_pragma():
-    for path in (ROOT / "cl").rglob("*.cl"):
-        code = re.sub(r"//.*|#pragma OPENCL EXTENSION cl_khr_fp64.*", "", path.read_text())
-        assert not re.search(r"\bhalf\d*\b|fp16|pragma", code), path
+def test_no_source_needs_fp16_or_a_pragma(built_in_sources):
+    for text in [*(path.read_text() for path in (ROOT / "cl").rglob("*.cl")), *built_in_sources]:
+        code = re.sub(r"//.*|#pragma OPENCL EXTENSION cl_khr_fp64.*", "", text)
+        assert not re.search(r"\bhalf\d*\b|fp16|pragma", code), text.splitlines()[0]
 
 
-def test_a_kernel_has_the_spec_s_names_and_lines():
+def test_a_kernel_has_the_spec_s_names_and_lines(built_in_sources):
     source = SHIPPED["SobelCustom.cl"]
     assert all(f"const float4 {name} = " in source for name in ("gray", "dx", "dy", "magnitude"))
     assert re.search(r"// sobel_custom.py:\d+: magnitude = np.abs\(dx\) \+ np.abs\(dy\)\n", source)
-    assert max(len(line) for text in SHIPPED.values() for line in text.splitlines()) <= 120
+    assert max(len(line) for text in built_in_sources for line in text.splitlines()) <= 120
 
 
 def test_names_and_comments_cannot_break_the_code():
