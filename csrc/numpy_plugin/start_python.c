@@ -87,7 +87,7 @@ static bool initialize(Installation *python, char why[WHY_SIZE]) {
     if (status.kind == 0) status = Py_InitializeFromConfig(&config);
     PyConfig_Clear(&config);
     if (status.kind != 0) {
-        snprintf(why, WHY_SIZE, "%s cannot start (%.200s). Mend it, or set RKNN_SOBEL_PYTHON",
+        snprintf(why, WHY_SIZE, "%s cannot start (%.200s). Fix it, or set RKNN_SOBEL_PYTHON",
                  python->executable, status.message ? status.message : "it exited");
         return false;
     }

@@ -26,7 +26,7 @@ static bool count_tensors(rs_call *call, const rs_arguments *arguments, rs_messa
         rs_say(why, "the node has %" PRIu32 " input(s) and %" PRIu32 " output(s), but the op has ", n_inputs,
                arguments->n_outputs);
         if (rs_op.least_inputs < rs_op.n_inputs) rs_say(why, "%" PRIu32 " to ", rs_op.least_inputs);
-        return rs_say(why, "%" PRIu32 " and %" PRIu32 ". Mend the model.", rs_op.n_inputs, rs_op.n_outputs);
+        return rs_say(why, "%" PRIu32 " and %" PRIu32 ". Fix the model.", rs_op.n_inputs, rs_op.n_outputs);
     }
     if ((n_inputs && !arguments->inputs) || !arguments->outputs)
         return rs_say(why, "the list of tensors is NULL.");

@@ -119,7 +119,7 @@ static bool explain(const rs_call *call, const search *found, rs_message *why) {
         case INPUT_MISFIT:
             rs_say(why, ", but must be ");
             say_signatures(why, call, 0, call->n_inputs);
-            return rs_say(why, ". Mend the model.");
+            return rs_say(why, ". Fix the model.");
         case TOO_SMALL:
             rs_say(why, ", which is too small for the output ");
             say_signatures(why, call, call->n_inputs, call->n_tensors);
@@ -127,7 +127,7 @@ static bool explain(const rs_call *call, const search *found, rs_message *why) {
         case OUTPUT_MISFIT:
             rs_say(why, ", which gives %s, but its output is ", found->detail.text);
             rs_say_shapes(why, call->given + call->n_inputs, rs_op.n_outputs);
-            return rs_say(why, ". Mend the model.");
+            return rs_say(why, ". Fix the model.");
         case UNSERVED: rs_say(why, ", but this plugin needs %s", found->detail.text); break;
         default: rs_say(why, ", but this plugin was built for other shapes, or another number of inputs");
     }

@@ -207,7 +207,7 @@ bool rs_read_settings(rs_settings *settings, rs_get_op_attr get_op_attr, rknn_cu
         const read_result result = read_value(get_op_attr, context, attr, &settings->attrs[i]);
         if (result == READ_NO_MEMORY) return rs_say(why, "out of memory.");
         if (result == READ_WRONG)
-            return rs_say(why, "attribute '%s' takes %s %s, and the node has something else. Mend the model.",
+            return rs_say(why, "attribute '%s' takes %s %s, and the node has something else. Fix the model.",
                           attr->name, attr->is_tuple ? "a tuple of" : "one", KIND_NAMES[attr->kind]);
     }
     return check_variants(settings, why);

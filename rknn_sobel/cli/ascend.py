@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from pathlib import Path
 
 from rknn_sobel.ascend import chips
 from rknn_sobel.ascend.project import write_project
@@ -16,18 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--soc", default=chips.DEFAULT_SOC, help=f"the chip: {', '.join(chips.CHIPS)} (default: %(default)s)"
     )
-    parser.add_argument(
-        "--shape",
-        type=options.shape,
-        action="append",
-        metavar="S",
-        help="each input's shape in the test data, the model and the app, as 1x763x1024x3; "
+    options.add_shapes(
+        parser,
+        "each input's shape in the test data, the model and the app, as 1x763x1024x3; "
         "the kernel serves every size",
     )
     parser.add_argument("--app", action="store_true", help="add the HarmonyOS app, in DIR/app")
-    parser.add_argument(
-        "-o", "--output", required=True, type=Path, metavar="DIR", help="the project's folder"
-    )
+    options.add_output(parser, "DIR", "the project's folder")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -17,13 +17,7 @@ from rknn_sobel.verify.bench import Bench
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_op(parser)
     add = parser.add_argument
-    add(
-        "--shape",
-        type=options.shape,
-        action="append",
-        metavar="S",
-        help="each input's shape, as 1x763x1024x3 (default: about that size)",
-    )
+    options.add_shapes(parser, "each input's shape, as 1x763x1024x3 (default: about that size)")
     add(
         "--backend",
         action="extend",
@@ -41,9 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a file of @rs.peer functions (default: the spec's namesake in the folder peers beside it)",
     )
     add("--threads", type=int, default=1, help="for the cpu backend and its peers (default: %(default)s)")
-    add("--device", help="the OpenCL device: its number, or part of its name")
     add("--seconds", type=float, default=3, help="about how long to measure (default: %(default)s)")
-    add("--json", action="store_true", help="print the report as JSON")
+    options.add_report(parser)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -40,14 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="build for the attributes and ranks that this model's nodes have",
     )
     model_options.add_input_shape(parser)
-    parser.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        type=Path,
-        metavar="PATH",
-        help="a file that ends in .so, or a folder for librkcst_*.so",
-    )
+    options.add_output(parser, "PATH", "a file that ends in .so, or a folder for librkcst_*.so")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -26,15 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--project", type=Path, metavar="DIR", help="check this Ascend C project, with your edits")
     add("--soc", help="the Ascend chip to emulate (default: the project's, or kirinx90)")
-    add("--device", help="the OpenCL device: its number, or part of its name")
-    add("--json", action="store_true", help="print the report as JSON")
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        default=Path("check-failures"),
-        metavar="DIR",
-        help="where a failing case's files go (default: %(default)s)",
+    options.add_report(parser)
+    options.add_output(
+        parser, "DIR", "where a failing case's files go (default: %(default)s)", "check-failures"
     )
 
 

@@ -1,4 +1,4 @@
-"""``rknn-sobel doctor``: what this machine can do, and the command that mends each lack."""
+"""``rknn-sobel doctor``: what this machine can do, and the command that fixes each lack."""
 
 from __future__ import annotations
 

@@ -28,7 +28,7 @@ COMMANDS = {
     "convert": "convert an ONNX model with Rockchip's toolkit",
     "new": "write a starter spec with its test",
     "bench": "time an op on each backend, beside its peers",
-    "doctor": "say what this machine can do, and how to mend the rest",
+    "doctor": "say what this machine can do, and how to fix the rest",
 }
 
 

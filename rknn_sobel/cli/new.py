@@ -17,7 +17,7 @@ import numpy as np
 
 from rknn_sobel import api, targets
 from rknn_sobel.ascend.naming import snake_case
-from rknn_sobel.cli import model_options
+from rknn_sobel.cli import model_options, options
 from rknn_sobel.cli.main import report
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import Finding, Verdict, open_model, scan
@@ -39,9 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="fill in a node's shapes, dtypes and attributes (default: of each that no spec covers)",
     )
     model_options.add_reading(parser, "with --from, a spec that you have already")
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path(), metavar="DIR", help="the folder (default: this one)"
-    )
+    options.add_output(parser, "DIR", "the folder (default: this one)", ".")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-from pathlib import Path
 
 from rknn_sobel import onnx_io
 from rknn_sobel.cli import options
@@ -16,14 +15,10 @@ from rknn_sobel.support import files
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_op(parser)
     parser.add_argument("--stack", required=True, choices=onnx_io.STACKS, help="whose converter will read it")
-    parser.add_argument(
-        "--shape",
-        type=options.shape,
-        action="append",
-        metavar="S",
-        help="each input's shape in the spec's layout, as 1x763x1024x3 (default: an example)",
+    options.add_shapes(
+        parser, "each input's shape in the spec's layout, as 1x763x1024x3 (default: an example)"
     )
-    parser.add_argument("-o", "--output", required=True, type=Path, metavar="FILE", help="the .onnx to write")
+    options.add_output(parser, "FILE", "the .onnx to write")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from rknn_sobel import api
 from rknn_sobel.errors import InputError
@@ -29,6 +30,26 @@ def add_attr(parser: argparse.ArgumentParser) -> None:
         metavar="K=V",
         help="an attribute's value; tuples as k=1,2; repeats",
     )
+
+
+def add_shapes(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("--shape", type=shape, action="append", metavar="S", help=meaning)
+
+
+def add_output(
+    parser: argparse.ArgumentParser, metavar: str, meaning: str, default: str | None = None
+) -> None:
+    """``-o``, which is required unless it has a default."""
+    path = None if default is None else Path(default)
+    parser.add_argument(
+        "-o", "--output", required=not path, type=Path, default=path, metavar=metavar, help=meaning
+    )
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    """The flags of ``check`` and ``bench``."""
+    parser.add_argument("--device", help="the OpenCL device: its number, or part of its name")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
 
 
 def chosen_op(args: argparse.Namespace) -> tuple[Op, dict[str, AttrValue]]:

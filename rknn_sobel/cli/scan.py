@@ -116,7 +116,7 @@ def _summary(findings: list[Finding]) -> str:
 
 def _advice(finding: Finding) -> str:
     if finding.verdict is Verdict.DATA_DEPENDENT:
-        return "no custom op can mend it: end the model before it, and do the rest in the application"
+        return "no custom op can fix it: end the model before it, and do the rest in the application"
     if finding.verdict is Verdict.UNKNOWN:
         return "the converter and a --runtime can tell whether it runs"
     if not finding.verdict.is_trouble:

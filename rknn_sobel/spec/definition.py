@@ -245,7 +245,7 @@ class Op:
         except (Exception, SystemExit) as error:
             values = self.coerce_attrs(attrs)
             changed = [f"{n}={values[n]!r}" for n, a in self.attrs.items() if values[n] != a.default]
-            fix = f"Mend the spec, or change {', '.join(changed)}" if changed else "Mend the spec"
+            fix = f"Fix the spec, or change {', '.join(changed)}" if changed else "Fix the spec"
             raise SpecError(describe_failure(error, self.source_file, fix)) from error
 
     def _run(self, arguments: Sequence[Any], attrs: Attrs | None) -> list[np.ndarray]:
@@ -261,7 +261,7 @@ class Op:
             if dims is not None and result.shape != (wanted := evaluate_shape(dims, sizes)):
                 raise SpecError(
                     f"{self.location}: {self.name} returns shape {format_shape(result.shape)} for "
-                    f"{tensor.name}, but {tensor} is {format_shape(wanted)} here. Mend the function or the "
+                    f"{tensor.name}, but {tensor} is {format_shape(wanted)} here. Fix the function or the "
                     "signature."
                 )
         return results
@@ -325,7 +325,7 @@ def _layout_hint(tensor: TensorSpec, shape: Sequence[int]) -> str:
     return ""
 
 
-def describe_failure(error: BaseException, source: Path, fix: str = "Mend the spec") -> str:
+def describe_failure(error: BaseException, source: Path, fix: str = "Fix the spec") -> str:
     """One line for an exception, at the last line of ``source`` that it passed through."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if Path(f.filename) == source]
     text = str(error)

@@ -244,15 +244,15 @@ def _floats(shape: Shape, kind: str, generator: np.random.Generator, gentle: boo
 
 
 def edge_values(dtype: np.dtype, *, gentle: bool = False) -> np.ndarray:
-    """The ends of a dtype's range, and the values at which rounding and narrower dtypes change course."""
+    """The limits of a dtype's range, and the values at which rounding and narrower dtypes change course."""
     if dtype.kind == "b":
         return np.array([False, True])
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         turns = [0, 1, 2, *(2**bits + step for bits in (7, 8, 11, 15, 16, 24) for step in (-1, 0, 1))]
         inside = [value for turn in turns for value in (turn, -turn) if limits.min <= value <= limits.max]
-        ends = [limits.min, limits.min + 1, limits.max - 1, limits.max]
-        return np.array(inside + ends * max(1, len(inside) // 4), dtype)
+        extremes = [limits.min, limits.min + 1, limits.max - 1, limits.max]
+        return np.array(inside + extremes * max(1, len(inside) // 4), dtype)
     info = np.finfo(dtype)
     sizes = [0.0, 0.0, 0.5, 1.0, 1.0 + float(info.eps), 1.5, 2.5, float(info.tiny)]
     if not gentle:

@@ -131,5 +131,5 @@ def test_a_failure_names_the_attributes_that_may_have_caused_it():
     op = rs.op("Tint", {"x": "uint8[N,3]"}, {"y": "uint8[N,3]"})(
         lambda x, *, by=(1, 2, 3), k=1: x + np.uint8(by)
     )
-    with pytest.raises(rs.SpecError, match=re.escape("Mend the spec, or change by=(1, 2).")):
+    with pytest.raises(rs.SpecError, match=re.escape("Fix the spec, or change by=(1, 2).")):
         op.evaluate([np.zeros((1, 3), np.uint8)], {"by": "1,2"})

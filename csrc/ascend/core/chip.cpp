@@ -51,7 +51,7 @@ struct Listed {
 };
 
 // The name in the kernel's source, where the table has several rows for it.
-const char* Spelling(Call call) {
+const char* CallName(Call call) {
     if (call == Call::CompareEQ) return "Compare";
     if (call == Call::Compares || call == Call::ComparesEQ) return "CompareScalar";
     if (call == Call::TransposeBlock) return "Transpose";
@@ -104,7 +104,7 @@ void ReadChip() {
 }
 
 bool StartCall(Call call, Type type, int64_t count, Site site) {
-    Begin(Spelling(call), site);
+    Begin(CallName(call), site);
     const uint32_t allowed = allowedTypes[static_cast<int>(call)];
     if (allowed == 0) Fail("dtype", "%s does not have this form of the call", chip.soc);
     if ((allowed >> static_cast<int>(type) & 1) == 0) {
@@ -133,7 +133,7 @@ void ReplyCounters() {
         const Call call = static_cast<Call>(i);
         const bool copy = call == Call::DataCopy || call == Call::DataCopyPad;
         if (counters.calls[i] > 0)
-            Reply("%s\t%s\t%lld\n", copy ? "copy" : "vector", Spelling(call), N(counters.calls[i]));
+            Reply("%s\t%s\t%lld\n", copy ? "copy" : "vector", CallName(call), N(counters.calls[i]));
     }
     Reply("counters\t%lld\t%lld\t%lld\t%lld\t%lld\n", N(counters.bytesRead), N(counters.bytesWritten),
           N(counters.peakBufferBytes), N(BlockCount()), N(counters.scalarAccesses));

@@ -20,7 +20,7 @@ _CHANNEL_NAMES = ("C", "c", "CH", "Ch", "ch", "channels")
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Axes:
     """Where a tensor keeps its channels: axis -1, axis -3, or nowhere. Any other leading axes are batches."""
 
     rank: int
@@ -28,40 +28,40 @@ class Layout:
     channels: int | None = None  # None: as many as the picture has
 
     @staticmethod
-    def of(dims: Sequence[Dim]) -> Layout:
+    def of(dims: Sequence[Dim]) -> _Axes:
         if len(dims) < 3:
-            return Layout(len(dims), None, 1)
+            return _Axes(len(dims), None, 1)
         for axis in (-1, -3):
             if dims[axis].constant in (3, 4):
-                return Layout(len(dims), axis, dims[axis].constant)
+                return _Axes(len(dims), axis, dims[axis].constant)
         for axis in (-1, -3):
             if dims[axis].name in _CHANNEL_NAMES or dims[axis].constant in (1, 2):
-                return Layout(len(dims), axis, dims[axis].constant)
+                return _Axes(len(dims), axis, dims[axis].constant)
         if len(dims) == 3:
-            return Layout(3, None, 1)
+            return _Axes(3, None, 1)
         last = (dims[-1].constant is not None and dims[-3].constant is None) or dims[-3].name == "H"
-        return Layout(len(dims), -1 if last else -3, dims[-1 if last else -3].constant)
+        return _Axes(len(dims), -1 if last else -3, dims[-1 if last else -3].constant)
 
 
-def _input_layout(tensor: TensorSpec) -> Layout:
+def _input_axes(tensor: TensorSpec) -> _Axes:
     if tensor.group is None:
-        return Layout.of(tensor.dims)
+        return _Axes.of(tensor.dims)
     if len(tensor.dims) < 2:
-        return Layout(3, -1, tensor.dims[-1].constant if tensor.dims and tensor.group_at == 0 else None)
+        return _Axes(3, -1, tensor.dims[-1].constant if tensor.dims and tensor.group_at == 0 else None)
     if len(tensor.dims) == 2:  # [*B,H,W] takes the channels as B; [N,C,*S] takes H and W as S
-        return Layout(3 if tensor.group_at == 0 else 4, -3)
-    return Layout.of(tensor.dims)
+        return _Axes(3 if tensor.group_at == 0 else 4, -3)
+    return _Axes.of(tensor.dims)
 
 
 def to_tensor(pixels: np.ndarray, tensor: TensorSpec, levels: Levels = BYTE_LEVELS) -> np.ndarray:
     """A picture as this input takes it. A float input gets ``levels`` for black and white."""
-    layout = _input_layout(tensor)
-    if layout.rank < 2 or layout.channels not in (None, 1, 3, 4):
+    axes = _input_axes(tensor)
+    if axes.rank < 2 or axes.channels not in (None, 1, 3, 4):
         raise InputError(f"is a picture, but input {tensor.name} is {tensor}. Give a .npy file.")
-    channels = layout.channels or min(pixels.shape[2], 3)
+    channels = axes.channels or min(pixels.shape[2], 3)
     values = _in_dtype(with_channels(pixels, channels), tensor.dtype, levels)
-    arranged = values[..., 0] if layout.channel_axis is None else np.moveaxis(values, 2, layout.channel_axis)
-    return arranged.reshape((1,) * (layout.rank - arranged.ndim) + arranged.shape)
+    arranged = values[..., 0] if axes.channel_axis is None else np.moveaxis(values, 2, axes.channel_axis)
+    return arranged.reshape((1,) * (axes.rank - arranged.ndim) + arranged.shape)
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
@@ -95,9 +95,9 @@ def _in_dtype(pixels: np.ndarray, dtype: np.dtype, levels: Levels) -> np.ndarray
 def from_tensor(array: np.ndarray, tensor: TensorSpec) -> np.ndarray:
     """The tensor as ``[frames,H,W,c]``, with its values as they are."""
     known = None if tensor.group else tensor.dims
-    layout = Layout.of(known or _dims_by_size(array.shape))
+    axes = _Axes.of(known or _dims_by_size(array.shape))
     if array.ndim >= 2:
-        axis = layout.channel_axis
+        axis = axes.channel_axis
         frames = array[..., None] if axis is None else np.moveaxis(array, axis, -1)
         if frames.shape[-1] in (1, 3, 4):
             return frames.reshape(math.prod(frames.shape[:-3]), *frames.shape[-3:])

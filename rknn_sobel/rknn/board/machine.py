@@ -102,7 +102,7 @@ def board_chip() -> str | None:
 
 
 def choose_machine(runtime: RuntimeInfo) -> Machine:
-    """Raise ToolMissingError, with the command that mends it, if the runtime cannot run here."""
+    """Raise ToolMissingError, with the command that fixes it, if the runtime cannot run here."""
     here = toolchain.resolve_arch()
     real = not runtime.is_standin
     if runtime.arch == here:

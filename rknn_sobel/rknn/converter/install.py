@@ -110,7 +110,7 @@ def _install(folder: Path, python: Path, say: Callable[[str], object]) -> None:
         if done.returncode:
             last = ["no message", *log.read_text(errors="replace").strip().splitlines()][-1].rstrip(".")
             raise BuildError(
-                f"the toolkit's set-up failed while {step.partition(',')[0]}: {last}. Mend that and run it "
+                f"the toolkit's set-up failed while {step.partition(',')[0]}: {last}. Fix that and run it "
                 f"again. The full log is {log}."
             )
     (folder / _READY).write_text(_recipe())

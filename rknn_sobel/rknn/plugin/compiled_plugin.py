@@ -9,9 +9,8 @@ from rknn_sobel import cpu
 from rknn_sobel.rknn.plugin import linking, table
 from rknn_sobel.rknn.plugin.variants import Variant
 from rknn_sobel.spec import Attrs, Op
-from rknn_sobel.support import templates, toolchain
-from rknn_sobel.support.cache import cached
-from rknn_sobel.support.files import PACKAGE, digest_of, resource
+from rknn_sobel.support import templates
+from rknn_sobel.support.files import PACKAGE, resource
 
 _SHIM = ("call", "entry", "fit", "json_text", "message", "nodes", "settings")
 _GPU_SHIM = {"cpu": ("no_gpu",), "opencl": ("gpu", "gpu_memory", "find_opencl")}
@@ -44,12 +43,6 @@ class Plugin:
 
 def build(plugin: Plugin, file_name: str, arch: str, portable: bool) -> Path:
     """The library, in the cache. Finding it there takes no compiler and no template."""
-
-    def compile_into(folder: Path) -> None:
-        toolchain.cc([*linking.FLAGS, *plugin.write(folder, arch, portable), "-o", folder / file_name], arch)
-
-    sources = linking.shared_sources()
-    if plugin.backend == "opencl":
-        sources += [PACKAGE / "opencl", resource("cl")]
-    key = [file_name, toolchain.resolve_arch(arch), portable, list(plugin.graphs), plugin.table]
-    return cached("plugin", [*key, cpu.fingerprint(), digest_of(sources)], compile_into) / file_name
+    sources = [PACKAGE / "opencl", resource("cl")] if plugin.backend == "opencl" else []
+    key = [portable, list(plugin.graphs), plugin.table, cpu.fingerprint()]
+    return linking.build(file_name, arch, lambda folder: plugin.write(folder, arch, portable), key, sources)

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from rknn_sobel.support.files import resource
+from rknn_sobel.support import toolchain
+from rknn_sobel.support.cache import cached
+from rknn_sobel.support.files import digest_of, resource
 
-FLAGS = ("-shared", "-fPIC", "-O2", "-s", "-ffp-contract=off")
+_FLAGS = ("-shared", "-fPIC", "-O2", "-s", "-ffp-contract=off")
 
 
-def shared_sources() -> list[Path]:
-    """The folders that every plugin depends on."""
-    return [resource("csrc/include"), resource("csrc/plugin"), Path(__file__).parent]
+def build(
+    name: str, arch: str, write: Callable[[Path], list[str]], key: list[object], sources: list[Path]
+) -> Path:
+    """A plugin, in the cache. ``key`` and ``sources`` hold all that ``write`` generates its C from."""
+
+    def compile_into(folder: Path) -> None:
+        toolchain.cc([*_FLAGS, *write(folder), "-o", folder / name], arch)
+
+    digest = digest_of([resource("csrc/include"), resource("csrc/plugin"), Path(__file__).parent, *sources])
+    return cached("plugin", [name, toolchain.resolve_arch(arch), digest, *key], compile_into) / name
 
 
 def arguments(sources: Iterable[Path], includes: Iterable[Path] = ()) -> list[str]:

@@ -20,8 +20,7 @@ from rknn_sobel.rknn.plugin import linking
 from rknn_sobel.rknn.plugin.numpy_snapshot import snapshot
 from rknn_sobel.spec import Attrs, Op, numpy2, vectors
 from rknn_sobel.support import templates, toolchain
-from rknn_sobel.support.cache import cached
-from rknn_sobel.support.files import digest_of, resource
+from rknn_sobel.support.files import resource
 from rknn_sobel.targets import ARCHES
 
 _BOOTSTRAP = Path(__file__).with_name("numpy_bootstrap.py")
@@ -33,14 +32,9 @@ _CALL = """
 
 def build(op: Op, file_name: str, arch: str, attrs: Attrs) -> Path:
     """The library, in the cache."""
-    payload, python = _payload(op, attrs), _python_for(arch)
-
-    def compile_into(folder: Path) -> None:
-        toolchain.cc([*linking.FLAGS, *write(op, attrs, folder, arch), "-o", folder / file_name], arch)
-
-    sources = digest_of([resource("csrc/numpy_plugin"), *linking.shared_sources()])
-    key = [_digest(payload), python, toolchain.resolve_arch(arch), cffi.__version__, np.__version__, sources]
-    return cached("numpy-plugin", key, compile_into) / file_name
+    key: list[object] = [_digest(_payload(op, attrs)), _python_for(arch), cffi.__version__, np.__version__]
+    sources = [resource("csrc/numpy_plugin")]
+    return linking.build(file_name, arch, lambda folder: write(op, attrs, folder, arch), key, sources)
 
 
 def _python_for(arch: str) -> str:

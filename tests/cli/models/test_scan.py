@@ -43,7 +43,7 @@ def test_json_lists_every_node_and_the_next_command(command):
 def test_a_shape_that_depends_on_the_data_has_no_next_command(command):
     onnx.save(OPERATORS["NonZero"][0], "m.onnx")
     report = command("scan m.onnx")
-    assert "no custom op can mend it" in report and "Next:" not in report
+    assert "no custom op can fix it" in report and "Next:" not in report
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def main(argv=None):
         seeds = range(args.first, args.first + args.count)
         outcomes = read_log(args.log, seeds)
         for backend in () if args.summary else args.backend:
-            # What was wrong runs again, since it may have been mended.
+            # What was wrong runs again, since it may have been fixed.
             done = {seed for (seed, name), o in outcomes.items() if name == backend and o.verdict != "wrong"}
             todo = [seed for seed in seeds if seed not in done]
             for seed, outcome in _run_all(packs(todo, spec_for, args.pack), backend, len(todo)):

@@ -109,7 +109,7 @@ def test_integers_above_2048_stay_exact(convert):
     assert simulated(conversion).max() > 2048
 
 
-SPELLINGS = {
+EQUIVALENT_FORMS = {
     "a plain constant": "c = Constant<value_float=2.0>() y = Add(x, c)",
     "a default fill": "s = Shape(x) c = ConstantOfShape(s) y = Max(x, c)",
     "a default epsilon": "y = LayerNormalization(x, w, w)",
@@ -119,7 +119,7 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("body", SPELLINGS.values(), ids=SPELLINGS)
+@pytest.mark.parametrize("body", EQUIVALENT_FORMS.values(), ids=EQUIVALENT_FORMS)
 def test_valid_onnx_that_the_converter_cannot_read_is_mended(convert, body):
     proto = model(f"(float[1,4,8] x, float gain) => (float[1,4,8] y) {{ {body} }}", 20, w=floats(8))
     conversion = convert(proto)

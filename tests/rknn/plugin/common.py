@@ -27,8 +27,8 @@ def run(plugin, op, *arrays, attrs=None, outputs=None):
 
 def run_node(plugin, op, x, attrs):
     """A node with these attributes and no others, whose output has its input's shape."""
-    ends = [standin.Tensor("x", x.shape)], [standin.Tensor("y", x.shape)]
-    with rs.Session(standin.build_model(*ends, [standin.Node(op.op_type, "n", *ends, attrs)])) as session:
+    sides = [standin.Tensor("x", x.shape)], [standin.Tensor("y", x.shape)]
+    with rs.Session(standin.build_model(*sides, [standin.Node(op.op_type, "n", *sides, attrs)])) as session:
         rs.register(session, plugin)
         return session.run(x)[0]
 
