@@ -19,7 +19,7 @@ from rknn_sobel.graph.passes.merge_axes import merge_axes
 from rknn_sobel.graph.passes.specialize import specialize
 from rknn_sobel.graph.passes.split_repeats import split_repeats
 from rknn_sobel.spec import Dim
-from rknn_sobel.spec.wire import CHANNEL_NAMES
+from rknn_sobel.spec.layout import CHANNEL_NAMES
 
 NATIVE = PRIMITIVES
 

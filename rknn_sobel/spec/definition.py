@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import math
 import traceback
@@ -302,9 +303,8 @@ class Op:
         **attrs: Any,
     ) -> Callable[..., Any]:
         """A callable ``f(*arrays, out=None)`` on ``numpy``, ``cpu``, ``opencl`` or ``ascend`` (emulated)."""
-        from rknn_sobel.api import compile_op  # the one import that points outward
-
-        return compile_op(self, backend, attrs, threads=threads, device=device, soc=soc)
+        api = importlib.import_module("rknn_sobel.api")  # bound late, as the package's own names are
+        return api.compile_op(self, backend, attrs, threads=threads, device=device, soc=soc)
 
 
 def _layout_hint(tensor: TensorSpec, shape: Sequence[int]) -> str:

@@ -10,7 +10,6 @@ import numpy as np
 from rknn_sobel.errors import InputError
 from rknn_sobel.spec.attributes import Attrs
 from rknn_sobel.spec.definition import Op
-from rknn_sobel.spec.layout import CHANNEL_NAMES as CHANNEL_NAMES
 from rknn_sobel.spec.layout import DECLARED, LAYOUTS, Arrangement, Layout
 from rknn_sobel.spec.signature import Shape, TensorSpec, format_shape
 
