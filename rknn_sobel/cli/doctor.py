@@ -25,6 +25,7 @@ from rknn_sobel.support.cache import cache_dir
 # The module that each distribution is imported as.
 _PACKAGES = {
     "numpy": "numpy",
+    "av": "av",
     "cffi": "cffi",
     "filelock": "filelock",
     "jinja2": "jinja2",

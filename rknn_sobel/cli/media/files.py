@@ -52,7 +52,7 @@ def check_pixel_count(path: Path, width: int, height: int) -> None:
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """Hide what libtiff, libpng and FFmpeg write to stderr themselves. We report each failure in one line."""
+    """Hide what libtiff and libpng write to stderr themselves. We report each failure in one line."""
     with captured_stderr(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield

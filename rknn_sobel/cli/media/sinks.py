@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -70,23 +70,19 @@ class VideoSink(Sink):
     def __init__(self, path: Path, tensors: Sequence[TensorSpec], rate: float) -> None:
         super().__init__(path, tensors)
         self._rate = rate
-        self._writer: video.Writer | None = None
+        self._write: Callable[[np.ndarray], None] | None = None
 
     def write(self, results: Sequence[np.ndarray]) -> None:
         for frame in self._frames(results[0]):
-            if self._writer is None:
+            if self._write is None:
                 temporary = self.enter_context(atomic_path(self.path))
                 height, width = frame.shape[:2]
-                self._writer = self.enter_context(
-                    video.Writer(self.path, temporary, self._rate, height, width)
+                self._write = self.enter_context(
+                    video.writer(self.path, temporary, self._rate, height, width)
                 )
                 if height % 2 or width % 2:
                     self.notes.append("the last row or column is repeated, since video needs even sizes")
-            self._writer.write(frame)
-
-    def finish(self) -> None:
-        if self._writer is not None:
-            self._writer.finish()
+            self._write(frame)
 
 
 class FramesSink(Sink):
