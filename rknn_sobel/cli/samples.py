@@ -83,7 +83,7 @@ def _picture(path: Path, name: str, tensor: TensorType) -> np.ndarray:
         raise InputError(f"{path}: is a picture, but input {name} is {tensor}. Give .npy files.")
     is_planar = item[0] in _CHANNELS and (item[2] not in _CHANNELS or item[0] <= item[2])
     channels, height, width = item if is_planar else (item[2], *item[:2])
-    pixels = pictures.with_channels(images.read(path), channels)
+    pixels = pictures.with_channels(pictures.unit_floats_as_16_bits(images.read(path)), channels)
     pixels = pixels >> 8 if pixels.dtype == np.uint16 else pixels
     resized = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA).reshape(
         height, width, channels

@@ -15,9 +15,9 @@ from rknn_sobel.errors import InputError
 
 # The common ones come first, so that Pillow loads its other decoders only when it must.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
-_PNG_MAGIC = b"\x89PNG\r\n\x1a\n"
-_MAGICS = (_PNG_MAGIC, b"\xff\xd8", b"BM", b"II*\0", b"MM\0*", b"RIFF", b"GIF8")
-_ORIENTATION, _BITS_PER_SAMPLE = 0x0112, 0x0102
+_TIFF_MAGICS = (b"II*\0", b"MM\0*", b"II+\0")
+_MAGICS = (*_TIFF_MAGICS, b"\x89PNG", b"\xff\xd8", b"BM", b"RIFF", b"GIF8")
+_ORIENTATION = 0x0112
 
 # Level 1 writes an edge picture four times as fast as the default, and a sixth larger.
 _SAVE_OPTIONS: dict[str, dict[str, int]] = {
@@ -32,14 +32,15 @@ HOLD_16_BITS = (".png", ".tif", ".tiff")
 def read(path: Path) -> np.ndarray:
     """Upright ``[H,W,c]`` pixels: gray, RGB or RGBA, as uint8, uint16 or (from a TIFF) float32."""
     with files.open_input(path) as file, files.quiet():
-        head = file.read(26)
-        if head.startswith(_PNG_MAGIC) and head[12:16] == b"IHDR" and len(head) >= 24:
-            files.check_pixel_count(path, *struct.unpack(">II", head[16:24]))
+        head = file.read(16)
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None  # ours is higher, and names the file
         try:
+            is_deep_tiff = head.startswith(_TIFF_MAGICS) and _tiff_bits(path, file, head) == 16
             with Image.open(file, formats=_FORMATS) as image:
                 files.check_pixel_count(path, *image.size)
-                return np.atleast_3d(_decode(image, file, head))
+                is_deep = is_deep_tiff or (image.format == "PNG" and ";16" in str(image.tile[0][3]))
+                deep = _decode_16_bit_colour(image, file) if is_deep and "RGB" in image.mode else None
+                return np.atleast_3d(_decode(image) if deep is None else deep)
         except (InputError, MemoryError):
             raise
         except Exception as error:  # damaged data makes the decoders raise almost anything
@@ -56,16 +57,31 @@ def _cause(error: Exception, head: bytes) -> str:
     return "is not an image that can be read. Use JPEG, PNG, BMP, TIFF, WebP, .npy, .bin or a video."
 
 
-def _decode(image: Image.Image, file: BinaryIO, head: bytes) -> np.ndarray:
-    deep_png = image.format == "PNG" and head[24] == 16
-    deep_tiff = image.format == "TIFF" and np.max(image.getexif().get(_BITS_PER_SAMPLE, 8)) == 16
-    orientation = image.getexif().get(_ORIENTATION, 1)
+def _tiff_bits(path: Path, file: BinaryIO, head: bytes) -> int:
+    """The bits of a sample. The kinds that both decoders would misread, or call damaged, are refused."""
+    from PIL import TiffImagePlugin as tiff
+
+    tags = tiff.ImageFileDirectory_v2(
+        head if head.startswith(b"II+") else head[:8]
+    )  # BigTIFF's header is longer
+    file.seek(tags.next)
+    tags.load(file)
+    bits, is_colour = max(tags.get(tiff.BITSPERSAMPLE, [8])), tags.get(tiff.SAMPLESPERPIXEL, 1) > 1
+    kinds = {
+        "min-is-white": bits > 8 and tags.get(tiff.PHOTOMETRIC_INTERPRETATION) == 0,
+        "colour": bits > 16 and is_colour,
+        "planar": bits > 8 and is_colour and tags.get(tiff.PLANAR_CONFIGURATION) == 2,
+        "compressed big-endian": bits > 16 and head.startswith(b"MM") and tags.get(tiff.COMPRESSION, 1) != 1,
+    }
+    if kind := next((kind for kind, applies in kinds.items() if applies), None):
+        raise InputError(
+            f"{path}: is a {bits}-bit {kind} TIFF, which cannot be read. Save it as .png or .npy."
+        )
+    return bits
+
+
+def _decode(image: Image.Image) -> np.ndarray:
     image.load()
-    if (deep_png or deep_tiff) and image.mode in ("RGB", "RGBA"):
-        # OpenCV turns a TIFF upright by itself.
-        deep = _decode_16_bit_colour(file, 1 if deep_tiff else orientation)
-        if deep is not None:
-            return deep
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode == "F":
         return np.asarray(image)
@@ -76,10 +92,12 @@ def _decode(image: Image.Image, file: BinaryIO, head: bytes) -> np.ndarray:
     return np.asarray(image if image.mode == mode else image.convert(mode))
 
 
-def _decode_16_bit_colour(file: BinaryIO, orientation: int) -> np.ndarray | None:
-    """Pillow keeps only the high byte of these."""
+def _decode_16_bit_colour(image: Image.Image, file: BinaryIO) -> np.ndarray | None:
+    """Pillow keeps only the high byte of these. None leaves the file to it all the same."""
     import cv2
 
+    # OpenCV turns a TIFF upright by itself.
+    orientation = 1 if image.format == "TIFF" else image.getexif().get(_ORIENTATION, 1)
     file.seek(0)
     pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None or pixels.dtype != np.uint16 or pixels.ndim != 3:

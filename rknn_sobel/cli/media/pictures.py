@@ -78,7 +78,15 @@ def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
     return (weighted / 32768 if pixels.dtype.kind == "f" else (weighted + 16384) >> 15).astype(pixels.dtype)
 
 
+def unit_floats_as_16_bits(pixels: np.ndarray) -> np.ndarray:
+    """A float picture on 0..1 would be black as integers. Any other picture stays as it is."""
+    if pixels.dtype.kind == "f" and levels_of(pixels) == (0, 1):
+        return wire.from_float32(pixels * 65535, np.dtype(np.uint16))
+    return pixels
+
+
 def _in_dtype(pixels: np.ndarray, dtype: np.dtype, levels: Levels) -> np.ndarray:
+    pixels = pixels if dtype.kind == "f" else unit_floats_as_16_bits(pixels)
     if pixels.dtype.kind == "f":
         return wire.from_float32(pixels, dtype)
     if dtype.kind == "f":

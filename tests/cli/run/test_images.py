@@ -71,6 +71,37 @@ def test_a_16_bit_picture_is_turned_upright_too(run):
     assert np.array_equal(np.load("out.npy"), np.rot90(DEEP, -1))
 
 
+@pytest.mark.parametrize("name", ["cut.png", "cut.tif"])
+def test_a_truncated_16_bit_picture_is_refused(run, name):
+    cv2.imwrite(name, DEEP)
+    os.truncate(name, os.path.getsize(name) // 2)
+    assert_refused(run(name, "-o", "out.png"), name, "truncated")
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_a_float_tiff_is_the_picture_that_it_shows(run, white):
+    Image.fromarray((PICTURE[..., 0] * (white / 255)).astype(np.float32)).save("a.tif")
+    assert_fine(run("a.tif", "-o", "out.png"))
+    assert np.array_equal(pixels("out.png"), edges(PICTURE[..., [0, 0, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "order", "tags"),
+    [
+        ("16-bit min-is-white", "<", {258: 16, 262: 0}),
+        ("16-bit min-is-white", ">", {258: 16, 262: 0}),
+        ("16-bit planar", "<", {258: 16, 262: 2, 277: 3, 284: 2}),
+        ("32-bit colour", "<", {258: 32, 262: 2, 277: 3, 339: 3}),
+        ("32-bit compressed big-endian", ">", {258: 32, 259: 8, 262: 1, 339: 3}),
+    ],
+)
+def test_a_tiff_that_would_be_misread_is_refused_by_its_kind(run, kind, order, tags):
+    entries = [struct.pack(f"{order}HHIH2x", tag, 3, 1, value) for tag, value in tags.items()]
+    header = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(entries))
+    Path("a.tif").write_bytes(header + b"".join(entries) + bytes(4))
+    assert_refused(run("a.tif", "-o", "out.png"), "a.tif", f"{kind} TIFF")
+
+
 @pytest.mark.parametrize("suffix", ["bmp", "tif", "webp", "pgm", "jpg"])
 def test_other_image_formats_are_written(run, suffix):
     assert_fine(run("in.png", "-o", f"out.{suffix}"))
@@ -101,7 +132,8 @@ def test_other_bad_files_are_refused_and_an_earlier_result_stays(run):
 
 
 def test_a_huge_image_is_refused_from_its_header(run):
-    Path("a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", struct.pack(">IIB4x", 16385, 16384, 8)))
+    header = chunk(b"IHDR", struct.pack(">IIB4x", 16385, 16384, 8))
+    Path("a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", b""))
     bmp = bytearray(cv2.imencode(".bmp", PICTURE)[1].tobytes())
     bmp[18:26] = struct.pack("<ii", 40000, 40000)
     Path("a.bmp").write_bytes(bmp)
