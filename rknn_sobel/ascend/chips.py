@@ -89,10 +89,6 @@ class Chip:
         """What a kernel may allocate, whichever calls it makes."""
         return self.ub_bytes - self.select_scratch_bytes
 
-    def supports(self, call: str, dtype: object) -> bool:
-        """Whether ``call`` takes ``dtype``, a NumPy dtype or its name."""
-        return str(dtype) in self.calls[call]
-
     def cast_modes(self, source: object, destination: object) -> frozenset[str]:
         """The rounding modes of one ``Cast``; none if the chip lacks that conversion."""
         return self.casts.get((str(source), str(destination)), _NONE)

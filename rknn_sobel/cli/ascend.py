@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 
 from rknn_sobel.ascend import chips
 from rknn_sobel.ascend.project import write_project
-from rknn_sobel.cli import options
+from rknn_sobel.cli import model_options, options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +31,6 @@ def run(args: argparse.Namespace) -> int:
     for plan in project.plans:
         print(plan)
     given = [word for pair in args.attr for word in ("--attr", pair)]
-    check = ["rknn-sobel", "check", "--op", args.op, *given, "--project", str(args.output)]
-    print(f"Build it as {args.output / 'README.md'} says. Check it here with: {shlex.join(check)}")
+    check = model_options.command("check", "--op", args.op, *given, "--project", args.output)
+    print(f"Build it as {args.output / 'README.md'} says. Check it here with: {check}")
     return 0

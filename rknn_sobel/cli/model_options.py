@@ -1,4 +1,4 @@
-"""The flags that ``scan``, ``convert``, ``new`` and ``build`` share, and the commands that they suggest."""
+"""The flags that ``scan``, ``convert``, ``new`` and ``build`` share, and the commands that we suggest."""
 
 from __future__ import annotations
 

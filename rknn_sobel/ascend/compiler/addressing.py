@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -111,7 +110,7 @@ class Addressing:
 
     def _row_major(self, index: Sequence[Dim], shape: Sequence[Dim], origin: Origin) -> list[_Term]:
         return [
-            _Term(self._sweep.axis_of(dim, origin), dim, ZERO, math.prod(shape[at + 1 :], start=ONE))
+            _Term(self._sweep.axis_of(dim, origin), dim, ZERO, Dim.product(shape[at + 1 :]))
             for at, dim in enumerate(index)
         ]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from rknn_sobel.ascend.compiler.indices import ONE
@@ -12,10 +11,10 @@ from rknn_sobel.spec import Dim
 
 def flattened_outputs(graph: Graph) -> list[Stage]:
     """The graph's outputs. One that reads only where it writes gets one axis, and so do its inputs."""
-    flat = {x: Input(x.name, x.dtype, (math.prod(x.shape, start=ONE),), x.range) for x in graph.inputs}
+    flat = {x: Input(x.name, x.dtype, (Dim.product(x.shape),), x.range) for x in graph.inputs}
 
     def flatten(output: Stage) -> Stage:
-        length = math.prod(output.shape, start=ONE)
+        length = Dim.product(output.shape)
         axis = graph.builder.axis(length)
         body = graph.rewrite(
             output.body, {}, lambda load, _: graph.builder.load(flat[load.value], [Dim.of(axis)])

@@ -5,7 +5,6 @@ A type is a NumPy dtype's name, or ``MASK``: one bit for each lane, as ``Compare
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -219,7 +218,7 @@ class Program:
         return Vector(table, count, range_of(OFFSETS))
 
     def table(self, name: str, type: str, values: np.ndarray) -> Tensor:
-        tensor = Tensor(type, Dim.of(math.prod(values.shape)), name, is_fixed=True)
+        tensor = Tensor(type, Dim.of(values.size), name, is_fixed=True)
         self.tables[tensor] = values.ravel()
         return tensor
 

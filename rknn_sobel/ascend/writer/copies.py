@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
-from rknn_sobel.ascend.compiler.indices import ONE, ZERO, first_of
+from rknn_sobel.ascend.compiler.indices import ZERO, first_of
 from rknn_sobel.ascend.compiler.program import Tensor
 from rknn_sobel.ascend.compiler.windows import Level, Window
 from rknn_sobel.ascend.naming import capitalized
@@ -72,7 +71,7 @@ class Copies:
         def count(level: Level | None) -> Text:
             return call("Count", spans[level], *[level.step] * (level.step != 1)) if level else Text("1")
 
-        stride = math.prod(window.shape[lines.position + 1 :], start=ONE) * lines.step if lines else ZERO
+        stride = Dim.product(window.shape[lines.position + 1 :]) * lines.step if lines else ZERO
         return Copy(
             local,
             f"{self._scope.interface.arrays[window.name].member}[{start}]",

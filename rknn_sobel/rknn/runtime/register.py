@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.rknn.plugin import build_plugin
+from rknn_sobel.rknn.plugin import BACKENDS, build_plugin
 from rknn_sobel.rknn.runtime import lite
 from rknn_sobel.rknn.runtime.callbacks import Callbacks
 from rknn_sobel.rknn.runtime.custom_op import CustomOp
@@ -24,7 +24,6 @@ from rknn_sobel.rknn.standin.model import Node
 from rknn_sobel.spec import Op
 from rknn_sobel.support.files import StrPath
 
-BACKENDS = ("cpu", "opencl", "numpy")
 _ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
 _BUILD_PACKAGES = ("halide", "ziglang", "jinja2", "filelock", "platformdirs")
 
