@@ -4,12 +4,13 @@ from rknn_sobel.graph.graph import Binding, Graph
 from rknn_sobel.graph.ir import Buffer, Check, Expr, Input, Origin, Table, walk
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.scalars import Scalar
-from rknn_sobel.graph.stages import Map, Reduce, Scan, Stage
+from rknn_sobel.graph.stages import Carry, Map, Reduce, Scan, Scatter, Sort, Stage, State
 from rknn_sobel.graph.tracer.trace import Wire, trace, trace_for
 
 __all__ = [
     "Binding",
     "Buffer",
+    "Carry",
     "Check",
     "Expr",
     "Graph",
@@ -20,7 +21,10 @@ __all__ = [
     "Reduce",
     "Scalar",
     "Scan",
+    "Scatter",
+    "Sort",
     "Stage",
+    "State",
     "Table",
     "Wire",
     "trace",

@@ -76,14 +76,14 @@ class Builder:
         return Dim.of(item.value) if item.op in ("const", "index") else item
 
     def cast(self, x: Expr, dtype: np.dtype, op: str = "cast") -> Expr:
-        """``op`` is "cast" or "saturate"."""
+        """``op`` is one of the ``CONVERSIONS``."""
         if x.dtype == dtype:
             return x
         if dtype == BOOL:
             return self.make("ne", x, self.const(0, x.dtype))
         if x.op == "const":
             with np.errstate(all="ignore"):
-                return self.const(OPERATIONS[op].evaluate(dtype, np.asarray(x.value)), dtype)
+                return self.const(OPERATIONS[op].evaluate(dtype, x.value), dtype)
         if op == "cast" and x.op == "cast" and _can_skip(x, dtype):
             return self.cast(x.args[0], dtype)
         exact = exact_range(op, dtype, [x.range])

@@ -17,7 +17,7 @@ from rknn_sobel.graph.builder import Builder
 from rknn_sobel.graph.intervals import LARGEST_SIZE
 from rknn_sobel.graph.ir import Buffer, Check, Expr, Input, Table, walk
 from rknn_sobel.graph.operations import CONVERSIONS
-from rknn_sobel.graph.stages import Map, Reduce, Scan, Stage
+from rknn_sobel.graph.stages import Carry, Map, Reduce, Scan, Scatter, Sort, Stage, State
 from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, format_shape
 from rknn_sobel.spec.signature import bind_sizes, evaluate_shape
 
@@ -65,7 +65,7 @@ class Graph:
     @property
     def exprs(self) -> list[Expr]:
         """Every expression of every stage, each after its operands."""
-        return walk(stage.body for stage in self.all_stages)
+        return walk(root for stage in self.all_stages for root in stage.roots)
 
     @cached_property
     def sizes(self) -> list[str]:
@@ -127,14 +127,14 @@ class Graph:
         return Binding({name: sizes[name] for name in self.sizes}, tuple(params), attrs, outputs)
 
     def readers(self, buffer: Buffer) -> list[Stage]:
-        return [stage for stage in self.all_stages if any(e.value is buffer for e in walk([stage.body]))]
+        return [stage for stage in self.all_stages if any(e.value is buffer for e in walk(stage.roots))]
 
     def copy(self, change: Callable[[Stage], Stage] = replace) -> Graph:
         """A graph with stages of its own, which a pass may alter. ``change`` makes each from the original."""
         copies: dict[Buffer, Stage] = {}
         for stage in self.all_stages:
             copies[stage] = new = change(stage)
-            new.body = self.redirect(new.body, copies)
+            new.change(lambda root: self.redirect(root, copies))
         return replace(
             self, stages=[copies[s] for s in self.stages], outputs=[copies[s] for s in self.outputs]
         )
@@ -198,19 +198,30 @@ class Graph:
         labels = {expr: f"%{number}" for number, expr in enumerate(self.exprs)}
         for stage in self.all_stages:
             role = "output" if stage in self.outputs else "stage"
-            lines.append(f"{role} {stage} at ({', '.join(stage.axes)}) = {_how(stage)}{labels[stage.body]}")
-            lines += [f"  {labels[e]} = {e.dtype} {_describe(e, labels)}" for e in walk([stage.body])]
+            lines.append(f"{role} {stage} at ({', '.join(stage.axes)}) = {_how(stage, labels)}")
+            lines += [f"  for {counter} below {self.builder.extents[counter]}" for counter in stage.loops]
+            lines += [f"  {labels[e]} = {e.dtype} {_describe(e, labels)}" for e in walk(stage.roots)]
         return "\n".join(lines)
 
 
-def _how(stage: Stage) -> str:
+def _how(stage: Stage, labels: Mapping[Expr, str]) -> str:
+    body = labels[stage.body]
     match stage:
         case Map():
-            return ""
+            return body
         case Reduce():
-            return f"{stage.op} over {stage.reduced} of "
+            return f"{stage.op} over {stage.reduced} of {body}"
         case Scan():
-            return f"{stage.op} along {stage.along} of "
+            return f"{stage.op} along {stage.along} of {body}"
+        case Scatter():
+            update = f"{stage.op or 'set'} {labels[stage.value]} at {labels[stage.place]}"
+            return f"{body}, then {update} over {stage.over}{', each once' * stage.is_unique}"
+        case Sort():
+            return f"{'places' if stage.places else 'values'} {stage.start}:{stage.stop} of sorted {body}"
+        case State():
+            return f"state from {body}"
+        case Carry():
+            return f"{body} into {stage.state}"
     assert_never(stage)
 
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.builder import Builder, is_wide
 from rknn_sobel.graph.ir import INT32, Buffer, Expr, Input, Table, is_small, walk
+from rknn_sobel.graph.operations import CONVERSIONS, OPERATIONS
 from rknn_sobel.graph.ranges import Range
-from rknn_sobel.graph.stages import Map, Reduce, Scan, Stage, position_in
-from rknn_sobel.graph.tensors import Dims, Node
+from rknn_sobel.graph.stages import Carry, Map, Reduce, Scan, Scatter, Sort, Stage, State, position_in
+from rknn_sobel.graph.tensors import STAGED, Dims, Node
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
 
@@ -26,6 +27,7 @@ class _Site:
 
     axes: tuple[str, ...]
     index: Dims
+    loops: tuple[str, ...] = ()
 
 
 def lower(
@@ -38,12 +40,14 @@ def lower(
 class _Lowering:
     def __init__(self, inputs: Sequence[Node], outputs: dict[str, Node], builder: Builder) -> None:
         self.builder, self.outputs = builder, outputs
-        self.nodes = walk(outputs.values())
+        self.nodes = _reachable(outputs.values())
+        builder.extents |= {counter.name: counter.count for node in self.nodes for counter in node.loops}
         self.inputs = [Input(n.value, n.dtype, n.shape, Range.of_dtype(n.dtype)) for n in inputs]
         self.buffers: dict[Node, Buffer] = dict(zip(inputs, self.inputs, strict=True))
         self.names = {buffer.name for buffer in self.inputs} | outputs.keys()
         self.sites: dict[Node, dict[_Site, None]] = defaultdict(dict)
         self.kept: dict[Node, _Site] = {}
+        self.updates: dict[Node, _Site] = {}  # of the scatters
         self.gathered: set[Node] = set()
         self.values: dict[tuple[Node, Dims], Expr] = {}
         self.free: set[Node] = set()  # as cheap to compute again as to load
@@ -51,11 +55,11 @@ class _Lowering:
         for node in self.nodes:
             if node.op in _FREE or (node.op in ("view", "cast") and node.args[0] in self.free):
                 self.free.add(node)
-            if node.op == "input" or any(arg in self.from_data for arg in node.args):
+            if node.op in ("input", "state") or any(arg in self.from_data for arg in node.args):
                 self.from_data.add(node)
 
     def run(self) -> tuple[list[Input], list[Stage], list[Stage]]:
-        roots = {name: self._loops(node.shape) for name, node in self.outputs.items()}
+        roots = {name: self._new_site(node.shape) for name, node in self.outputs.items()}
         for name, node in self.outputs.items():
             self.sites[node][roots[name]] = None
         for node in reversed(self.nodes):
@@ -68,25 +72,32 @@ class _Lowering:
             outputs.append(Map(name, node.dtype, node.shape, body.range, roots[name].axes, body, node.origin))
         return self.inputs, _needed(self.buffers.values(), outputs), outputs
 
-    def _loops(self, shape: Dims) -> _Site:
+    def _new_site(self, shape: Dims, node: Node | None = None) -> _Site:
         axes = tuple(self.builder.axis(extent) for extent in shape)
-        return _Site(axes, position_in(axes, shape))
+        return _Site(
+            axes, position_in(axes, shape), tuple(counter.name for counter in node.loops) if node else ()
+        )
 
     def _place(self, node: Node) -> None:
         """Decide whether to keep a node, now that all its readers are known, and tell its operands."""
         sites: Iterable[_Site] = self.sites[node]
-        if node.op in ("reduce", "cumsum"):
-            self.kept[node] = self._loops(node.args[0].shape)
-            self.sites[node.args[0]][self.kept[node]] = None
+        if node.op in STAGED:
+            source = node.args[node.op == "carry"]
+            self.kept[node] = self._new_site(source.shape, node)
+            self.sites[source][self.kept[node]] = None
+            if node.op == "scatter":
+                self.updates[node] = self._new_site(node.args[1].shape, node)
+                for arg in node.args[1:]:
+                    self.sites[arg][self.updates[node]] = None
             return
         if node.op not in ("input", "table") and (node in self.gathered or self._is_reused(node)):
-            self.kept[node] = self._loops(node.shape)
+            self.kept[node] = self._new_site(node.shape, node)
             sites = [self.kept[node]]
         if node.op == "gather":
             self.gathered.add(node.args[0])
         for site in sites:
             for arg, index in self._operands(node, site.index):
-                self.sites[arg][_Site(site.axes, index)] = None
+                self.sites[arg][_Site(site.axes, index, site.loops)] = None
 
     def _operands(self, node: Node, index: Dims) -> list[tuple[Node, Dims]]:
         if node.op == "view":
@@ -98,7 +109,7 @@ class _Lowering:
         return intervals.simplify(placed, self.builder.extents)
 
     def _is_reused(self, node: Node) -> bool:
-        """Whether some stage would compute the same element of this node for several of its own."""
+        """Whether a stage would compute the same element several times, or several an expensive one."""
         if node in self.free or node not in self.from_data:
             return False
         # A padded array is kept in place of its source, so that its readers need no edge cases.
@@ -108,13 +119,28 @@ class _Lowering:
         by_stage: dict[tuple[str, ...], set[Dims]] = defaultdict(set)
         for site in self.sites[node]:
             used = {name for dim in site.index for name in dim.names}
-            broadcast = any(a not in used and not is_small(self.builder.extents[a]) for a in site.axes)
+            broadcast = any(
+                a not in used and not is_small(self.builder.extents[a])
+                for a in (*site.axes, *site.loops[len(node.loops) :])
+            )
             index = tuple(site.index[axis] for axis in large)
-            if broadcast or (_has_call(index, ("floordiv",)) and not _has_call(site.index, ("mod",))):
+            if (
+                broadcast
+                or any(map(self._is_window, index))
+                or (_has_call(index, ("floordiv",)) and not _has_call(site.index, ("mod",)))
+            ):
                 return True
             by_stage[site.axes].add(index)
+        if len(by_stage) > 1 and node.op in OPERATIONS and not OPERATIONS[node.op].exact:
+            return True
         pairs = (pair for indices in by_stage.values() for pair in itertools.combinations(indices, 2))
         return any(not any(map(self._never_equal, a, b)) for a, b in pairs)
+
+    def _is_window(self, dim: Dim) -> bool:
+        """Whether two axes move an index over the same elements, as in ``2*y + i`` with ``i`` up to 2."""
+        extents = self.builder.extents
+        moves = sorted((abs(step), a) for a in dim.names & extents.keys() if (step := dim.stride(a)))
+        return len(moves) > 1 and intervals.interval(extents[moves[0][1]] * moves[0][0])[1] > moves[1][0]
 
     def _never_equal(self, a: Dim, b: Dim) -> bool:
         """Whether two indices miss each other over all iterations, as ``2*i`` and ``2*i+1`` do."""
@@ -131,7 +157,8 @@ class _Lowering:
             name = self._name(node, "table")
             self.buffers[node] = Table(name, values.dtype, node.shape, Range.of_values(values), values)
         elif node in self.kept:
-            self.buffers[node] = self._stage(node, self.kept[node])
+            self.buffers[node] = stage = self._stage(node, self.kept[node])
+            stage.loops = self.kept[node].loops
         for site in self.sites[node]:
             if node in self.buffers:
                 value = self.builder.cast(self.builder.load(self.buffers[node], site.index), node.dtype)
@@ -143,27 +170,43 @@ class _Lowering:
                 value.name = value.name or node.name
             self.values[node, site.index] = value
 
-    def _stage(self, node: Node, loops: _Site) -> Stage:
-        name, axes = self._name(node, "stage"), loops.axes
-        if node.op not in ("reduce", "cumsum"):
-            body = self.builder.narrowed(self._compute(node, loops.index))
+    def _stage(self, node: Node, site: _Site) -> Stage:
+        name, axes, anything = self._name(node, "stage"), site.axes, Range.of_dtype(node.dtype)
+        if node.op not in STAGED or node.op == "stored":
+            body = self.builder.narrowed(self._compute(node, site.index))
             return Map(name, body.dtype, node.shape, body.range, axes, body, node.origin)
-        body, anything = self.values[node.args[0], loops.index], Range.of_dtype(node.dtype)
-        if node.op == "cumsum":
-            return Scan(
-                name, node.dtype, node.shape, anything, axes, body, node.origin, "add", axes[node.value]
-            )
-        op, dropped = node.value
-        reduced = {axes[axis]: node.args[0].shape[axis] for axis in dropped}
-        axes = tuple(axis for axis in axes if axis not in reduced)
-        values = anything if op == "add" else body.range
-        return Reduce(name, node.dtype, node.shape, values, axes, body, node.origin, op, reduced)
+        body = self.values[node.args[node.op == "carry"], site.index]
+        head = name, node.dtype, node.shape
+        match node.op:
+            case "reduce":
+                op, dropped = node.value
+                reduced = {axes[axis]: node.args[0].shape[axis] for axis in dropped}
+                axes = tuple(axis for axis in axes if axis not in reduced)
+                values = body.range if op in ("min", "max") else anything
+                return Reduce(*head, values, axes, body, node.origin, op, reduced)
+            case "scan":
+                op, axis = node.value
+                values = body.range if op in ("min", "max") else anything
+                return Scan(*head, values, axes, body, node.origin, op, axes[axis])
+            case "scatter":
+                (op, is_unique), updates = node.value, self.updates[node]
+                place, value = (self.values[arg, updates.index] for arg in node.args[1:])
+                over = dict(zip(updates.axes, node.args[1].shape, strict=True))
+                values = body.range.union(value.range) if op in (None, "min", "max") else anything
+                return Scatter(*head, values, axes, body, node.origin, op, over, place, value, is_unique)
+            case "sort":
+                length = node.shape[-1]
+                values = Range(0, intervals.interval(length)[1] - 1) if node.value else body.range
+                return Sort(*head, values, axes, body, node.origin, node.value, Dim.of(0), length)
+            case "state":
+                return State(*head, anything, axes, body, node.origin)
+        return Carry(*head, anything, axes, body, node.origin, self.buffers[node.args[0]].name)
 
     def _compute(self, node: Node, index: Dims) -> Expr:
         builder = self.builder
         args = [self.values[operand] for operand in self._operands(node, index)]
         match node.op:
-            case "view":
+            case "view" | "stored":
                 return args[0]
             case "const":
                 return builder.const(node.value, node.dtype)
@@ -171,7 +214,7 @@ class _Lowering:
                 return builder.param(node.value, node.dtype)
             case "index" | "holds":
                 return getattr(builder, node.op)(self._placed(node.value, index))
-            case "cast" | "saturate":
+            case op if op in CONVERSIONS:
                 return builder.cast(args[0], node.dtype, node.op)
             case "gather":
                 where = [args[i - 1] if isinstance(i, int) else self._placed(i, index) for i in node.value]
@@ -196,11 +239,25 @@ def _merges_or_splits(index: Dims) -> bool:
     return _has_call(index, ("mod",)) or any(sum(n[0] == "@" for n in dim.names) > 1 for dim in index)
 
 
+def _reachable(outputs: Iterable[Node]) -> list[Node]:
+    """Each after its operands. With loops they are in the order of their making, which keeps a loop whole."""
+    roots = list(outputs)
+    while True:
+        nodes = walk(roots)
+        if not (carries := [x.value for x in nodes if x.op == "state" and x.value not in roots]):
+            return sorted(nodes, key=lambda x: x.serial) if any(x.loops for x in nodes) else nodes
+        roots += carries
+
+
 def _needed(buffers: Iterable[Buffer], outputs: Sequence[Stage]) -> list[Stage]:
-    """The stages that are still loaded after simplification, in their order."""
-    stages = [buffer for buffer in buffers if isinstance(buffer, Stage)]
-    live = set(outputs)
-    for stage in [*outputs, *reversed(stages)]:
-        if stage in live:
-            live |= {expr.value for expr in walk([stage.body]) if isinstance(expr.value, Stage)}
-    return [stage for stage in stages if stage in live]
+    """The stages that are still loaded after simplification, in their order. A state needs its carry."""
+    stages = {buffer.name: buffer for buffer in buffers if isinstance(buffer, Stage)}
+    partners = {stages[s.state]: s for s in stages.values() if isinstance(s, Carry)}
+    pairs: dict[Stage, Stage] = {**partners, **{carry: state for state, carry in partners.items()}}
+    live, waiting = set(), list(outputs)
+    while waiting:
+        if (stage := waiting.pop()) not in live:
+            live.add(stage)
+            waiting += [expr.value for expr in walk(stage.roots) if isinstance(expr.value, Stage)]
+            waiting.append(pairs.get(stage, stage))
+    return [stage for stage in stages.values() if stage in live]

@@ -36,7 +36,7 @@ class Operation:
 
     def evaluate(self, dtype: np.dtype, *operands: Any) -> Any:
         """``dtype`` is the result's."""
-        return self.numpy(*operands, *[dtype] * (self.name in CONVERSIONS))
+        return self.numpy(np.asarray(*operands), dtype) if self.name in CONVERSIONS else self.numpy(*operands)
 
 
 def _expm1(x: Any) -> Any:
@@ -87,7 +87,9 @@ _ROWS = (
     # Never to bool. A float that does not fit the integer type may give any value of it, but nothing worse.
     Operation("cast", "biuf", lambda x, dtype: x.astype(dtype), ranges.cast),
     # float32 to an integer: round to even, saturate, NaN to 0.
-    Operation("saturate", "f", from_float32, ranges.saturate),
+    Operation("saturate", "f", from_float32, ranges.any_of_dtype),
+    # The same bits: between float32 and int32, or float64 and int64.
+    Operation("reinterpret", "if", np.ndarray.view, ranges.any_of_dtype),
     Operation("where", "biuf", np.where, ranges.where),
     Operation("add", "iuf", np.add, ranges.add, on_bool="or", commutes=True),
     Operation("sub", "iuf", np.subtract, ranges.sub),
@@ -142,7 +144,7 @@ _ROWS = (
 )
 
 OPERATIONS = {row.name: row for row in _ROWS}
-CONVERSIONS = ("cast", "saturate")
+CONVERSIONS = ("cast", "saturate", "reinterpret")
 COMPARISONS = ("lt", "le", "eq", "ne")
 ROUNDINGS = ("floor", "ceil", "rint")
 APPROXIMATE = frozenset(row.name for row in _ROWS if not row.exact)

@@ -106,7 +106,7 @@ def cast(dtype: np.dtype, a: Range) -> Range:
     return a if dtype.kind == "f" else Range(math.trunc(a.low), math.trunc(a.high)) if a.finite else ANYTHING
 
 
-def saturate(dtype: np.dtype, a: Range) -> Range:
+def any_of_dtype(dtype: np.dtype, a: Range) -> Range:
     return Range.of_dtype(dtype)
 
 

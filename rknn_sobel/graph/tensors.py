@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import itertools
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,18 @@ def positions(rank: int) -> list[Dim]:
     return [position(axis) for axis in range(rank)]
 
 
+@dataclass(frozen=True)
+class Counter:
+    """A loop. In a ``Dim``, ``name`` runs from 0 to ``count - 1``. It starts with "_t", and is unique."""
+
+    name: str
+    count: Dim
+
+
+# The nodes that are always stages.
+STAGED = ("reduce", "scan", "stored", "scatter", "sort", "state", "carry")
+
+
 @dataclass(eq=False, repr=False)
 class Node:
     """An array. ``op`` is a row of ``operations``, whose operands have this shape, or:
@@ -30,7 +43,16 @@ class Node:
     - "index" or "holds" (``value``: a ``Dim`` of positions);
     - "view": ``args[0]`` at the index in ``value``, a ``Dim`` of positions for each of its axes;
     - "gather": the same, but an int in ``value`` says which of ``args`` holds the index;
-    - "reduce" (``value``: the operation, and the axes, which are dropped) or "cumsum" (``value``: the axis).
+    - "reduce" (``value``: the operation, and the axes, which are dropped);
+    - "scan" (the operation and the axis);
+    - "stored": ``args[0]``, as a stage of its own;
+    - "scatter": ``args`` are the start, and the places and values, which share a shape. ``value`` is the
+      operation and whether the places are unique: see ``stages.Scatter``;
+    - "sort" (``value``: whether it gives places): see ``stages.Sort``;
+    - "state": made before its loop, from ``args[0]``. ``value`` becomes its "carry", which is made last in
+      the loop, whose ``args`` are the state and its next value, a stage of that loop.
+
+    ``loops`` are those in which it was made. Outside them only a "carry" may be used.
     """
 
     op: str
@@ -40,6 +62,8 @@ class Node:
     value: Any
     origin: Origin
     name: str | None = None
+    loops: tuple[Counter, ...] = ()
+    serial: int = field(default_factory=itertools.count().__next__)
 
 
 def is_same(a: Node, b: Node) -> bool:

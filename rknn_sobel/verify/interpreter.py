@@ -7,15 +7,16 @@ device may flush denormals to zero. Each sets a flag, which every value computed
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from typing_extensions import assert_never
 
-from rknn_sobel.graph import Expr, Graph, Map, Origin, Reduce, Scan, Stage, walk
+from rknn_sobel.graph import Carry, Expr, Graph, Map, Origin, Reduce, Scan, Scatter, Sort, Stage, State, walk
 from rknn_sobel.graph.operations import OPERATIONS
+from rknn_sobel.graph.stages import Loop, in_loops
 from rknn_sobel.spec import Attrs, Dim
 
 UNFIT_CAST, DENORMAL = 1, 2
@@ -82,36 +83,66 @@ class Interpreter:
             buffer.name: (array, np.broadcast_to(_CLEAN, array.shape)) for buffer, array in given
         }
         self.casts: list[UnfitCast] = []
-        self.names: dict[str, Any] = {}
+        self.names: dict[str, Any] = dict(self.sizes)  # and the counters and axes
 
     def run(self) -> Evaluation:
         with np.errstate(all="ignore"):
-            for stage in self.graph.all_stages:
-                self.buffers[stage.name] = self._stage(stage)
+            self._run(in_loops(self.graph.all_stages, lambda stage: stage.loops))
         results = [self.buffers[stage.name] for stage in self.graph.outputs]
         return Evaluation([values for values, _ in results], [flags for _, flags in results], self.casts)
 
-    def _stage(self, stage: Stage) -> Flagged:
-        extents = stage.domain
-        shape = tuple(extent.evaluate(self.sizes) for extent in extents.values())
-        self.names = self.sizes | dict(zip(extents, np.indices(shape, sparse=True), strict=True))
+    def _run(self, items: Sequence[Stage | Loop[Stage]]) -> None:
+        for item in items:
+            if not isinstance(item, Loop):
+                self.buffers[item.name] = self._stage(item)
+                continue
+            carries = [stage for stage in item.body if isinstance(stage, Carry)]
+            for count in range(self.graph.builder.extents[item.counter].evaluate(self.names)):
+                self.names[item.counter] = count
+                self._run(item.body)
+                self.buffers |= {carry.state: self.buffers[carry.name] for carry in carries}
+            self.buffers |= {carry.name: self.buffers[carry.state] for carry in carries}
+
+    def _over(self, extents: Mapping[str, Dim], root: Expr) -> Flagged:
+        shape = tuple(extent.evaluate(self.names) for extent in extents.values())
+        self.names |= zip(extents, np.indices(shape, sparse=True), strict=True)
         known: dict[Expr, Flagged] = {}
-        for expr in walk([stage.body]):
+        for expr in walk([root]):
             values, flags = self.expr(expr, known)
             known[expr] = _with_denormals_flagged(np.asarray(values), flags)
-        values, flags = (np.broadcast_to(part, shape) for part in known[stage.body])
+        return np.broadcast_to(known[root][0], shape), np.broadcast_to(known[root][1], shape)
+
+    def _stage(self, stage: Stage) -> Flagged:
+        own = dict(zip(stage.axes, stage.shape, strict=True))
+        values, flags = self._over(stage.domain if isinstance(stage, Reduce) else own, stage.body)
         match stage:
-            case Map():
+            case Map() | State() | Carry():
                 return values, flags
             case Reduce():
-                combine, axes = OPERATIONS[stage.op].numpy, tuple(range(len(stage.axes), len(shape)))
-                return np.asarray(combine.reduce(values, axes, stage.dtype)), np.bitwise_or.reduce(
-                    flags, axes
-                )
+                combine, axes = OPERATIONS[stage.op].numpy, tuple(range(len(own), values.ndim))
+                result = np.asarray(combine.reduce(values, axes, stage.dtype))
+                return result, np.bitwise_or.reduce(flags, axes)
             case Scan():
                 combine, axis = OPERATIONS[stage.op].numpy, stage.axes.index(stage.along)
                 return combine.accumulate(values, axis, stage.dtype), np.bitwise_or.accumulate(flags, axis)
+            case Scatter():
+                return self._scatter(stage, values.copy(), flags.copy())
+            case Sort():
+                result = (
+                    np.argsort(values, kind="stable").astype(np.int32) if stage.places else np.sort(values)
+                )
+                return result, np.broadcast_to(np.bitwise_or.reduce(flags, -1, keepdims=True), flags.shape)
         assert_never(stage)
+
+    def _scatter(self, stage: Scatter, values: np.ndarray, flags: np.ndarray) -> Flagged:
+        (places, doubts), (updates, marks) = (self._over(stage.over, x) for x in (stage.place, stage.value))
+        valid = places >= 0
+        if stage.op is None:
+            values.reshape(-1)[places[valid]] = updates[valid]
+        else:
+            OPERATIONS[stage.op].numpy.at(values.reshape(-1), places[valid], updates[valid])
+        np.bitwise_or.at(flags.reshape(-1), places[valid], marks[valid])
+        return values, flags | np.bitwise_or.reduce(doubts, None)  # a doubtful place may be any
 
     def index(self, dim: Dim) -> Any:
         return dim.fold(int, self.names.__getitem__, _apply)

@@ -12,7 +12,23 @@ from typing_extensions import assert_never
 from rknn_sobel.ascend.naming import c_type
 from rknn_sobel.codegen.dialects import APP_INDICES, APP_VALUES
 from rknn_sobel.codegen.printer import Text, call, infix, number, offset
-from rknn_sobel.graph import Binding, Buffer, Expr, Graph, Input, Map, Reduce, Scan, Stage, Table, walk
+from rknn_sobel.graph import (
+    Binding,
+    Buffer,
+    Carry,
+    Expr,
+    Graph,
+    Input,
+    Map,
+    Reduce,
+    Scan,
+    Scatter,
+    Sort,
+    Stage,
+    State,
+    Table,
+    walk,
+)
 from rknn_sobel.graph.passes.decompose import decompose
 from rknn_sobel.spec import Dim
 from rknn_sobel.support.templates import comment
@@ -83,8 +99,8 @@ class Loops:
             case Reduce():
                 is_first = Text(" && ".join(f"{self._names[axis]} == 0" for axis in stage.reduced))
                 return APP_VALUES.apply("where", is_first, body, APP_VALUES.apply(stage.op, place, body))
-            case Scan():
-                raise stage.origin.refusal("np.cumsum", "ascend")
+            case Scan() | Scatter() | Sort() | State() | Carry():
+                raise stage.origin.refusal(stage.construct, "ascend")
         assert_never(stage)
 
     def _value(self, expr: Expr, values: dict[Expr, Text]) -> Text:

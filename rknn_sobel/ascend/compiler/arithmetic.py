@@ -17,7 +17,7 @@ from rknn_sobel.ascend.compiler.vectors import Vectors
 from rknn_sobel.graph import Expr, Range
 from rknn_sobel.graph.operations import COMPARISONS, PRIMITIVES, ROUNDINGS
 
-NATIVE = PRIMITIVES - {"sin", "cos", "tan", "atan", "atan2"}
+NATIVE = PRIMITIVES - {"sin", "cos", "tan", "atan", "atan2", "reinterpret"}
 
 _BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "min": "Min", "max": "Max"}
 _UNARY = {"abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Ln"}

@@ -17,7 +17,7 @@ from typing_extensions import assert_never
 
 from rknn_sobel.ascend.compiler.frames import Frame, padded_stencils
 from rknn_sobel.ascend.compiler.indices import ONE, Step, Untileable
-from rknn_sobel.graph import Buffer, Expr, Graph, Map, Reduce, Scan, Stage, walk
+from rknn_sobel.graph import Buffer, Carry, Expr, Graph, Map, Reduce, Scan, Scatter, Sort, Stage, State, walk
 from rknn_sobel.graph.intervals import LARGEST_SIZE
 from rknn_sobel.graph.ir import Origin
 from rknn_sobel.graph.passes.borders import PADS
@@ -174,14 +174,14 @@ class Sweep:
                 return self.graph.at(stage, index)
             case Reduce():
                 return self._unrolled(stage, index)
-            case Scan():
-                raise stage.origin.refusal("np.cumsum", "ascend", "Use --backend cpu")
+            case Scan() | Scatter() | Sort() | State() | Carry():
+                raise stage.origin.refusal(stage.construct, "ascend", "Use --backend cpu")
         assert_never(stage)
 
     def _unrolled(self, stage: Reduce, index: Index) -> Expr:
         lengths = [extent.constant or 0 for extent in stage.reduced.values()]
         if not 0 < math.prod(lengths) <= _MOST_REDUCED:
-            name = "sum" if stage.op == "add" else stage.op
+            name = {"add": "sum", "mul": "product"}.get(stage.op, stage.op)
             what = f"a {name} over a named axis, or over more than {_MOST_REDUCED} elements,"
             raise stage.origin.refusal(what, "ascend", "Use --backend cpu")
         terms = [

@@ -27,11 +27,12 @@ def decompose(graph: Graph, native: Collection[str], backend: str) -> Graph:
 
     def decomposed(stage: Stage) -> Stage:
         known: dict[Expr, Expr] = {}
-        for expr in (expr for expr in walk([stage.body]) if expr.op in lacking):
+        for expr in (expr for expr in walk(stage.roots) if expr.op in lacking):
             args = [graph.rewrite(arg, {}, known=known) for arg in expr.args]
             graph.builder.origin = expr.origin
             known[expr] = _Decomposer(graph.builder, native, expr, backend).make(expr.op, args)
-        return replace(stage, body=graph.rewrite(stage.body, {}, known=known))
+        (stage := replace(stage)).change(lambda root: graph.rewrite(root, {}, known=known))
+        return stage
 
     return graph.copy(decomposed)
 

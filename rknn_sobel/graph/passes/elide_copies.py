@@ -12,12 +12,7 @@ def elide_copies(graph: Graph, *kinds: type[Stage]) -> Graph:
     """A stage of one of these kinds takes that output's place and name, if nothing else reads it."""
     graph = replace(graph, stages=list(graph.stages), outputs=list(graph.outputs))
     for number, output in enumerate(graph.outputs):
-        stage = output.body.value
-        is_copy = isinstance(stage, kinds) and (stage.shape, output.body.index) == (
-            output.shape,
-            output.position,
-        )
-        if is_copy and graph.readers(stage) == [output]:
+        if isinstance(stage := output.copied, kinds) and graph.readers(stage) == [output]:
             graph.stages.remove(stage)
             graph.outputs[number] = replace(stage, name=output.name)
     return graph

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection
 
 from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import Expr
-from rknn_sobel.graph.stages import Map
+from rknn_sobel.graph.stages import Carry, Map, Scatter, Stage
 from rknn_sobel.spec import Dim
 
 
@@ -14,11 +15,17 @@ def inline(graph: Graph, is_worth: Callable[[Graph, Map], bool]) -> Graph:
     """Without the maps that ``is_worth`` picks. It is asked of the last first, in the graph as it then is."""
     graph = graph.copy()
     for stage in graph.stages[::-1]:
-        if isinstance(stage, Map) and is_worth(graph, stage):
-            for reader in graph.readers(stage):
-                reader.body = inlined(graph, reader.body, stage)
+        readers = graph.readers(stage)
+        if isinstance(stage, Map) and all(can_inline(stage, r) for r in readers) and is_worth(graph, stage):
+            for reader in readers:
+                reader.change(functools.partial(inlined, graph, stage=stage))
             graph.stages.remove(stage)
     return graph
+
+
+def can_inline(stage: Map, reader: Stage) -> bool:
+    """In a loop, what overwrites an array must not compute from it meanwhile."""
+    return stage.loops == reader.loops and not (reader.loops and isinstance(reader, Carry | Scatter))
 
 
 def inlined(graph: Graph, root: Expr, stage: Map, keep: Collection[Expr] = ()) -> Expr:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import Expr, walk
-from rknn_sobel.graph.stages import Reduce, Scan, Stage
+from rknn_sobel.graph.stages import Map, Reduce, Scan, Stage
 from rknn_sobel.spec import Dim
 
 
@@ -38,7 +38,8 @@ def merge_axes(graph: Graph) -> Graph:
     for stage in graph.outputs:
         for at in reversed(range(len(stage.axes) - 1)):
             pair = stage.axes[at : at + 2]
-            if not (isinstance(stage, Scan) and stage.along in pair) and (axis := merge(stage, *pair)):
+            is_free = isinstance(stage, Map | Reduce) or (isinstance(stage, Scan) and stage.along not in pair)
+            if is_free and (axis := merge(stage, *pair)):
                 replace_axes(graph, stage, slice(at, at + 2), [axis])
     for stage in graph.all_stages:
         while isinstance(stage, Reduce) and len(stage.reduced) > 1:

@@ -9,7 +9,7 @@ from typing_extensions import assert_never
 
 from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import Buffer
-from rknn_sobel.graph.stages import Map, Reduce, Scan, Stage
+from rknn_sobel.graph.stages import Carry, Map, Reduce, Scan, Scatter, Sort, Stage, State
 from rknn_sobel.spec import Dim
 
 
@@ -22,16 +22,19 @@ def specialize(graph: Graph, known: Mapping[str, int]) -> Graph:
     def specialized(stage: Stage) -> Stage:
         extents = {axis: extent.substitute(known) for axis, extent in stage.domain.items()}
         new = {axis: graph.builder.axis(extent) for axis, extent in extents.items()}
-        body = graph.rewrite(stage.body, {**known, **{old: Dim.of(axis) for old, axis in new.items()}})
+        values: dict[str, Dim | int] = {**known, **{old: Dim.of(axis) for old, axis in new.items()}}
         axes, shape = tuple(new[axis] for axis in stage.axes), tuple(extents[axis] for axis in stage.axes)
-        stage = replace(stage, axes=axes, shape=shape, body=graph.redirect(body, inputs))
+        stage = replace(stage, axes=axes, shape=shape)
+        stage.change(lambda root: graph.redirect(graph.rewrite(root, values), inputs))
         match stage:
-            case Map():
+            case Map() | Sort() | State() | Carry():
                 return stage
             case Reduce():
                 return replace(stage, reduced={new[axis]: extents[axis] for axis in stage.reduced})
             case Scan():
                 return replace(stage, along=new[stage.along])
+            case Scatter():
+                return replace(stage, over={new[axis]: extents[axis] for axis in stage.over})
         assert_never(stage)
 
     return graph.copy(specialized) if known else graph

@@ -5,12 +5,13 @@ from __future__ import annotations
 from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import SMALL_AXIS, calls_in
 from rknn_sobel.graph.passes.merge_axes import replace_axes
+from rknn_sobel.graph.stages import Map
 from rknn_sobel.spec import Dim
 
 
 def split_repeats(graph: Graph) -> Graph:
     graph = graph.copy()
-    for stage in graph.outputs:
+    for stage in (output for output in graph.outputs if isinstance(output, Map)):
         for call in calls_in(stage.body):
             axis, times = (call.a - call.a.offset).name, call.b.constant
             if call.function != "floordiv" or axis not in stage.axes or not times or times > SMALL_AXIS:

@@ -20,6 +20,9 @@ from rknn_sobel.spec import Dim
 # NumPy's functions by name, on traced arrays. The module "functions" fills this in.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
+# What else an array has, by name: each gives the attribute, or the bound method, of an array.
+MEMBERS: dict[str, Callable[[Array], Any]] = {}
+
 _METHODS = (
     *("all", "any", "argmax", "argmin", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "var"),
     *("astype", "clip", "copy", "ravel", "repeat", "round", "squeeze", "swapaxes", "take"),
@@ -210,6 +213,8 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         self[...] = value
 
     def __getattr__(self, name: str) -> Any:
+        if name in MEMBERS:
+            return MEMBERS[name](self)
         if name in _METHODS:
             return functools.partial(call, name, self)
         if not name.startswith("_") and hasattr(np.ndarray, name):
@@ -244,6 +249,8 @@ class Array(NDArrayOperatorsMixin, Symbolic):
             return call(_REDUCERS[name], *inputs, **{"axis": 0, **kwargs})
         if method == "accumulate" and name == "add":
             return call("cumsum", *inputs, **{"axis": 0, **kwargs})
+        if f"{name}.{method}" in FUNCTIONS:
+            return call(f"{name}.{method}", *inputs, **kwargs)
         if method == "__call__" and name != "matmul" and any(isinstance(x, Masked) for x in inputs):
             return Masked.apply(ufunc, *inputs, **kwargs)
         (out, *more), dtype = kwargs.pop("out", (None,)), kwargs.pop("dtype", None)

@@ -105,7 +105,7 @@ def cumsum(x: Node, axis: Any = None, dtype: Any = None) -> Node:
     x = cast(x, _accumulator(x, dtype))
     if x.dtype == BOOL:
         raise Refusal("np.cumsum with dtype=bool")
-    return node("cumsum", x.dtype, x.shape, [x], shapes.axis_of(axis, len(x.shape)))
+    return node("scan", x.dtype, x.shape, [x], ("add", shapes.axis_of(axis, len(x.shape))))
 
 
 def matmul(a: Node, b: Node) -> Node:

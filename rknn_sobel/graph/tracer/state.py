@@ -16,7 +16,7 @@ import numpy as np
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import Check, Origin
 from rknn_sobel.graph.scalars import Scalar
-from rknn_sobel.graph.tensors import Node
+from rknn_sobel.graph.tensors import STAGED, Counter, Node
 from rknn_sobel.spec import Dim
 
 _NOT_THE_SPEC = tuple(
@@ -73,6 +73,7 @@ class State:
     fixable: Set[str]  # the sizes whose values the spec may ask for
     checks: dict[Check, None] = field(default_factory=dict)
     computed_sizes: dict[Scalar, str] = field(default_factory=dict)
+    loops: tuple[Counter, ...] = ()  # those that the spec is in
     _last: tuple[FrameType, Origin] | None = None
 
     def origin(self) -> Origin:
@@ -118,7 +119,15 @@ def current() -> State:
 
 
 def node(op: str, dtype: Any, shape: Iterable[Dim], args: Iterable[Node] = (), value: Any = None) -> Node:
-    return Node(op, np.dtype(dtype), tuple(shape), tuple(args), value, current().origin())
+    return Node(
+        op, np.dtype(dtype), tuple(shape), tuple(args), value, current().origin(), loops=current().loops
+    )
+
+
+def stored(x: Node) -> Node:
+    """``x`` as a stage that is computed here and now."""
+    is_stage = x.op in STAGED and x.op not in ("state", "carry") and x.loops == current().loops
+    return x if is_stage else node("stored", x.dtype, x.shape, [x])
 
 
 def require(dim: Dim, problem: str, *, equal: bool = False) -> None:

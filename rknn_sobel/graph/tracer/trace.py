@@ -16,6 +16,7 @@ from rknn_sobel.graph.builder import Builder
 from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import FLOAT32, Origin, walk
 from rknn_sobel.graph.lowering import lower
+from rknn_sobel.graph.passes.narrow_sorts import narrow_sorts
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Dims, Node
 from rknn_sobel.graph.tracer import shapes as moves
@@ -183,7 +184,9 @@ class _Attempt:
         free = {n: len(v) if isinstance(v, tuple) else None for n, v in self.values.items() if n not in fixed}
         computed = {name: formula for formula, name in self.state.computed_sizes.items()}
         checks = list(self.state.checks)
-        return Graph(op, *lower(inputs, outputs, builder), checks, computed, fixed, free, builder)
+        return narrow_sorts(
+            Graph(op, *lower(inputs, outputs, builder), checks, computed, fixed, free, builder)
+        )
 
     def _dims(self, dims: Sequence[Dim] | None) -> Dims:
         return tuple(dim.substitute(self.known) for dim in dims or ())
