@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from rknn_sobel.errors import InputError
+from rknn_sobel.oracle import compare, inputs
 from rknn_sobel.rknn import board
 from rknn_sobel.rknn.plugin import build_plugin
 from rknn_sobel.spec import Attrs, Dim, Op, Shape, TensorSpec, wire
-from rknn_sobel.verify import compare, inputs, runners
+from rknn_sobel.verify import runners
 
 _SCENE_SIZE = (480, 640)
 _EXACT_IN_FLOAT32 = 2**24

@@ -17,10 +17,11 @@ from rknn_sobel import api
 from rknn_sobel.cli import engines, options, progress
 from rknn_sobel.cli.media import files, jobs, pictures, sinks, sources
 from rknn_sobel.errors import InputError, RunError, UnsupportedError
+from rknn_sobel.oracle import compare
 from rknn_sobel.rknn import board
 from rknn_sobel.rknn.runtime.locate import RUNTIME_VARIABLE, find_runtime
 from rknn_sobel.spec import Attrs, Op
-from rknn_sobel.verify import compare, runners
+from rknn_sobel.verify import runners
 
 _BUILDING = "Building. This happens once for each op; later runs start at once."
 

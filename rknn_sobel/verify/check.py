@@ -14,10 +14,11 @@ import numpy as np
 
 from rknn_sobel import api
 from rknn_sobel.errors import BuildError, InputError, RunError, SpecError, ToolMissingError, UnsupportedError
+from rknn_sobel.oracle import compare, inputs
+from rknn_sobel.oracle.judge import Case, Judge
 from rknn_sobel.spec import Op, format_shape
 from rknn_sobel.support.files import StrPath
-from rknn_sobel.verify import compare, inputs, runners
-from rknn_sobel.verify.judge import Case, Judge
+from rknn_sobel.verify import runners
 from rknn_sobel.verify.report import Failure, Report, Result, Status
 
 _LEAST_ROUNDS = 4  # of each kind of input: a signature that fixes every size has only one shape

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from rknn_sobel.oracle.compare import Difference
 from rknn_sobel.spec import Op, TensorSpec, format_shape
 from rknn_sobel.support.files import write_bytes
-from rknn_sobel.verify.compare import Difference
 from rknn_sobel.verify.report import Failure
 
 _PANEL = 520  # pixels: the width of the largest case, which then needs no scaling

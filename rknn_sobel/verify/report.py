@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from rknn_sobel.oracle.compare import Difference
+from rknn_sobel.oracle.judge import Case
 from rknn_sobel.spec import Attrs, Op
-from rknn_sobel.verify.compare import Difference
-from rknn_sobel.verify.judge import Case
 
 _MOST_VALUES_SHOWN = 64
 

@@ -3,7 +3,7 @@ import numpy as np
 from rknn_sobel.ascend.chips import CHIPS
 from rknn_sobel.ascend.compiler import plan_tiles
 from rknn_sobel.graph import trace
-from rknn_sobel.verify import inputs
+from rknn_sobel.oracle import inputs
 
 
 def plans_of(op, soc="kirinx90"):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
+from rknn_sobel.oracle import interpreter
 from rknn_sobel.spec import Dim
-from rknn_sobel.verify import interpreter
 from tests.conformance.random_specs import __main__ as long_run
 from tests.conformance.random_specs import statements, strategies, trial
 from tests.conformance.random_specs.spec import Spec, Tensor

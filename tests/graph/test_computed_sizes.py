@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
+from rknn_sobel.oracle import inputs
 from rknn_sobel.rknn.plugin import build_plugin
-from rknn_sobel.verify import inputs
 
 
 @rs.op("Letterbox", inputs={"x": "uint8[N,H,W,3]"}, outputs={"y": "uint8[N,size,size,3]"})

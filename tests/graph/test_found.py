@@ -7,8 +7,8 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.graph import Wire, trace
+from rknn_sobel.oracle import compare, inputs, interpreter
 from rknn_sobel.spec import Dim
-from rknn_sobel.verify import compare, inputs, interpreter
 from tests.conformance.random_specs.traced import compile_graph
 from tests.tier1 import from_source, make_op
 

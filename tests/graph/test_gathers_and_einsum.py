@@ -3,8 +3,8 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.graph import trace, trace_for
+from rknn_sobel.oracle import compare, interpreter
 from rknn_sobel.spec import Dim
-from rknn_sobel.verify import compare, interpreter
 from tests.conformance.random_specs.traced import compile_graph
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.verify import inputs
+from rknn_sobel.oracle import inputs
 from rknn_sobel.verify.bench import peers
 from tests.ops.common import example
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.verify import compare
+from rknn_sobel.oracle import compare
 from rknn_sobel.verify.bench import onnx_runtime
 from tests.ops.common import floats, run
 

@@ -3,9 +3,9 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.graph import Wire, trace
+from rknn_sobel.oracle import interpreter
 from rknn_sobel.spec import wire
 from rknn_sobel.spec.layout import DECLARED, LAYOUTS, PLANAR, Arrangement, Layout, layout_named
-from rknn_sobel.verify import interpreter
 
 IMAGE = "float32[N,H,W,3]"
 

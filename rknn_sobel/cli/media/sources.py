@@ -12,9 +12,9 @@ import numpy as np
 
 from rknn_sobel.cli.media import arrays, files, images, pictures, video
 from rknn_sobel.errors import InputError
+from rknn_sobel.oracle import inputs
 from rknn_sobel.spec import Shape, TensorSpec, format_shape
 from rknn_sobel.support.scene import scene
-from rknn_sobel.verify import inputs
 
 
 class Source(contextlib.ExitStack):

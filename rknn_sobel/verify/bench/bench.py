@@ -13,13 +13,14 @@ import numpy as np
 
 from rknn_sobel import api
 from rknn_sobel.errors import BuildError, Error, InputError, RunError, ToolMissingError, UnsupportedError
+from rknn_sobel.oracle import compare, inputs
+from rknn_sobel.oracle.judge import Judge
 from rknn_sobel.spec import Op, Shape, format_shape, wire
-from rknn_sobel.verify import compare, inputs, runners
+from rknn_sobel.verify import runners
 from rknn_sobel.verify.bench import onnx_runtime, peers
 from rknn_sobel.verify.bench.peers import Peer
 from rknn_sobel.verify.bench.report import Report
 from rknn_sobel.verify.bench.timing import Entry, race
-from rknn_sobel.verify.judge import Judge
 
 _FRAME = (763, 1024)
 _MOST_ELEMENTS = 2**28

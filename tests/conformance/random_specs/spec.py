@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from rknn_sobel.oracle import inputs
 from rknn_sobel.spec import Dim, loading
-from rknn_sobel.verify import inputs
 
 SIZES = ("N", "H", "W")
 HEADER = "import numpy as np\n\nimport rknn_sobel as rs\n"

@@ -6,8 +6,8 @@ It evaluates the graph with NumPy, and on the way asserts all that the graph pro
 import numpy as np
 
 from rknn_sobel.compiled import CompiledOp
+from rknn_sobel.oracle.interpreter import Interpreter
 from rknn_sobel.spec import Dim
-from rknn_sobel.verify.interpreter import Interpreter
 
 
 def compile_graph(op, attrs=None):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from rknn_sobel import api
 from rknn_sobel.ascend.chips import CHIPS
 from rknn_sobel.errors import UnsupportedError
-from rknn_sobel.verify.judge import Judge
+from rknn_sobel.oracle.judge import Judge
 from rknn_sobel.verify.runners import PluginRunner
 from tests.conformance.random_specs.spec import pack
 from tests.conformance.random_specs.traced import compile_graph

@@ -8,8 +8,8 @@ import functools
 
 import numpy as np
 
+from rknn_sobel.oracle import inputs
 from rknn_sobel.spec import Dim
-from rknn_sobel.verify import inputs
 from tests.conformance.random_specs import statements
 from tests.conformance.random_specs.spec import SIZES, Case, Spec, Tensor
 

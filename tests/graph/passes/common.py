@@ -1,7 +1,7 @@
 import numpy as np
 
 from rknn_sobel.graph import trace
-from rknn_sobel.verify.interpreter import evaluate
+from rknn_sobel.oracle.interpreter import evaluate
 from tests import tier1
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.verify import compare
+from rknn_sobel.oracle import compare
 
 
 def identity(dtype, **tolerances):

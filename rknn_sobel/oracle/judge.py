@@ -11,8 +11,8 @@ import numpy as np
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import Graph, Reduce, trace_for
 from rknn_sobel.graph.operations import APPROXIMATE
+from rknn_sobel.oracle import compare, interpreter
 from rknn_sobel.spec import Attrs, Op, Shape, wire
-from rknn_sobel.verify import compare, interpreter
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
+from rknn_sobel.oracle import inputs
 from rknn_sobel.spec.signature import DTYPES
 from rknn_sobel.support.scene import scene
-from rknn_sobel.verify import inputs
 
 
 def test_edge_shapes_reach_from_the_smallest_to_batches_and_many_tiles():
