@@ -28,8 +28,8 @@ def _ffi() -> Any:
     return ffi
 
 
-def _link(graph: Graph) -> Path:
-    objects = link_args([graph], portable=False)
+def _link(graphs: Sequence[Graph], portable: bool) -> Path:
+    objects = link_args(graphs, portable=portable)
 
     def link(folder: Path) -> None:
         exports = f"-Wl,--version-script={resource('csrc/cpu/exports.map')}"
@@ -39,12 +39,18 @@ def _link(graph: Graph) -> Path:
 
 
 class Kernel:
-    """``threads=None`` picks the number by the size of each call."""
+    """``threads=None`` picks the number by the size of each call.
 
-    def __init__(self, graph: Graph, threads: int | None = None) -> None:
+    With a plugin's graphs as ``among``, and its ``portable``, the kernel is linked from the plugin's objects.
+    """
+
+    def __init__(
+        self, graph: Graph, threads: int | None = None, among: Sequence[Graph] = (), portable: bool = False
+    ) -> None:
         self.graph = graph
         self._threads = min(threads or 0, _MOST_THREADS)
-        self._library = _ffi().dlopen(str(_link(graph)))
+        graphs = among or [graph]
+        self._number, self._library = graphs.index(graph), _ffi().dlopen(str(_link(graphs, portable)))
 
     def __call__(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray], binding: Binding) -> None:
         ffi = _ffi()
@@ -53,7 +59,8 @@ class Kernel:
             {"real": float(p)} if p.dtype.kind == "f" else {"integer": _signed(int(p))}
             for p in binding.params
         ]
-        if self._library.rs_cpu_run(0, tensors, list(binding.sizes.values()), params, self._threads):
+        sizes = list(binding.sizes.values())
+        if self._library.rs_cpu_run(self._number, tensors, sizes, params, self._threads):
             raise RunError(f"{self.graph.op.name}: {ffi.string(self._library.rs_cpu_error()).decode()}")
 
 
