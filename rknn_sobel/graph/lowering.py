@@ -19,6 +19,7 @@ from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
 
 _FREE = ("input", "table", "const", "param", "index", "holds")
+_DECODING = ("view", "cast", "reinterpret", "xor", "and", "shr", "neg")  # from a sort's keys to its values
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,13 @@ class _Lowering:
         self.values: dict[tuple[Node, Dims], Expr] = {}
         self.free: set[Node] = set()  # as cheap to compute again as to load
         self.from_data: set[Node] = set()
+        ranked: set[Node] = set()  # keeping one of these would load every rank of a sort
         for node in self.nodes:
             if node.op in _FREE or (node.op in ("view", "cast") and node.args[0] in self.free):
+                self.free.add(node)
+            is_decoded = node.op in _DECODING and all(a in ranked or a in self.free for a in node.args)
+            if node.op == "sort" or (is_decoded and not ranked.isdisjoint(node.args)):
+                ranked.add(node)
                 self.free.add(node)
             if node.op in ("input", "state") or any(arg in self.from_data for arg in node.args):
                 self.from_data.add(node)
@@ -81,6 +87,8 @@ class _Lowering:
     def _place(self, node: Node) -> None:
         """Decide whether to keep a node, now that all its readers are known, and tell its operands."""
         sites: Iterable[_Site] = self.sites[node]
+        if not sites and node not in self.gathered and node.op not in STAGED:
+            return  # a piece of a stack that nothing reads
         if node.op in STAGED:
             source = node.args[node.op == "carry"]
             self.kept[node] = self._new_site(source.shape, node)
@@ -97,11 +105,16 @@ class _Lowering:
             self.gathered.add(node.args[0])
         for site in sites:
             for arg, index in self._operands(node, site.index):
-                self.sites[arg][_Site(site.axes, index, site.loops)] = None
+                unrolled = site.index[node.value].names if node.op == "stack" else ()
+                axes = tuple(a for a in site.axes if a not in unrolled or any(a in i.names for i in index))
+                self.sites[arg][_Site(axes, index, site.loops)] = None
 
     def _operands(self, node: Node, index: Dims) -> list[tuple[Node, Dims]]:
         if node.op == "view":
             return [(node.args[0], tuple(self._placed(dim, index) for dim in node.value))]
+        if node.op == "stack":
+            at, rest = index[node.value].constant, index[: node.value] + index[node.value + 1 :]
+            return [(arg, rest) for arg in (node.args if at is None else [node.args[at]])]
         return [(arg, index) for arg in node.args[node.op == "gather" :]]
 
     def _placed(self, dim: Dim, index: Dims) -> Dim:
@@ -208,6 +221,11 @@ class _Lowering:
         match node.op:
             case "view" | "stored":
                 return args[0]
+            case "stack":
+                chosen = args[0]
+                for at, arg in enumerate(args[1:], 1):
+                    chosen = builder.make("where", builder.holds(index[node.value] - at), arg, chosen)
+                return chosen
             case "const":
                 return builder.const(node.value, node.dtype)
             case "param":

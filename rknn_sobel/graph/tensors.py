@@ -43,6 +43,7 @@ class Node:
     - "index" or "holds" (``value``: a ``Dim`` of positions);
     - "view": ``args[0]`` at the index in ``value``, a ``Dim`` of positions for each of its axes;
     - "gather": the same, but an int in ``value`` says which of ``args`` holds the index;
+    - "stack": ``args`` side by side along the new axis ``value``, for a backend to unroll;
     - "reduce" (``value``: the operation, and the axes, which are dropped);
     - "scan" (the operation and the axis);
     - "stored": ``args[0]``, as a stage of its own;

@@ -17,7 +17,6 @@ from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, as_array, as_node, o
 from rknn_sobel.graph.tracer.shapes import ONE, axes_of, axis_of
 from rknn_sobel.graph.tracer.state import Refusal, node, require
 from rknn_sobel.graph.tracer.ufuncs import UFUNCS
-from rknn_sobel.spec import Dim
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -286,14 +285,15 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     return shapes.pad(x, widths, mode, fills)
 
 
-def _flat_unless(a: Any, axis: Any) -> tuple[Node, int]:
+def flat_unless(a: Any, axis: Any) -> tuple[Node, int]:
+    """The array and the axis, where no axis means that of the flattened array."""
     x = as_node(ravel(a) if axis is None else a)
     return x, axis_of(_first(axis, 0), len(x.shape))
 
 
 @numpy("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Node:
-    x, at = _flat_unless(a, axis)
+    x, at = flat_unless(a, axis)
     (times,) = _dims([repeats])
     return shapes.remap(x, at, x.shape[at] * times, position(at) // times)
 
@@ -349,7 +349,7 @@ def _triangle(sign: int, m: Any, k: Any = 0) -> Node:
 
 @numpy("take")
 def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Array:
-    x, at = _flat_unless(a, axis)
+    x, at = flat_unless(a, axis)
     size = numbers.size(x.shape[at])
     if mode != "raise":
         indices = Array(as_node(indices, "int64"))
@@ -359,14 +359,8 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Arra
 
 @numpy("take_along_axis")
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Node:
-    x, at = _flat_unless(arr, axis)
-    places = as_node(indices)
-    if len(places.shape) != len(x.shape):
-        raise ValueError("indices and arr must have the same number of dimensions")
-    shape = shapes.common_shape([shapes.replaced(x.shape, at, ONE), places.shape])
-    index: list[Dim | Node] = [Dim.of(0) if n == ONE else position(a) for a, n in enumerate(x.shape)]
-    index[at] = places
-    return indexing.gather(x, shape, index)
+    x, at = flat_unless(arr, axis)
+    return indexing.gather_along(x, as_node(indices), at)
 
 
 @numpy("dot")

@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph.tracer import composites, einsum, numbers
+from rknn_sobel.graph.tracer import composites, numbers, vocabulary
 from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.state import Refusal, current
 from rknn_sobel.spec import Op
 
-__all__ = ["composites", "einsum", "with_proxies"]  # importing the two fills the table that "call" reads
+__all__ = ["vocabulary", "with_proxies"]  # importing the first fills the table that "call" reads
 
 
 class _Type:
@@ -78,6 +78,10 @@ class _Ufunc:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.real, name)
+        if name == "at":  # whose tuple of indices is no array
+            return lambda *args: (
+                call(f"{self.real.__name__}.at", *args) if is_symbolic(args) else value(*args)
+            )
         return _Ufunc(value) if callable(value) else value
 
 

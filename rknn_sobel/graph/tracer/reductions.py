@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32
 from rknn_sobel.graph.tensors import Node, position
-from rknn_sobel.graph.tracer import indexing, numbers, shapes
+from rknn_sobel.graph.tracer import numbers, shapes
 from rknn_sobel.graph.tracer.state import Refusal, node
 from rknn_sobel.graph.tracer.ufuncs import INT64, UFUNCS, cast, compare, true_divide, where
 from rknn_sobel.spec import Dim
@@ -49,10 +48,7 @@ def reduce(kind: str, x: Node, axis: Any = None, dtype: Any = None, keepdims: bo
 
 
 def _unrolled(kind: str, x: Node, axes: Sequence[int]) -> Node:
-    items = []
-    for places in itertools.product(*(range(x.shape[axis].offset) for axis in axes)):
-        chosen = dict(zip(axes, map(Dim.of, places), strict=True))
-        items.append(indexing.read(x, [chosen.get(axis, slice(None)) for axis in range(len(x.shape))]))
+    items = shapes.unstack(x, axes)
     if not items:
         raise Refusal("reducing an empty axis")
     is_innermost = list(axes) == list(range(len(x.shape) - len(axes), len(x.shape)))

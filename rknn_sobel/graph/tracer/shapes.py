@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
@@ -144,6 +145,25 @@ def concatenate(pieces: Sequence[Node], axis: int) -> Node:
         start += piece.shape[axis]
     assert result is not None
     return result
+
+
+def stack(pieces: Sequence[Node], axis: int) -> Node:
+    """Pieces of one shape and dtype, which share so much work that they are best computed together."""
+    if len(pieces) == 1:
+        return expand(pieces[0], [axis])
+    shape = pieces[0].shape
+    return node("stack", pieces[0].dtype, (*shape[:axis], Dim.of(len(pieces)), *shape[axis:]), pieces, axis)
+
+
+def unstack(x: Node, axes: Sequence[int]) -> list[Node]:
+    """``x`` at each place along some fixed axes, in row-major order."""
+    others = [axis for axis in range(len(x.shape)) if axis not in axes]
+    shape, index = [x.shape[axis] for axis in others], dict(zip(others, positions(len(others)), strict=True))
+    pieces = []
+    for places in itertools.product(*(range(x.shape[axis].offset) for axis in axes)):
+        index |= zip(axes, map(Dim.of, places), strict=True)
+        pieces.append(view(x, shape, [index[axis] for axis in range(len(x.shape))]))
+    return pieces
 
 
 def pad(x: Node, widths: Sequence[tuple[Dim, Dim]], mode: str, fills: Sequence[tuple[Node, Node]]) -> Node:

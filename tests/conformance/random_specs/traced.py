@@ -6,6 +6,7 @@ It evaluates the graph with NumPy, and on the way asserts all that the graph pro
 import numpy as np
 
 from rknn_sobel.compiled import CompiledOp
+from rknn_sobel.graph import Scatter, Sort
 from rknn_sobel.oracle.interpreter import Interpreter
 from rknn_sobel.spec import Dim
 
@@ -23,12 +24,31 @@ def compile_graph(op, attrs=None):
 
 
 class _StrictInterpreter(Interpreter):
+    def _stage(self, stage):
+        values, flags = super()._stage(stage)
+        assert values.dtype == stage.dtype, stage
+        assert _is_within(values, stage.range), f"{stage} leaves {stage.range}"
+        if isinstance(stage, Sort):
+            assert stage.body.dtype.name in ("int32", "int64"), f"{stage} has keys of {stage.body.dtype}"
+            start, stop = self.index(stage.start), self.index(stage.stop)
+            assert 0 <= start < stop <= values.shape[-1], f"{stage} has the ranks {start}:{stop}"
+        if isinstance(stage, Scatter):
+            assert (stage.place.dtype, stage.value.dtype) == (np.int32, stage.dtype), stage
+            places = self._over(stage.over, stage.place)[0]
+            assert places.max() < values.size, f"{stage} writes out of bounds"
+            repeats = np.unique(places[places >= 0], return_counts=True)[1] > 1
+            assert not (stage.is_unique and repeats.any()), f"{stage} updates an element twice"
+        return values, flags
+
     def expr(self, expr, known):
         operands = [known[arg][0] for arg in expr.args]
         if expr.op == "load":
             for item, size in zip(expr.index, self.buffers[expr.value.name][0].shape, strict=True):
                 at = self.index(item) if isinstance(item, Dim) else known[item][0]
                 assert np.min(at) >= 0 and np.max(at) < size, f"{expr} is out of bounds"
+            if isinstance(sort := expr.value, Sort):
+                is_ranked = self.index(sort.start) <= np.min(at) and np.max(at) < self.index(sort.stop)
+                assert is_ranked, f"{expr} loads a rank that {sort} leaves out"
         elif expr.op in ("floordiv", "mod"):
             assert not np.isin(operands[1], (0, -1)).any(), f"{expr} divides by 0 or -1"
         elif expr.op in ("shl", "shr"):

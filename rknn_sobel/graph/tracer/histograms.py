@@ -1,0 +1,106 @@
+"""``np.bincount`` and ``np.histogram``."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from rknn_sobel.graph import intervals
+from rknn_sobel.graph.ir import FLOAT32, FLOAT64, INT32
+from rknn_sobel.graph.tensors import Node
+from rknn_sobel.graph.tracer import indexing, numbers, shapes, ufuncs
+from rknn_sobel.graph.tracer.array import Array, as_array, as_node, call, is_symbolic, operand
+from rknn_sobel.graph.tracer.bounds import range_of
+from rknn_sobel.graph.tracer.functions import numpy
+from rknn_sobel.graph.tracer.state import Refusal, agree
+from rknn_sobel.spec import Dim
+
+
+def _counted(bins: Node, length: Dim, weights: Node | None, room: Dim | None = None) -> Node:
+    """The total of each bin below ``length``, in an array of ``room`` elements. Other bins are dropped."""
+    values = ufuncs.cast(1, INT32) if weights is None else weights  # no array has 2**31 elements
+    start = shapes.broadcast(ufuncs.cast(0, values.dtype), (room or length,))
+    places = indexing.place_of([bins], [length], wraps=False)
+    return indexing.scatter_flat(start, places, values, "add", is_unique=False)
+
+
+@numpy("bincount")
+def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Node:
+    bins, length = as_node(x), numbers.as_dim(minlength)
+    if len(bins.shape) != 1 or bins.dtype.kind == "f":
+        raise ValueError("np.bincount takes integers in one dimension")
+    if weights is not None:
+        weights = as_node(weights, FLOAT64)
+        agree(*bins.shape, *weights.shape)
+    if range_of(bins).high >= intervals.interval(length)[0]:
+        raise Refusal("np.bincount, whose length depends on the data,")
+    totals = _counted(bins, length, weights)
+    return ufuncs.cast(totals, ufuncs.INT64) if weights is None else totals
+
+
+def _even_edges(x: Array, count: int, limits: Any) -> tuple[Any, Any, Any]:
+    """The least and the greatest value that count, and the edges, in NumPy's dtypes."""
+    if limits is not None and not any(isinstance(limit, Array) for limit in limits):
+        first, last = (float(limit) if is_symbolic(limit) else limit for limit in limits)
+        edges = np.histogram_bin_edges(np.empty(0, x.dtype), count, (first, last))
+        return (first, last, edges) if first != last else (first - 0.5, last + 0.5, edges)
+    first, last = (x.min(), x.max()) if limits is None else limits
+    margin = call("where", first == last, 0.5, 0).astype(
+        ufuncs.result_type(*map(operand, (first, last)), 0.5)
+    )
+    first, last = first - margin, last + margin
+    steps = np.arange(count + 1, dtype=margin.dtype)
+    step = (last - first) / count
+    edges = np.where(step == 0, steps / count * (last - first), steps * step) + first
+    edges = np.where(np.arange(count + 1) == count, last, edges)
+    return first, last, edges.astype(np.result_type(edges.dtype, x.dtype))
+
+
+def _even_bins(x: Any, first: Any, last: Any, edges: Any) -> Any:
+    """As in NumPy, arithmetic comes within one bin, and the edges decide. Outside them it is -1."""
+    count, is_inside = len(edges) - 1, (x >= first) & (x <= last)
+    x, wide = x.astype(edges.dtype), np.promote_types(edges.dtype, FLOAT32)
+    share = (x.astype(wide) - edges[0]) / (edges[-1].astype(wide) - edges[0])
+    guess = np.minimum(np.fmax(share * count, 0), count - 1).astype(INT32)
+    guess = np.maximum(guess - (x < _take(edges, guess)), 0)
+    return np.where(is_inside, np.minimum(guess + (x >= _take(edges, guess + 1)), count - 1), -1)
+
+
+def _take(table: Any, at: Any) -> Any:
+    return call("take", table, at) if isinstance(at, Array) else table[at]
+
+
+def _uneven_bins(x: Any, edges: Any) -> Any:
+    search = (lambda *args: call("searchsorted", *args)) if is_symbolic([x, edges]) else np.searchsorted
+    return np.where(x <= edges[-1], search(edges[:-1], x, "right") - 1, -1)
+
+
+@numpy("histogram")
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Array, Any]:
+    x = as_array(a)
+    x = x.astype("uint8") if x.dtype.kind == "b" else x
+    if isinstance(bins, str):
+        raise Refusal(f"np.histogram with bins={bins!r}, whose number depends on the data,")
+    if is_even := not isinstance(bins, Array | np.ndarray | list | tuple):
+        first, last, edges = _even_edges(x, operator.index(bins), range)
+    else:
+        edges = as_array(bins) if is_symbolic(bins) else np.histogram_bin_edges(np.empty(0), bins)
+    values: Any = x
+    amounts, dtype = None, ufuncs.INT64
+    if weights is not None:
+        amounts, dtype = shapes.broadcast(as_node(weights), x.node.shape), as_node(weights).dtype
+        amounts = ufuncs.cast(amounts, FLOAT64) if dtype.kind == "f" else amounts
+    if x.dtype.itemsize == 1:  # count each of the 256 values, and find the bins of those alone
+        amounts = _counted(as_node(x, "uint8"), Dim.of(256), amounts)
+        values = np.arange(256).astype(x.dtype)
+        values = as_array(values) if isinstance(edges, Array) else values
+    places = _even_bins(values, first, last, edges) if is_even else _uneven_bins(values, edges)
+    length = as_node(edges).shape[0] - 1
+    if isinstance(places, Array) or places.tolist() != np.arange(length.offset).tolist():
+        amounts = _counted(as_node(places), length, amounts)
+    counts, edges = Array(as_node(amounts, dtype)), as_array(edges)
+    return counts / call("diff", edges).astype(FLOAT64) / counts.sum() if density else counts, edges
