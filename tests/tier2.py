@@ -84,6 +84,30 @@ SPECS = {
     "gather in rows": ("int32[N,H,W]", "y = np.take_along_axis(heavy(x), x % x.shape[2], 2)"),
     "warp of planes": ("int32[N,H,W]", "y = x[:, x[0] % x.shape[1], x[-1] % x.shape[2]] + 1"),
     "warp of a stage": ("int32[N,H,W]", "y = heavy(x)[:, x[0] % x.shape[1], x[-1] % x.shape[2]]"),
+    "scatter of planes": ("int32[N,H,W]", "y = heavy(x); y[:, x[0] % x.shape[1], x[-1] % x.shape[2]] = x"),
+    "scatter of a row": ("int32[N,H,W]", "y = x.copy(); y[:, x[0, 0, 0] % x.shape[1]] = -x[:, 0]"),
+    "scatter of sums": (
+        "int32[16,W]",
+        "y = np.zeros((16, x.shape[2]), np.int32); np.add.at(y, x[..., 0] % 16, x)",
+    ),
+    "scatter of extremes": (
+        "float32[7]",
+        "y = np.zeros(7, np.float32); np.maximum.at(y, x % 7, heavy(x).astype(np.float32) / 3)",
+    ),
+    "scatter of flags": ("bool[999]", "y = np.zeros(999, bool); np.logical_or.at(y, heavy(x) % 999, x > 99)"),
+    "histogram": ("int64[256]", "y = np.bincount(x.astype(np.uint8).ravel(), minlength=256)"),
+    "histogram of floats": ("int64[9]", "y = np.histogram(x.astype(np.float32) / 7, 9, (1, 30))[0]"),
+    "sort of rows": ("float32[N,H,W]", "y = np.sort(np.sqrt(heavy(x).astype(np.float32) - 200))"),
+    "ranks in columns": (
+        "int32[N,H,W]",
+        "y = 0 * x; np.put_along_axis(y, x.argsort(1, stable=True), np.arange(x.shape[1])[:, None], 1)",
+    ),
+    "sort of all": ("int64[N*H*W]", "y = np.lexsort((heavy(x).ravel(), x.ravel() % 3))"),
+    "top five": ("int64[N,H,5]", "y = np.argsort(-x, stable=True)[..., :5]"),
+    "last three": ("int64[N,3]", "y = np.sort((x.astype(np.int64) << 33).reshape(len(x), -1))[:, -3:]"),
+    "median of frames": ("float64[N]", "y = np.median(x, (1, 2))"),
+    "sort of channels": ("int32[N,H,W,6]", "y = np.sort(np.concatenate([rgb(x), rgb(heavy(x))], -1))"),
+    "binary search": ("int64[N,H,W]", "y = np.searchsorted(np.sort(x[0, 0]), x)"),
 }
 
 

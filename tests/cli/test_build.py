@@ -18,7 +18,7 @@ def pick(x, *, how: str = "same"):
 
 @rs.op("Sorted", inputs={"x": "float32[W]"}, outputs={"y": "float32[W]"})
 def ordered(x):
-    return np.sort(x)
+    return np.sort_complex(x).real.astype(x.dtype)
 """
 X = np.float32([3, 1, 2])
 
@@ -77,7 +77,10 @@ def test_input_shapes_settle_a_dynamic_models_broadcast(tmp_path):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("--op ops.py:Sorted", "ops.py:11: np.sort cannot be compiled for 'cpu'. Build with --backend numpy"),
+        (
+            "--op ops.py:Sorted",
+            "ops.py:11: np.sort_complex cannot be compiled for 'cpu'. Build with --backend numpy",
+        ),
         ("--op ops.py:Sorted --backend opencl", "cannot be compiled for 'opencl'"),
         ("--op ops.py:Pick --attr how=thrice", "ops.py:7: KeyError: 'thrice'"),
         ("--attr level=3", "has no attribute 'level'"),

@@ -89,7 +89,7 @@ def test_a_backend_that_refuses_the_spec_fails_only_if_it_is_named(capsys):
         "import numpy as np, rknn_sobel as rs\n"
         "@rs.op('Sorted', {'x': 'int16[W]'}, {'y': 'int16[W]'})\n"
         "def ordered(x):\n"
-        "    return np.sort(x)\n"
+        "    return np.sort_complex(x).real.astype(x.dtype)\n"
     )
     assert main(["check", "--op", "ops.py", "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)["backends"]

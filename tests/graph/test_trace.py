@@ -23,7 +23,7 @@ def test_the_graph_of_each_operation_equals_numpy_and_keeps_to_its_ranges(dtype)
 @pytest.mark.parametrize(
     ("line", "construct"),
     [
-        ("return np.sort(x)", "np.sort"),
+        ("return np.sort_complex(x).real.astype(x.dtype)", "np.sort_complex"),
         ("return x if x.max() > 3 else x + 1", ""),
         ("return np.pad(x, 1, mode='median')[1:-1, 1:-1]", "median"),
         ("return np.array(x.tolist(), np.uint8)", "tolist"),

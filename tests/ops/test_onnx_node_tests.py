@@ -71,7 +71,7 @@ def test_the_spec_passes(cases, name):
 @pytest.mark.parametrize(
     "backend", ["graph", *(pytest.param(name, marks=pytest.mark.long) for name in ("cpu", "opencl"))]
 )
-@pytest.mark.parametrize("name", sorted({*OPS} - {"TopK"}))
+@pytest.mark.parametrize("name", sorted(OPS))
 def test_the_traced_spec_passes(cases, name, backend):
     run_all(cases[name], backend)
 

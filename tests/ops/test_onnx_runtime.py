@@ -60,10 +60,9 @@ QUICK = {name: at for at, (name, _, _) in enumerate(CASES) if name in ("CumSum",
 
 def params(backends):
     for (at, (name, arrays, attrs)), backend in itertools.product(enumerate(CASES), backends):
-        if name != "TopK" or backend == "numpy":
-            is_long = backend in ("cpu", "opencl") and QUICK.get(name) != at
-            label = "-".join(map(str, [name, at, *attrs.values(), backend]))
-            yield pytest.param(name, arrays, attrs, backend, id=label, marks=[pytest.mark.long] * is_long)
+        is_long = backend in ("cpu", "opencl") and QUICK.get(name) != at
+        label = "-".join(map(str, [name, at, *attrs.values(), backend]))
+        yield pytest.param(name, arrays, attrs, backend, id=label, marks=[pytest.mark.long] * is_long)
 
 
 @pytest.mark.parametrize("name, arrays, attrs, backend", list(params(["numpy", "graph", "cpu", "opencl"])))

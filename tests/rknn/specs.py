@@ -25,10 +25,10 @@ def pixels(*shape):
 
 @rs.op("Rank", inputs={"x": "uint8[N,H,W,3]"}, outputs={"y": "int16[N,1,H,W]"})
 def rank(x, *, pick: str = "low", shift: int = 0, gain: float = 1.0, weights: tuple = (1,)):
-    """np.sort keeps this from being compiled."""
+    """np.sort_complex keeps this from being compiled."""
     if pick == "raise":
         raise ZeroDivisionError("asked to")
-    chosen = np.sort(x, axis=-1)[..., {"low": 0, "high": 2}[pick]]
+    chosen = np.sort_complex(x).real[..., {"low": 0, "high": 2}[pick]]
     return (chosen * np.float32(gain) + np.float32(shift + sum(weights))).astype(np.int16)[:, None]
 
 

@@ -21,7 +21,7 @@ import rknn_sobel as rs
 @rs.op("Ordered", inputs={"x": "uint8[H,W]"}, outputs={"y": "uint8[H,W]"})
 def ordered(x, *, offset=0):
     print("a spec may print")
-    return np.sort(x) + np.uint8(offset)
+    return np.sort_complex(x).real.astype(x.dtype) + np.uint8(offset)
 """
 PEERS = """
 import numpy as np
@@ -91,13 +91,13 @@ def test_a_users_peers_are_found_beside_the_spec_and_compared_with_it(spec, caps
         "not run",
         "it raised OSError: no licence",
     )
-    assert "np.sort cannot be compiled" in rows["cpu kernel"]["remark"]
+    assert "np.sort_complex cannot be compiled" in rows["cpu kernel"]["remark"]
 
 
 @pytest.mark.parametrize(
     "flags, words",
     [
-        (["--backend", "cpu"], "np.sort cannot be compiled"),
+        (["--backend", "cpu"], "np.sort_complex cannot be compiled"),
         (["--peer", "missing.py"], "missing.py: cannot be read"),
         (["--peer", str(ROOT / "examples/ops/normalize.py")], "has no peer"),
         (["--op", "GridSample"], "a shape for each input, as in: --shape"),

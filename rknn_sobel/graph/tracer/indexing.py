@@ -12,7 +12,7 @@ import numpy as np
 
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import BOOL, INT32, SMALL_AXIS, walk
-from rknn_sobel.graph.tensors import Counter, Dims, Node, position, positions
+from rknn_sobel.graph.tensors import STAGED, Counter, Dims, Node, position, positions
 from rknn_sobel.graph.tracer import bounds, numbers, shapes, ufuncs
 from rknn_sobel.graph.tracer.shapes import ONE, ZERO
 from rknn_sobel.graph.tracer.state import Refusal, current, node, require, stored
@@ -111,6 +111,8 @@ def gather(x: Node, shape: Dims, index: Sequence[Dim | Node]) -> Node:
     if (source := _behind_saturation(x)) is not None:  # so that only the elements read are converted
         index = [index[axis] for axis in source[1]]
         return shapes.elementwise("saturate", gather(source[0], shape, index), dtype=x.dtype)
+    if x.op == "cast" and x.args[0].op in ("input", *STAGED):  # likewise
+        return ufuncs.cast(gather(x.args[0], shape, index), x.dtype)
     args, where = [x], list[Dim | int]()
     for item, size in zip(index, x.shape, strict=True):
         where.append(item if isinstance(item, Dim) else len(args))
@@ -203,12 +205,12 @@ def write(x: Node, key: Sequence[Any], value: Node) -> Node:
         return x
     if any(isinstance(item, Node) and item.dtype == BOOL for item in key):
         return _write_masked(x, key, value)
-    region, place = _located(x, key)
+    region, located = _located(x, key)
     if ZERO in region:
         return x
     counters = {counter.name for counter in current().loops}
-    if any(isinstance(item, Node) or item.names & counters for item in place):
-        return scatter(x, region, place, value)  # which in a loop costs the part, and not the whole
+    if any(isinstance(item, Node) or item.names & counters for item in located):
+        return scatter(x, region, located, value)  # which in a loop costs the part, and not the whole
     value = _fitted(value, region)
     conditions: list[Dim] = []
     index: list[Dim] = []
@@ -271,9 +273,16 @@ def scatter_flat(x: Node, places: Node, value: Node, op: str | None, *, is_uniqu
     """In a loop the values are stored first, so that they cannot read the array that they overwrite."""
     if current().loops:
         value = stored(value)
-    return node(
-        "scatter", x.dtype, x.shape, [x, places, shapes.broadcast(value, places.shape)], (op, is_unique)
-    )
+    value = shapes.broadcast(value, places.shape)
+    if shape := _before_ravel(places):  # so that the loads need no division
+        places, value = shapes.reshape(places, shape), shapes.reshape(value, shape)
+    return node("scatter", x.dtype, x.shape, [x, places, value], (op, is_unique))
+
+
+def _before_ravel(x: Node) -> Dims | None:
+    """The shape of an array whose flattening ``x`` was computed from."""
+    sources = (y.args[0].shape for y in walk([x]) if y.op == "view" and y.shape == x.shape)
+    return next((s for s in sources if len(s) > 1 and (Dim.product(s),) == x.shape), None)
 
 
 def place_of(index: Sequence[Node | None], shape: Sequence[Dim], *, wraps: bool = True) -> Node:

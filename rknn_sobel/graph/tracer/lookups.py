@@ -20,7 +20,7 @@ _LONGEST_SCANNED = 16  # comparing with each entry needs no gather
 
 
 def _comparable(table: Any, values: Array, side: str) -> tuple[Array, Array]:
-    """Both in one dtype. A constant float64 table is rounded so that float32 values fall just as they would."""
+    """Both in one dtype. A constant float64 table is rounded so that float32 values fall as they would."""
     is_narrow = values.dtype.itemsize <= 2 or values.dtype == FLOAT32
     if not is_symbolic(table) and is_narrow and np.result_type(np.asarray(table), values.dtype) == FLOAT64:
         exact = np.asarray(table, FLOAT64)

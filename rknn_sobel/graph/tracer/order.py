@@ -27,6 +27,7 @@ from rknn_sobel.spec import Dim
 _LONGEST_NETWORK = 32
 # A rank or two needs only part of a network, and spares a copy of every window, up to an 11x11 median's.
 _LONGEST_SELECTION = 121
+_ROUNDINGS: dict[str, Callable[[Any], Any]] = {"lower": math.floor, "higher": math.ceil, "nearest": round}
 
 
 # Keys
@@ -92,7 +93,7 @@ def _exchange(a: Node, b: Node) -> tuple[Node, Node]:
     return apply("min", a, b), apply("max", a, b)
 
 
-def _exchange_rows(a: Sequence[Node], b: Sequence[Node]) -> tuple[Sequence[Node], Sequence[Node]]:
+def _exchange_rows(a: list[Node], b: list[Node]) -> tuple[list[Node], list[Node]]:
     """Each is several keys, of which the last decides first."""
     swap = compare("lt", b[0], a[0])
     for ours, theirs in zip(a[1:], b[1:], strict=True):
@@ -124,7 +125,8 @@ def _places(keys: Sequence[Node], axis: int) -> Node:
         if len(packed) == 1:
             ranked = networks.run(columns[0], _exchange)
         else:
-            ranked = [row[0] for row in networks.run(list(zip(*columns, strict=True)), _exchange_rows)]
+            rows = [list(row) for row in zip(*columns, strict=True)]
+            ranked = [row[0] for row in networks.run(rows, _exchange_rows)]
         mask = (1 << (shape[axis].offset - 1).bit_length()) - 1
         return shapes.stack([cast(apply("and", item, mask), INT32) for item in ranked], axis)
     first, *others = _packed(keys)
@@ -232,8 +234,8 @@ def _quantile(ranking: _Ranking, q: Any, method: str, weak: bool) -> Array:
     at = last * q
     if isinstance(q, int):
         return ranking[at]
-    if method in ("lower", "higher", "nearest"):
-        return ranking[{"lower": math.floor, "higher": math.ceil, "nearest": round}[method](at)]
+    if method in _ROUNDINGS:
+        return ranking[_ROUNDINGS[method](at)]
     below = math.floor(at)
     weight = at - below if method == "linear" else (math.ceil(at) - below) / 2
     low, high = ranking[below], ranking[min(below + 1, last) if isinstance(last, int) else below + 1]
@@ -253,7 +255,7 @@ def _quantiles(
     keepdims: bool = False,
 ) -> Node:
     x = as_node(a)
-    if method not in ("linear", "lower", "higher", "nearest", "midpoint"):
+    if method not in ("linear", "midpoint", *_ROUNDINGS):
         raise Refusal(f"a quantile with method={method!r}")
     if x.dtype == BOOL:
         raise TypeError("a quantile of booleans")

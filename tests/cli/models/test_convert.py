@@ -53,7 +53,8 @@ def test_int8_from_a_folder_of_pictures_of_any_size(command):
 def test_a_users_spec_that_does_not_compile_gets_the_numpy_plugin(command):
     Path("ops.py").write_text(
         "import numpy as np\nimport rknn_sobel as rs\n"
-        '@rs.op("Sorted", {"x": "float32[H,W]"}, {"y": "float32[H,W]"})\ndef ordered(x): return np.sort(x)\n'
+        '@rs.op("Sorted", {"x": "float32[H,W]"}, {"y": "float32[H,W]"})\n'
+        "def ordered(x): return np.sort_complex(x).real.astype(x.dtype)\n"
     )
     onnx.save(model("(float[H,W] x) => (float[H,W] y) { y = my.Sorted(x) }"), "m.onnx")
     np.save("x.npy", np.float32([[3, 1, 2]]))
