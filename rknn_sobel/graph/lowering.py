@@ -202,11 +202,12 @@ class _Lowering:
                 values = body.range if op in ("min", "max") else anything
                 return Scan(*head, values, axes, body, node.origin, op, axes[axis])
             case "scatter":
-                (op, is_unique), updates = node.value, self.updates[node]
+                (op, is_unique, *told), updates = node.value, self.updates[node]
                 place, value = (self.values[arg, updates.index] for arg in node.args[1:])
                 over = dict(zip(updates.axes, node.args[1].shape, strict=True))
                 values = body.range.union(value.range) if op in (None, "min", "max") else anything
-                return Scatter(*head, values, axes, body, node.origin, op, over, place, value, is_unique)
+                update = op, over, place, value, is_unique, tuple(updates.axes[axis] for axis in told)
+                return Scatter(*head, values, axes, body, node.origin, *update)
             case "sort":
                 length = node.shape[-1]
                 values = Range(0, intervals.interval(length)[1] - 1) if node.value else body.range

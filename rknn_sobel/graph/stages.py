@@ -87,7 +87,7 @@ class Scatter(_Computed):
 
     That is the element at the flat int32 offset ``place``, which is in bounds, or is negative for none. It
     becomes ``value``, or with an ``op``, that operation of itself and ``value``. If ``is_unique``, no element
-    is updated twice.
+    is updated twice. Points that differ along one of the axes ``apart`` never update the same element.
     """
 
     op: str | None
@@ -95,6 +95,7 @@ class Scatter(_Computed):
     place: Expr
     value: Expr
     is_unique: bool
+    apart: tuple[str, ...] = ()
 
     construct = "assigning through an index array"
 

@@ -48,7 +48,7 @@ class Node:
     - "scan" (the operation and the axis);
     - "stored": ``args[0]``, as a stage of its own;
     - "scatter": ``args`` are the start, and the places and values, which share a shape. ``value`` is the
-      operation and whether the places are unique: see ``stages.Scatter``;
+      operation, whether the places are unique, and any axes that are apart: see ``stages.Scatter``;
     - "sort" (``value``: whether it gives places): see ``stages.Sort``;
     - "state": made before its loop, from ``args[0]``. ``value`` becomes its "carry", which is made last in
       the loop, whose ``args`` are the state and its next value, a stage of that loop.

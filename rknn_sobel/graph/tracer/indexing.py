@@ -266,17 +266,26 @@ def scatter(x: Node, shape: Dims, index: Sequence[Dim | Node], value: Node, op: 
     if any(isinstance(item, Node) for item in plain):
         from_data = place_of([item if isinstance(item, Node) else None for item in plain], x.shape)
         places = ufuncs.apply("add", places, stored(from_data) if current().loops else from_data)
-    return scatter_flat(x, places, _fitted(value, shape), op, is_unique=_is_unique(shape, plain))
+    apart = [axis for axis in range(len(shape)) if any(_tells(item, axis) for item in plain)]
+    return scatter_flat(x, places, _fitted(value, shape), op, *apart, is_unique=_is_unique(shape, plain))
 
 
-def scatter_flat(x: Node, places: Node, value: Node, op: str | None, *, is_unique: bool) -> Node:
+def _tells(item: Dim | Node, axis: int) -> bool:
+    """Whether an item of an index differs wherever the position along this axis does."""
+    name = str(position(axis))
+    return (
+        isinstance(item, Dim) and {n for n in item.names if n[0] == "@"} == {name} and bool(item.stride(name))
+    )
+
+
+def scatter_flat(x: Node, places: Node, value: Node, op: str | None, *apart: int, is_unique: bool) -> Node:
     """In a loop the values are stored first, so that they cannot read the array that they overwrite."""
     if current().loops:
         value = stored(value)
     value = shapes.broadcast(value, places.shape)
     if shape := _before_ravel(places):  # so that the loads need no division
-        places, value = shapes.reshape(places, shape), shapes.reshape(value, shape)
-    return node("scatter", x.dtype, x.shape, [x, places, value], (op, is_unique))
+        places, value, apart = shapes.reshape(places, shape), shapes.reshape(value, shape), ()
+    return node("scatter", x.dtype, x.shape, [x, places, value], (op, is_unique, *apart))
 
 
 def _before_ravel(x: Node) -> Dims | None:
