@@ -215,7 +215,8 @@ def _how(stage: Stage, labels: Mapping[Expr, str]) -> str:
             return f"{stage.op} along {stage.along} of {body}"
         case Scatter():
             update = f"{stage.op or 'set'} {labels[stage.value]} at {labels[stage.place]}"
-            return f"{body}, then {update} over {stage.over}{', each once' * stage.is_unique}, apart {stage.apart}"
+            apart = "each once" if stage.is_unique else f"apart along {stage.apart}"
+            return f"{body}, then {update} over {stage.over}, {apart}"
         case Sort():
             return f"{'places' if stage.places else 'values'} {stage.start}:{stage.stop} of sorted {body}"
         case State():
