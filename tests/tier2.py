@@ -36,6 +36,8 @@ def pad(a, mode):
     return np.pad(a, [(0, 0), (1, 1), (1, 1)] + [(0, 0)] * (a.ndim - 3), mode)
 def rgb(a):
     return np.stack([a, a >> 1, a ^ 5], -1)
+def windows(a, size):
+    return np.lib.stride_tricks.sliding_window_view(a, (size, size), (1, 2))
 def heavy(a):
     return (a * a + 3) // 7 % 1001 ^ a * 9
 """
@@ -107,6 +109,18 @@ SPECS = {
     "last three": ("int64[N,3]", "y = np.sort((x.astype(np.int64) << 33).reshape(len(x), -1))[:, -3:]"),
     "median of frames": ("float64[N]", "y = np.median(x, (1, 2))"),
     "sort of channels": ("int32[N,H,W,6]", "y = np.sort(np.concatenate([rgb(x), rgb(heavy(x))], -1))"),
+    "erosion": ("int32[N,H-4,W-4]", "y = windows(heavy(x), 5).min((3, 4))"),
+    "long windows": (
+        "int64[N,H,W]",
+        "a = np.pad(x.astype(np.uint8), [(0, 0), (9, 9), (9, 9)], 'edge')\n"
+        "    y = windows(a, 19).sum((3, 4), int) - windows(a, 19).max((3, 4))",
+    ),
+    "median filter": ("int32[N,H-2,W-2]", "y = np.median(windows(x, 3), (3, 4)).astype(np.int32)"),
+    "products": (
+        "int32[N,H,W]",
+        "y = (x | 1).cumprod(2, np.int32) + (x | 1).prod(1, np.int32, keepdims=True)",
+    ),
+    "running extremes": ("int32[N,H,W]", "y = np.maximum.accumulate(x, 2) - np.minimum.accumulate(x, 1)"),
     "binary search": ("int64[N,H,W]", "y = np.searchsorted(np.sort(x[0, 0]), x)"),
 }
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rknn_sobel.graph import intervals
+from rknn_sobel.graph import intervals, ranges
 from rknn_sobel.graph.builder import Builder, is_wide
 from rknn_sobel.graph.ir import INT32, Buffer, Expr, Input, Table, is_small, walk
 from rknn_sobel.graph.operations import CONVERSIONS, OPERATIONS
@@ -195,11 +195,11 @@ class _Lowering:
                 op, dropped = node.value
                 reduced = {axes[axis]: node.args[0].shape[axis] for axis in dropped}
                 axes = tuple(axis for axis in axes if axis not in reduced)
-                values = body.range if op in ("min", "max") else anything
+                values = _combined(op, body, Dim.product(reduced.values()))
                 return Reduce(*head, values, axes, body, node.origin, op, reduced)
             case "scan":
                 op, axis = node.value
-                values = body.range if op in ("min", "max") else anything
+                values = _combined(op, body, node.shape[axis])
                 return Scan(*head, values, axes, body, node.origin, op, axes[axis])
             case "scatter":
                 (op, is_unique, *told), updates = node.value, self.updates[node]
@@ -246,6 +246,12 @@ class _Lowering:
         name = next(name for name in candidates if name not in self.names)
         self.names.add(name)
         return name
+
+
+def _combined(op: str, body: Expr, count: Dim) -> Range:
+    if op == "add" and body.dtype.kind != "f":
+        return ranges.total(body.range, intervals.interval(count)[1]).stored_as(body.dtype)
+    return body.range if op in ("min", "max") else Range.of_dtype(body.dtype)
 
 
 def _has_call(index: Iterable[Dim], functions: Sequence[str]) -> bool:

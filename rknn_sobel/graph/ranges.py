@@ -131,6 +131,14 @@ def add(dtype: np.dtype, a: Range, b: Range) -> Range:
     return _spanning([a.low + b.low, a.high + b.high], a.nan or b.nan or cancels, min(a.step, b.step))
 
 
+def total(a: Range, count: int) -> Range:
+    """Of a sum of up to so many values, and of each step toward it, if none is rounded."""
+    if not a.finite:
+        return ANYTHING
+    count = min(count, 2**31 - 1)  # which no array exceeds
+    return Range(min(a.low, 0) * count, max(a.high, 0) * count, False, a.step)
+
+
 def sub(dtype: np.dtype, a: Range, b: Range) -> Range:
     return add(dtype, a, neg(dtype, b))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 
-from rknn_sobel.graph import intervals
+from rknn_sobel.graph import intervals, ranges
 from rknn_sobel.graph.ir import BOOL
 from rknn_sobel.graph.operations import OPERATIONS, exact_range
 from rknn_sobel.graph.ranges import Range
@@ -43,6 +43,10 @@ def _range(x: Node, args: list[Range]) -> Range:
         return Range(0, intervals.interval(x.shape[-1])[1] - 1)
     if x.op in (*_MOVES, "sort") or (x.op in ("reduce", "scan") and x.value[0] in ("min", "max")):
         return args[0]
+    if x.op in ("reduce", "scan") and x.value[0] == "add" and x.dtype.kind != "f":
+        axes = x.value[1] if x.op == "reduce" else [x.value[1]]
+        count = intervals.interval(Dim.product(x.args[0].shape[axis] for axis in axes))[1]
+        return ranges.total(args[0], count).stored_as(x.dtype)
     if x.op == "stack":
         return functools.reduce(Range.union, args)
     if x.op in OPERATIONS:

@@ -13,7 +13,7 @@ from rknn_sobel.graph.ir import BOOL, FLOAT64, INT32
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Dims, Node, position, positions
 from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, ufuncs
-from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, as_array, as_node, operand
+from rknn_sobel.graph.tracer.array import FUNCTIONS, MEMBERS, Array, as_array, as_node, call, operand
 from rknn_sobel.graph.tracer.shapes import ONE, axes_of, axis_of
 from rknn_sobel.graph.tracer.state import Refusal, node, require
 from rknn_sobel.graph.tracer.ufuncs import UFUNCS
@@ -27,6 +27,12 @@ def numpy(*names: str) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def methods(*names: str) -> None:
+    """These functions are methods of an array too."""
+    for name in names:
+        MEMBERS[name] = functools.partial(functools.partial, call, name)
 
 
 def _dims(shape: Any) -> Dims:
@@ -385,6 +391,10 @@ def _extreme(kind: str, dtype: Any = None) -> Callable[..., Node]:
     )
 
 
+def _running(kind: str, default: int | None, given: Any = None) -> Callable[..., Node]:
+    return lambda a, axis=default, dtype=given: reductions.scan(kind, as_node(a), axis, dtype)
+
+
 def _place(kind: str) -> Callable[..., Node]:
     return lambda a, axis=None, *, keepdims=False: reductions.place_of(kind, as_node(a), axis, keepdims)
 
@@ -405,6 +415,15 @@ def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims:
 
 
 FUNCTIONS.update(
+    {
+        "multiply.accumulate": _running("prod", 0),
+        "minimum.accumulate": _running("min", 0),
+        "maximum.accumulate": _running("max", 0),
+        "logical_and.accumulate": _running("min", 0, BOOL),
+        "logical_or.accumulate": _running("max", 0, BOOL),
+    }
+)
+FUNCTIONS.update(
     {f"{name}.reduce": _extreme(name) for name in ("bitwise_and", "bitwise_or", "bitwise_xor")},
     sum=_total("sum"),
     prod=_total("prod"),
@@ -416,7 +435,8 @@ FUNCTIONS.update(
     any=_extreme("max", BOOL),
     argmin=_place("min"),
     argmax=_place("max"),
-    cumsum=lambda a, axis=None, dtype=None: reductions.cumsum(as_node(a), axis, dtype),
+    cumsum=_running("sum", None),
+    cumprod=_running("prod", None),
     triu=functools.partial(_triangle, +1),
     tril=functools.partial(_triangle, -1),
     shape=lambda a: as_array(a).shape,
@@ -424,3 +444,4 @@ FUNCTIONS.update(
     size=lambda a: as_array(a).size,
     result_type=lambda *items: ufuncs.result_type(*(operand(item) for item in items)),
 )
+methods("cumprod")

@@ -11,9 +11,9 @@ from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import FLOAT32, FLOAT64, INT32
 from rknn_sobel.graph.tensors import Node
 from rknn_sobel.graph.tracer import ufuncs
-from rknn_sobel.graph.tracer.array import MEMBERS, Array, as_array, as_node, call, is_symbolic
+from rknn_sobel.graph.tracer.array import Array, as_array, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.bounds import range_of
-from rknn_sobel.graph.tracer.functions import numpy
+from rknn_sobel.graph.tracer.functions import methods, numpy
 from rknn_sobel.graph.tracer.state import Refusal, agree
 
 _LONGEST_SCANNED = 16  # comparing with each entry needs no gather
@@ -133,4 +133,4 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
     return flat
 
 
-MEMBERS["searchsorted"] = lambda x: functools.partial(call, "searchsorted", x)
+methods("searchsorted")

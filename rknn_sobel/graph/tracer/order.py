@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph.ir import BOOL, FLOAT32, FLOAT64, INT32
+from rknn_sobel.graph.ir import BOOL, FLOAT32, FLOAT64, INT32, is_small
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Node, position
 from rknn_sobel.graph.tracer import indexing, networks, numbers, reductions, shapes
 from rknn_sobel.graph.tracer.array import MEMBERS, Array, as_array, as_node, call
 from rknn_sobel.graph.tracer.bounds import range_of
-from rknn_sobel.graph.tracer.functions import flat_unless, numpy
+from rknn_sobel.graph.tracer.functions import flat_unless, methods, numpy
 from rknn_sobel.graph.tracer.shapes import elementwise
 from rknn_sobel.graph.tracer.state import Refusal, node, require
 from rknn_sobel.graph.tracer.ufuncs import INT64, apply, cast, compare, where
@@ -180,12 +180,17 @@ def _in_place(name: str, x: Array) -> Callable[..., None]:
 
 
 MEMBERS.update({name: functools.partial(_in_place, name) for name in ("sort", "partition")})
-MEMBERS.update(
-    argsort=lambda x: functools.partial(call, "argsort", x),
-    argpartition=lambda x: functools.partial(call, "argpartition", x),
-)
+methods("argsort", "argpartition")
 
 # Order statistics
+
+
+def _running_counts(x: Node, others: Sequence[int]) -> Array:
+    """For bytes, how many are at most each of the 256 values. That is far quicker than selecting."""
+    bins = apply("sub", cast(x, INT32), int(Range.of_dtype(x.dtype).low))
+    start = shapes.broadcast(cast(0, INT32), (*(x.shape[axis] for axis in others), Dim.of(256)))
+    counts = indexing.scatter(start, x.shape, [*map(position, others), bins], cast(1, INT32), "add")
+    return Array(reductions.scan("sum", counts, -1, INT32))
 
 
 class _Ranking:
@@ -199,6 +204,10 @@ class _Ranking:
             self.wires = networks.run(shapes.unstack(x, axes), _exchange)
             return
         others = [axis for axis in range(len(x.shape)) if axis not in axes]
+        self.below = None
+        if x.dtype.itemsize == 1 and is_small(Dim.product(x.shape[axis] for axis in others)):
+            self.below = _running_counts(x, others)
+            return
         rows = shapes.reshape(shapes.transpose(x, [*others, *axes]), [*(x.shape[a] for a in others), length])
         self.rows = _sorted(rows, len(others))
         self.has_nan = reductions.reduce("max", compare("ne", x, x), axes) if range_of(x).nan else None
@@ -206,6 +215,9 @@ class _Ranking:
     def __getitem__(self, rank: Any) -> Array:
         if self.wires:
             return Array(self.wires[rank])
+        if self.below is not None:
+            passed = (self.below <= numbers.apply("min", rank, self.count - 1)).sum(-1, INT32)
+            return (passed + int(Range.of_dtype(self.x.dtype).low)).astype(self.x.dtype)
         place = Dim.apply("min", numbers.as_dim(rank), self.rows.shape[-1] - 1)
         *shape, _ = self.rows.shape
         value = shapes.view(self.rows, shape, [*map(position, range(len(shape))), place])

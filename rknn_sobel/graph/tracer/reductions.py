@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from rknn_sobel.graph import intervals, ranges
 from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32
+from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Node, position
-from rknn_sobel.graph.tracer import numbers, shapes
+from rknn_sobel.graph.tracer import numbers, shapes, windows
+from rknn_sobel.graph.tracer.bounds import range_of
 from rknn_sobel.graph.tracer.state import Refusal, node
 from rknn_sobel.graph.tracer.ufuncs import INT64, UFUNCS, cast, compare, true_divide, where
 from rknn_sobel.spec import Dim
 
+INT16 = np.dtype("int16")
 _MOST_UNROLLED = 64
 _LANES = 8
 _STEPS = {"sum": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}  # other kinds name a ufunc
@@ -29,22 +33,55 @@ def _accumulator(x: Node, dtype: Any) -> np.dtype:
 def reduce(kind: str, x: Node, axis: Any = None, dtype: Any = None, keepdims: bool = False) -> Node:
     axes = sorted(shapes.axes_of(axis, len(x.shape)))
     dtype = _accumulator(x, dtype) if kind in ("sum", "prod") else x.dtype
-    x = cast(x, dtype)
-    count = Dim.product(x.shape[axis] for axis in axes).constant
-    unrolled = count is not None and count <= _MOST_UNROLLED
-    if dtype == FLOAT16 and kind in ("sum", "prod") and (len(x.shape) - 1 in axes or not unrolled):
-        x = cast(x, FLOAT32)  # as NumPy does along the last axis
-    if unrolled:
-        result = _unrolled(kind, x, axes)
-    elif kind not in ("sum", "min", "max"):
-        raise Refusal(f"np.{_STEPS.get(kind, kind)}.reduce along a long axis")
-    else:
-        if dtype == BOOL:
-            x, kind = cast(x, "uint8"), "min" if kind == "min" else "max"
-        shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
-        result = node("reduce", x.dtype, shape, [x], ("add" if kind == "sum" else kind, tuple(axes)))
-    result = cast(result, dtype)
+    result = cast(_reduced(kind, cast(x, dtype), axes), dtype)
     return shapes.expand(result, axes) if keepdims else result
+
+
+def _reduced(kind: str, x: Node, axes: Sequence[int]) -> Node:
+    """In any dtype that gives the same values."""
+    count = Dim.product(x.shape[axis] for axis in axes)
+    unrolled = count.constant is not None and count.constant <= _MOST_UNROLLED
+    is_float = x.dtype.kind == "f" and kind in ("sum", "prod")
+    if x.dtype == FLOAT16 and is_float and (len(x.shape) - 1 in axes or not unrolled):
+        x = cast(x, FLOAT32)  # as NumPy does along the last axis
+    is_exact = not is_float or (kind == "sum" and _total(x, count).fits(x.dtype))
+    is_sum = kind == "sum" and x.dtype != BOOL
+    if kind in ("min", "max") or (is_sum and (is_exact or not unrolled)):  # a long float sum has no set order
+        widen = functools.partial(_just_wide_enough, x.dtype, is_exact) if is_sum else None
+        if found := windows.separated(x, axes, UFUNCS[_STEPS[kind]], widen):
+            return _reduced(kind, cast(found[0], x.dtype), found[1]) if found[1] else found[0]
+    if is_sum and is_exact and (x.dtype == FLOAT64 or not unrolled):
+        x = _as_integers(x, count, (INT32, INT64))
+    if unrolled:
+        return _unrolled(kind, x, axes)
+    if kind not in _STEPS:
+        raise Refusal(f"np.{kind}.reduce along a long axis")
+    x, op = _for_stage(kind, x)
+    shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
+    return node("reduce", x.dtype, shape, [x], (op, tuple(axes)))
+
+
+def _for_stage(kind: str, x: Node) -> tuple[Node, str]:
+    """The operand and the operation of a stage, which takes no booleans."""
+    if x.dtype == BOOL:
+        return cast(x, "uint8"), "min" if kind in ("min", "prod") else "max"
+    return x, {"sum": "add", "prod": "mul"}.get(kind, kind)
+
+
+def _total(x: Node, count: Dim) -> Range:
+    return ranges.total(range_of(x), intervals.interval(count)[1])
+
+
+def _as_integers(x: Node, count: Dim, dtypes: Sequence[np.dtype]) -> Node:
+    """``x`` in the first of these dtypes that holds its sums. An integer is never made wider."""
+    fitting = (dtype for dtype in dtypes if _total(x, count).fits(dtype))
+    dtype = next(fitting, x.dtype)
+    return cast(x, dtype) if dtype.itemsize < x.dtype.itemsize + (x.dtype.kind == "f") else x
+
+
+def _just_wide_enough(dtype: np.dtype, is_exact: bool, x: Node, count: int) -> Node:
+    x = cast(x, dtype)
+    return _as_integers(x, Dim.of(count), (INT16, INT32)) if is_exact else x
 
 
 def _unrolled(kind: str, x: Node, axes: Sequence[int]) -> Node:
@@ -95,13 +132,16 @@ def place_of(kind: str, x: Node, axis: Any = None, keepdims: bool = False) -> No
     return cast(reduce("min", places, axis, keepdims=keepdims), INT64)
 
 
-def cumsum(x: Node, axis: Any = None, dtype: Any = None) -> Node:
+def scan(kind: str, x: Node, axis: Any = None, dtype: Any = None) -> Node:
     if axis is None:
         x, axis = shapes.reshape(x, [Dim.of(-1)]), 0
-    x = cast(x, _accumulator(x, dtype))
-    if x.dtype == BOOL:
-        raise Refusal("np.cumsum with dtype=bool")
-    return node("scan", x.dtype, x.shape, [x], ("add", shapes.axis_of(axis, len(x.shape))))
+    axis = shapes.axis_of(axis, len(x.shape))
+    dtype = _accumulator(x, dtype) if kind in ("sum", "prod") else np.dtype(dtype or x.dtype)
+    x = cast(x, dtype)
+    if kind == "sum" and dtype.kind in "iu":
+        x = _as_integers(x, x.shape[axis], [INT32])
+    x, op = _for_stage(kind, x)
+    return cast(node("scan", x.dtype, x.shape, [x], (op, axis)), dtype)
 
 
 def matmul(a: Node, b: Node) -> Node:

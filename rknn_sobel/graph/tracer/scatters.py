@@ -10,9 +10,9 @@ import numpy as np
 from rknn_sobel.graph.ir import BOOL
 from rknn_sobel.graph.tensors import Node, position, positions
 from rknn_sobel.graph.tracer import indexing, shapes, ufuncs
-from rknn_sobel.graph.tracer.array import FUNCTIONS, MEMBERS, Array, _key, as_array, as_node, call, operand
+from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, _key, as_array, as_node, call, operand
 from rknn_sobel.graph.tracer.bounds import range_of
-from rknn_sobel.graph.tracer.functions import flat_unless, numpy
+from rknn_sobel.graph.tracer.functions import flat_unless, methods, numpy
 from rknn_sobel.graph.tracer.state import Refusal, agree
 from rknn_sobel.spec import Dim
 
@@ -87,4 +87,4 @@ def putmask(a: Any, mask: Any, values: Any) -> None:
     a[...] = call("where", call("reshape", as_array(mask), a.shape), given, Array(x))
 
 
-MEMBERS["put"] = lambda x: functools.partial(call, "put", x)
+methods("put")

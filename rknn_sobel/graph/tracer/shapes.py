@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -102,7 +103,9 @@ def reshape(x: Node, shape: Sequence[Dim]) -> Node:
     """Axes are matched in groups of equal size, so that the untouched ones keep plain indices."""
     shape = list(shape)
     if (unknown := Dim.of(-1)) in shape:
-        shape[shape.index(unknown)] = Dim.product(x.shape) // -Dim.product(shape)
+        ours, theirs = Counter(x.shape), Counter(shape)  # equal sizes cancel, which a division cannot see
+        rest = Dim.product((ours - theirs).elements()) // -Dim.product((theirs - ours).elements())
+        shape[shape.index(unknown)] = rest
     agree(Dim.product(x.shape), Dim.product(shape))
     old, new = ([axis for axis, n in enumerate(dims) if n != ONE] for dims in (x.shape, shape))
     index = [ZERO] * len(x.shape)
