@@ -10,6 +10,8 @@ from rknn_sobel.spec.dims import Call
 # Tensors have fewer than 2**31 elements (Graph.bind sees to it), so an index is an int32.
 LARGEST_SIZE = 2**31 - 1
 
+COUNTER = "_t"  # starts the name of a loop's counter, which unlike a size may be 0
+
 Extents = Mapping[str, Dim]  # of the axes; every other name is a size
 Interval = tuple[int, int]
 
@@ -22,7 +24,9 @@ def interval(dim: Dim, extents: Extents | None = None) -> Interval:
         return value.fold(lambda number: (number, number), of_name, _apply)
 
     def of_name(name: str) -> Interval:
-        return (0, plain(axes[name])[1] - 1) if name in axes else (1, LARGEST_SIZE)
+        if name in axes:
+            return 0, max(plain(axes[name])[1] - 1, 0)
+        return (0, LARGEST_SIZE - 1) if name.startswith(COUNTER) else (1, LARGEST_SIZE)
 
     return plain(extreme(dim, axes, -1))[0], plain(extreme(dim, axes, +1))[1]
 
@@ -33,6 +37,32 @@ def extreme(dim: Dim, extents: Extents, direction: int) -> Dim:
         if stride := dim.stride(axis):
             dim = dim.substitute({axis: extents[axis] - 1 if stride * direction > 0 else 0})
     return dim
+
+
+def bound(dim: Dim, axis: str, last: Dim, direction: int) -> Dim | None:
+    """A lower (-1) or upper (+1) bound on ``dim`` while ``axis`` runs from 0 to ``last``, if one is found."""
+
+    def of_atom(atom: str | Call, direction: int) -> Dim | None:
+        if axis not in Dim.of(atom).names:
+            return Dim.of(atom)
+        if isinstance(atom, str):
+            return last if direction > 0 else Dim.of(0)
+        a, b = (bound(part, axis, last, direction) for part in (atom.a, atom.b))
+        if a is None or b is None or (atom.function == "floordiv" and axis in atom.b.names):
+            return None
+        if atom.function in ("floordiv", "min", "max"):
+            return Dim.apply(atom.function, a, b)
+        return b - 1 if direction > 0 else Dim.of(0)
+
+    total = Dim.of(0)
+    for monomial, coefficient in dim.terms:
+        factors = [of_atom(atom, direction if coefficient > 0 else -direction) for atom in monomial]
+        is_moving = any(axis in Dim.of(atom).names for atom in monomial)
+        has_signs = len(monomial) > 1 and any(interval(Dim.of(atom))[0] < 0 for atom in monomial)
+        if None in factors or (is_moving and has_signs):
+            return None
+        total += Dim.product(factor for factor in factors if factor is not None) * coefficient
+    return total
 
 
 def is_within(index: Dim, size: Dim, extents: Extents) -> bool:

@@ -265,13 +265,16 @@ def _merges_or_splits(index: Dims) -> bool:
 
 
 def _reachable(outputs: Iterable[Node]) -> list[Node]:
-    """Each after its operands. With loops they are in the order of their making, which keeps a loop whole."""
+    """Each after its operands. The nodes of a loop stand together."""
     roots = list(outputs)
     while True:
         nodes = walk(roots)
         if not (carries := [x.value for x in nodes if x.op == "state" and x.value not in roots]):
-            return sorted(nodes, key=lambda x: x.serial) if any(x.loops for x in nodes) else nodes
+            break
         roots += carries
+    # A loop stands where its last node was made, and so after what was hoisted out of it.
+    ends = {counter: x.serial for x in sorted(nodes, key=lambda x: x.serial) for counter in x.loops}
+    return sorted(nodes, key=lambda x: (*(ends[counter] for counter in x.loops), x.serial)) if ends else nodes
 
 
 def _needed(buffers: Iterable[Buffer], outputs: Sequence[Stage]) -> list[Stage]:

@@ -6,12 +6,14 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ranges import Range
+from rknn_sobel.graph.tensors import counters_in
 from rknn_sobel.spec import Attrs
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -43,7 +45,11 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 @dataclass(frozen=True)
 class Scalar:
     """``op`` is in ``OPERATIONS``, or a leaf whose ``value`` is a number ("const"), a ``Dim`` ("size"), or
-    an attribute's name and the position in its tuple or None ("attr"). ``kind`` is bool, int or float."""
+    an attribute's name and the position in its tuple or None ("attr"). ``kind`` is bool, int or float.
+
+    One that ``varies`` in a loop is for the kernel to compute, and never reaches a graph. It may also have
+    the leaf "node", and the operation "where".
+    """
 
     op: str
     kind: type
@@ -56,9 +62,22 @@ class Scalar:
         for arg in self.args:
             yield from arg.leaves()
 
-    @property
+    @cached_property
     def attrs(self) -> frozenset[str]:
-        return frozenset(leaf.value[0] for leaf in self.leaves() if leaf.op == "attr")
+        return frozenset([self.value[0]] if self.op == "attr" else ()).union(
+            *(arg.attrs for arg in self.args)
+        )
+
+    @cached_property
+    def varies(self) -> bool:
+        if self.op == "size":
+            return bool(counters_in([self.value]))
+        return self.op == "node" or any(arg.varies for arg in self.args)
+
+    @cached_property
+    def length(self) -> int:
+        """How many operations and leaves it has, written out."""
+        return 1 + sum(arg.length for arg in self.args)
 
     def evaluate(self, sizes: Mapping[str, int], attrs: Attrs) -> Any:
         if self.op == "const":
@@ -90,6 +109,8 @@ class Scalar:
         return (0, 1) if self.kind is bool else (-(2**63), 2**63 - 1)
 
     def __repr__(self) -> str:
+        if self.op == "node":
+            return f"{self.value.name or 'value'}#{self.value.serial}"
         if self.op == "attr":
             return self.value[0] + ("" if self.value[1] is None else f"[{self.value[1]}]")
         return f"{self.op}({', '.join(map(repr, self.args))})" if self.args else repr(self.value)

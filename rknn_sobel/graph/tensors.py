@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from rknn_sobel.graph.intervals import COUNTER
 from rknn_sobel.graph.ir import Origin
 from rknn_sobel.spec import Dim
 
@@ -50,10 +52,10 @@ class Node:
     - "scatter": ``args`` are the start, and the places and values, which share a shape. ``value`` is the
       operation, whether the places are unique, and any axes that are apart: see ``stages.Scatter``;
     - "sort" (``value``: whether it gives places): see ``stages.Sort``;
-    - "state": made before its loop, from ``args[0]``. ``value`` becomes its "carry", which is made last in
-      the loop, whose ``args`` are the state and its next value, a stage of that loop.
+    - "state": made before its loop, from ``args[0]``. ``value`` is the ``Counter``, and then the "carry",
+      which is made last in the loop, whose ``args`` are the state and its next value, a stage of that loop.
 
-    ``loops`` are those in which it was made. Outside them only a "carry" may be used.
+    ``loops`` are those in whose every round it is computed. Outside them only a "carry" may be used.
     """
 
     op: str
@@ -67,12 +69,28 @@ class Node:
     serial: int = field(default_factory=itertools.count().__next__)
 
 
-def is_same(a: Node, b: Node) -> bool:
+def counters_in(dims: Iterable[Dim]) -> set[str]:
+    return {name for dim in dims for name in dim.names if name.startswith(COUNTER)}
+
+
+def scope(x: Node) -> tuple[Counter, ...]:
+    """The loops inside which a node may be used."""
+    if x.op == "state":
+        return x.value.loops if isinstance(x.value, Node) else (*x.loops, x.value)
+    return x.loops[:-1] if x.op == "carry" else x.loops
+
+
+def is_same(first: Node, second: Node) -> bool:
     """Whether two nodes are provably equal, as they are when a spec writes one expression twice."""
-    if a is b:
-        return True
-    alike = (a.op, a.dtype, a.shape, len(a.args)) == (b.op, b.dtype, b.shape, len(b.args))
-    same_value = (
-        np.array_equal(a.value, b.value) if alike and a.op == "table" else repr(a.value) == repr(b.value)
-    )
-    return alike and same_value and all(map(is_same, a.args, b.args))
+    waiting, seen = [(first, second)], set()
+    while waiting:
+        a, b = pair = waiting.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        if (a.op, a.dtype, a.shape, len(a.args)) != (b.op, b.dtype, b.shape, len(b.args)) or a.op == "state":
+            return False
+        if not (np.array_equal(a.value, b.value) if a.op == "table" else repr(a.value) == repr(b.value)):
+            return False
+        waiting += zip(a.args, b.args, strict=True)
+    return True

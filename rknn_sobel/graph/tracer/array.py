@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from rknn_sobel.graph.ir import Origin, walk
+from rknn_sobel.graph.ir import BOOL, Origin, walk
 from rknn_sobel.graph.tensors import Node, is_same
-from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, ufuncs
+from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, slices, ufuncs
 from rknn_sobel.graph.tracer.numbers import Number
-from rknn_sobel.graph.tracer.state import NeedsTracing, NeedsValues, Refusal, Symbolic, node
+from rknn_sobel.graph.tracer.state import NeedsTracing, NeedsValues, Refusal, Symbolic, current, node
 from rknn_sobel.spec import Dim
 
 # NumPy's functions by name, on traced arrays. The module "functions" fills this in.
@@ -28,6 +29,7 @@ _METHODS = (
     *("astype", "clip", "copy", "ravel", "repeat", "round", "squeeze", "swapaxes", "take"),
 )
 _ELEMENTWISE = ("astype", "clip", "copy", "nan_to_num", "round", "where")
+_JOINS = ("stack", "concatenate", "concat", "vstack", "hstack", "column_stack")
 _REDUCERS = {
     "add": "sum",
     "multiply": "prod",
@@ -58,6 +60,8 @@ def as_array(value: Any) -> Array:
 
 def as_node(value: Any, dtype: Any = None) -> Node:
     """As ``np.asarray`` does."""
+    if isinstance(value, Rows):
+        value = value.stacked()
     if isinstance(value, Array | Node | Number):
         x = value.node if isinstance(value, Array) else value
         return ufuncs.cast(x, ufuncs.result_type(x) if dtype is None else dtype)
@@ -79,6 +83,8 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
         _refuse(f"np.{name}", [*args, *kwargs.values()])
     if name in _ELEMENTWISE and any(isinstance(arg, Masked) for arg in args):
         return Masked.apply(functools.partial(call, name), *args, **kwargs)
+    if name in _JOINS and args and isinstance(args[0], Rows | Array):
+        return _joined(name, *args, **kwargs)
     out = kwargs.pop("out", None)
     kwargs.pop("casting", None)
     if kwargs.get("order") == "C":
@@ -88,6 +94,21 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
     except TypeError:
         _refuse(f"np.{name} with these arguments", [*args, *kwargs.values()])
     return _deliver(FUNCTIONS[name](*args, **kwargs), out)
+
+
+def _joined(name: str, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Array:
+    """Joining the rows of one array, however many, only moves its first axis."""
+    rows = Array(as_node(arrays, dtype))
+    if name == "stack" or (name in ("vstack", "column_stack") and rows.ndim == 2):
+        return call("moveaxis", rows, 0, 1 if name == "column_stack" else axis).copy()
+    if name in ("vstack", "hstack", "column_stack") and rows.ndim == 1:
+        return {"vstack": rows[:, None], "hstack": rows, "column_stack": rows[None]}[name].copy()
+    if axis is None:
+        return rows.flatten()
+    at = shapes.axis_of(min(1, rows.ndim - 2) if name in ("hstack", "column_stack") else axis, rows.ndim - 1)
+    moved = call("moveaxis", rows, 0, at)
+    shape = moved.shape
+    return moved.reshape(*shape[:at], shape[at] * shape[at + 1], *shape[at + 2 :]).copy()
 
 
 def _deliver(result: Any, out: Any = None, where: Any = True) -> Any:
@@ -125,6 +146,8 @@ def _key(key: Any) -> list[Any]:
     def convert(item: Any) -> Any:
         if item is None or item is Ellipsis or isinstance(item, slice):
             return item
+        if isinstance(item, Number) and item.formula.varies and item.formula.op != "size":
+            return as_node(item)
         if isinstance(item, int | np.integer | Number) and not isinstance(item, bool):
             return numbers.as_dim(item)
         if not is_symbolic(item) and np.ndim(item) == 1 and np.asarray(item).dtype == bool:
@@ -134,11 +157,32 @@ def _key(key: Any) -> list[Any]:
     return [convert(item) for item in (key if isinstance(key, tuple) else (key,))]
 
 
+class Rows(Symbolic):
+    """Base of a list of arrays whose ``length`` may be a named size."""
+
+    length: Any
+    iterate: ClassVar[Callable[..., Iterator[Any]]]  # the module "iterables" gives it
+
+    def stacked(self) -> Array:
+        raise NotImplementedError
+
+    def __getitem__(self, key: Any) -> Any:
+        raise NotImplementedError
+
+
 class Array(NDArrayOperatorsMixin, Symbolic):
     """A node, with NumPy's interface. A view follows changes to its base, and passes its own back."""
 
-    def __init__(self, x: Node) -> None:
+    serials = itertools.count()
+    iterate: ClassVar[Callable[..., Iterator[Any]]]  # the module "iterables" gives it
+
+    def __init__(self, x: Node, is_scalar: bool = True) -> None:
         self._node = x
+        self.is_scalar = is_scalar and not x.shape  # a NumPy scalar, which unlike a 0-d array never changes
+        self._serial = next(self.serials)
+        self._sharers: dict[int, Array] = {}
+        self._stale: Refusal | None = None
+        self._key: str | None = None
         self._base: Array | None = None
         self._seen: Node | None = None
         self._derive: Callable[[Node], Node] | None = None
@@ -151,13 +195,41 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         sure: bool = True,
     ) -> Array:
         """``merge(base, view)`` is the base after a write. Not ``sure``: NumPy may give a view or a copy."""
-        result = Array(derive(self.node))
+        result = Array(derive(self.node), is_scalar=False)
         result._base, result._seen, result._merge = self, self.node, merge
         result._derive = derive if sure else None
         return result
 
     @property
+    def root(self) -> Array:
+        """The array that owns the memory."""
+        array = self
+        while array._base is not None:
+            array = array._base
+        return array
+
+    @property
+    def sharers(self) -> list[Array]:
+        return list(self.root._sharers.values())
+
+    def may_share(self, *others: Array) -> None:
+        """Whether these have the same memory is not known. After a write to one, the other cannot be used."""
+        for other in others:
+            if not (self.is_scalar or other.is_scalar or self.root is other.root):
+                self.root._sharers[id(other.root)], other.root._sharers[id(self.root)] = other.root, self.root
+
+    @property
+    def contents(self) -> tuple[Node, Refusal | None]:
+        return self._node, self._stale
+
+    def reset(self, x: Node, stale: Refusal | None = None) -> None:
+        """Replace the ``contents``. Unlike a write, this concerns no other array."""
+        self._node, self._stale = x, stale
+
+    @property
     def node(self) -> Node:
+        if self._stale is not None:
+            raise self._stale
         if self._base is not None and self._base.node is not self._seen:
             if self._derive is None:
                 raise Refusal("using a reshaped array after its source was changed in place")
@@ -168,6 +240,11 @@ class Array(NDArrayOperatorsMixin, Symbolic):
     def _assign(self, x: Node) -> None:
         if self._base is None:
             self._node = x
+            for other in self._sharers.values():
+                other._stale = Refusal("writing to an array that may share memory with another (.copy() it)")
+            for loop in current().running:
+                if loop.way is not None and self._serial < loop.way.serial:
+                    loop.way.written.append(self)
         elif self._merge is None:
             raise Refusal("writing in place to this view (a .copy() of it may be written to)")
         else:
@@ -228,20 +305,24 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         whole = len(items) == self.ndim and all(isinstance(item, Dim) for item in items)
         if whole or any(isinstance(item, Node) for item in items):
             return Array(indexing.read(self.node, items))
-        return self.viewed(lambda x: indexing.read(x, items), lambda x, part: indexing.write(x, items, part))
+        view = self.viewed(lambda x: indexing.read(x, items), lambda x, part: slices.write(x, items, part))
+        view._key = repr(items)
+        return view
 
     def __setitem__(self, key: Any, value: Any) -> None:
         items = _key(key)
+        if isinstance(value, Array) and value._base is self and value._key == repr(items):
+            return  # the last step of "x[key] += y", whose view has written already
         if isinstance(value, Masked) and indexing.is_mask(items) and is_same(items[0], value.mask):
             self._assign(indexing.write_where(self.node, items[0], ufuncs.cast(value.whole, self.dtype)))
         else:
-            self._assign(indexing.write(self.node, items, as_node(value, self.dtype)))
+            self._assign(slices.write(self.node, items, as_node(value, self.dtype)))
 
     def __len__(self) -> int:
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Array]:
-        return (self[at] for at in range(len(self)))
+        return self.iterate()
 
     def __array_ufunc__(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         name = "divide" if ufunc.__name__ == "true_divide" else ufunc.__name__
@@ -274,6 +355,11 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         _refuse("passing an array to code that is not traced (for a look-up, np.take(table, x) is)", [self])
 
     def __bool__(self) -> bool:
+        if all(size == shapes.ONE for size in self.node.shape) and (current().running or current().unrolling):
+            is_known = not any(x.op in ("input", "state") or x.loops for x in walk([self.node]))
+            answer = None if is_known else current().branch(shapes.reshape(as_node(self, BOOL), []))
+            if answer is not None:
+                return answer
         _refuse("a condition on the data (np.where has none)", [self])
 
     def __index__(self) -> int:

@@ -11,76 +11,76 @@ import contextlib
 import functools
 import math
 import re
-import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph.tracer import composites, numbers, vocabulary
+from rknn_sobel.graph.tracer import composites, iterables, numbers, vocabulary
 from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
+from rknn_sobel.graph.tracer.frames import is_library, names_in
 from rknn_sobel.graph.tracer.numbers import Number
-from rknn_sobel.graph.tracer.state import Refusal, current
+from rknn_sobel.graph.tracer.state import Proxy, Refusal, current
 from rknn_sobel.spec import Op
 
 __all__ = ["vocabulary", "with_proxies"]  # importing the first fills the table that "call" reads
 
 
-class _Type:
+class _Type(Proxy):
     """``np.float32`` or ``float``: a dtype to NumPy, a class to ``isinstance``, and a call that is traced."""
 
     def __init__(self, real: type) -> None:
-        self.real, self.dtype = real, np.dtype(real)
+        self._real, self.dtype = real, np.dtype(real)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not is_symbolic(args):
-            return _wrap(self.real(*args, **kwargs))
-        if self.real not in (int, float):
+            return _wrap(self._real(*args, **kwargs))
+        if self._real not in (int, float):
             return call("asarray", args[0], self.dtype)
         if isinstance(args[0], Array) and (number := numbers.from_node(args[0].node)) is not None:
             return self(number)
         if not isinstance(args[0], Number):
-            return self.real(*args)
-        if args[0].formula.kind is self.real:
+            return self._real(*args)
+        if args[0].formula.kind is self._real:
             return args[0]
-        return numbers.apply("float", args[0]) if self.real is float else math.trunc(args[0])
+        return numbers.apply("float", args[0]) if self._real is float else math.trunc(args[0])
 
     def __instancecheck__(self, value: Any) -> bool:
-        return issubclass(value.formula.kind if isinstance(value, Number) else type(value), self.real)
+        return issubclass(value.formula.kind if isinstance(value, Number) else type(value), self._real)
 
     def __eq__(self, other: object) -> bool:
-        return bool(other == self.real)
+        return bool(other == self._real)
 
     def __hash__(self) -> int:
-        return hash(self.real)
+        return hash(self._real)
 
     def __or__(self, other: Any) -> Any:
-        return self.real | _unwrap(other)
+        return self._real | _unwrap(other)
 
     __ror__ = __or__
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__name__":
             raise AttributeError(name)
-        return getattr(self.real, name)
+        return getattr(self._real, name)
 
 
-class _Ufunc:
+class _Ufunc(Proxy):
     """NumPy's dispatch does not look inside a list, as in ``np.maximum.reduce([a, b])``."""
 
     def __init__(self, real: Any) -> None:
-        self.real = real
+        self._real = real
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         stacked = (Array(as_node(x)) if isinstance(x, list | tuple) and is_symbolic(x) else x for x in args)
-        return self.real(*stacked, **kwargs)
+        return self._real(*stacked, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        value = getattr(self.real, name)
+        value = getattr(self._real, name)
         if name == "at":  # whose tuple of indices is no array
             return lambda *args: (
-                call(f"{self.real.__name__}.at", *args) if is_symbolic(args) else value(*args)
+                call(f"{self._real.__name__}.at", *args) if is_symbolic(args) else value(*args)
             )
         return _Ufunc(value) if callable(value) else value
 
@@ -97,7 +97,9 @@ class _Grid:
         return _wrap(getattr(np, self.name)[key])
 
 
-class _Numpy:
+class _Numpy(Proxy):
+    _real = np
+
     def __getattr__(self, name: str) -> Any:
         value = getattr(np, name)
         if isinstance(value, type) and issubclass(value, np.generic) and value in np.sctypeDict.values():
@@ -121,7 +123,7 @@ def _call_numpy(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _unwrap(value: Any) -> Any:
-    return value.real if isinstance(value, _Type) else value
+    return value._real if isinstance(value, _Type) else value
 
 
 def _wrap(value: Any) -> Any:
@@ -183,7 +185,7 @@ _BUILTINS = {
     "type": _type,
     "min": _extreme("min"),
     "max": _extreme("max"),
-    "len": lambda value: value.shape[0] if isinstance(value, Array) else len(value),
+    **iterables.BUILTINS,
     "isinstance": _isinstance,
     "__import__": _import,
 }
@@ -221,16 +223,14 @@ class _Copier:
         if value is math.sqrt:
             return _sqrt
         if isinstance(value, types.ModuleType):
-            return (
-                value if value is not math and _is_library(value.__name__) else _Module(value, self.convert)
-            )
+            return value if value is not math and is_library(value.__name__) else _Module(value, self.convert)
         if isinstance(value, functools.partial):
             return functools.partial(*self.convert([value.func, *value.args]), **self.convert(value.keywords))
         if hasattr(type(value), "cache_info"):  # a cache must not keep what is traced
             return self.convert(value.__wrapped__)
         if callable(value) and vars(np).get(name := getattr(value, "__name__", "")) is value:
             return getattr(_Numpy(), name)
-        if isinstance(value, types.FunctionType) and not _is_library(value.__globals__.get("__name__") or ""):
+        if isinstance(value, types.FunctionType) and not is_library(value.__globals__.get("__name__") or ""):
             return self._function(value)
         return value
 
@@ -249,7 +249,7 @@ class _Copier:
         self.copies[id(function)] = function, copy
         copy.__defaults__ = self.convert(function.__defaults__)
         copy.__kwdefaults__ = function.__kwdefaults__
-        for name in _names_in(function.__code__) & function.__globals__.keys():
+        for name in names_in(function.__code__) & function.__globals__.keys():
             scope[name] = self.convert(scope[name])
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # a cell may be empty
@@ -257,21 +257,11 @@ class _Copier:
         return copy
 
 
-class _Module:
+class _Module(Proxy):
     """A user's module of helpers, or ``math``."""
 
     def __init__(self, module: types.ModuleType, convert: Callable[[Any], Any]) -> None:
-        self._module, self._convert = module, convert
+        self._real, self._convert = module, convert
 
     def __getattr__(self, name: str) -> Any:
-        return self._convert(getattr(self._module, name))
-
-
-def _is_library(module: str) -> bool:
-    package = module.partition(".")[0]
-    return package == "numpy" or package in sys.stdlib_module_names
-
-
-def _names_in(code: types.CodeType) -> set[str]:
-    inner = [item for item in code.co_consts if isinstance(item, types.CodeType)]
-    return set(code.co_names).union(*map(_names_in, inner))
+        return self._convert(getattr(self._real, name))

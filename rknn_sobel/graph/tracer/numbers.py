@@ -8,13 +8,16 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
 from rknn_sobel.graph import intervals
+from rknn_sobel.graph.ir import BOOL
 from rknn_sobel.graph.operations import COMPARISONS
 from rknn_sobel.graph.scalars import Scalar
-from rknn_sobel.graph.tensors import Node
-from rknn_sobel.graph.tracer.state import NeedsValues, Refusal, Symbolic, current, require
+from rknn_sobel.graph.tensors import Node, counters_in
+from rknn_sobel.graph.tracer import varying
+from rknn_sobel.graph.tracer.state import NeedsPlan, NeedsValues, Refusal, Symbolic, current, require
 from rknn_sobel.spec import Dim
 
 _ROUNDINGS = ("trunc", "floor", "ceil", "rint")
+_MOST_PEELED = 4
 _ON_SIZES = ("add", "sub", "mul", "floordiv", "mod", "min", "max")
 
 
@@ -47,6 +50,8 @@ def _computed(formula: Scalar) -> Dim:
         return Dim.of(formula.value)
     if formula.op in _ON_SIZES or formula.op == "neg":
         return as_dim(apply(formula.op, *(size(_computed(arg)) for arg in formula.args)))
+    if formula.varies:
+        Number(formula).need_value("a slice or a shape")
     return current().computed_size(formula)
 
 
@@ -141,6 +146,36 @@ def _needing_value(what: str) -> Callable[..., Any]:
     return method
 
 
+def _in_this_round(comparison: Scalar) -> bool:
+    """A condition on a counter may have one answer in all rounds, or in all but the first or the last few."""
+    state = current()
+    if all(map(_is_size, comparison.args)):
+        gap = Dim.of(comparison.args[1].value) - Dim.of(comparison.args[0].value) - (comparison.op == "lt")
+        if (answer := _in_all_rounds(comparison.op, gap)) is not None:
+            return answer
+        for loop in reversed(state.running):
+            if loop.counter is None or (name := loop.counter.name) not in gap.names:
+                continue
+            count, spare = state.spans[name], _MOST_PEELED - loop.plan.first - loop.plan.last
+            for first, last in (pair for n in range(1, spare + 1) for pair in ((n, 0), (0, n))):
+                state.spans[name] = count - first - last
+                answer = _in_all_rounds(comparison.op, gap.substitute({name: Dim.of(name) + first}))
+                state.spans[name] = count
+                if answer is not None:
+                    loop.plan.peel(first, last)
+                    raise NeedsPlan
+    if (answer := state.branch(varying.as_node(comparison, BOOL))) is None:
+        Number(comparison).need_value("a condition")
+    return answer
+
+
+def _in_all_rounds(op: str, gap: Dim) -> bool | None:
+    low, high = current().interval(current().least(gap))[0], -current().interval(current().least(-gap))[0]
+    if op in ("lt", "le"):
+        return low >= 0 if low >= 0 or high < 0 else None
+    return (low == high == 0) == (op == "eq") if low == high or low > 0 or high < 0 else None
+
+
 class Number(Symbolic):
     """An int or a float whose value comes at each call. Asking for the value fixes the attributes in it."""
 
@@ -150,6 +185,8 @@ class Number(Symbolic):
     @property
     def fixable_names(self) -> frozenset[str]:
         """The attributes, or else the sizes, to fix for the value; none if that cannot be done."""
+        if self.formula.varies:
+            return self.formula.attrs
         sizes = {name for leaf in self.formula.leaves() if leaf.op == "size" for name in leaf.value.names}
         return self.formula.attrs or frozenset(sizes if sizes <= current().fixable else ())
 
@@ -159,14 +196,19 @@ class Number(Symbolic):
         raise self._refusal(what)
 
     def _refusal(self, what: str) -> Refusal:
+        if self.formula.varies:
+            counters = counters_in(leaf.value for leaf in self.formula.leaves() if leaf.op == "size")
+            return Refusal(f"{what}, with a number that changes in a loop,", peel=False, counters=counters)
         return Refusal(f"{what}, with a size that is known only at run time ({self.formula}),")
 
     def __bool__(self) -> bool:
         formula = self.formula if self.formula.op in COMPARISONS else apply("ne", self, 0).formula
+        if formula.varies:
+            return _in_this_round(formula)
         if not all(map(_is_size, formula.args)):
             self.need_value("a condition")
         gap = Dim.of(formula.args[1].value) - Dim.of(formula.args[0].value) - (formula.op == "lt")
-        low, high = intervals.interval(gap)
+        low, high = current().interval(gap)
         if formula.op in ("lt", "le") and (low >= 0 or high < 0):
             return low >= 0
         if formula.op in ("eq", "ne") and (low == high or low > 0 or high < 0):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextvars
+import itertools
 import linecache
 import sys
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -16,7 +17,8 @@ import numpy as np
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import Check, Origin
 from rknn_sobel.graph.scalars import Scalar
-from rknn_sobel.graph.tensors import STAGED, Counter, Node
+from rknn_sobel.graph.tensors import STAGED, Counter, Node, counters_in, scope
+from rknn_sobel.graph.tracer.plans import Plan, Running
 from rknn_sobel.spec import Dim
 
 _NOT_THE_SPEC = tuple(
@@ -28,12 +30,24 @@ def is_the_spec(filename: str) -> bool:
     return not filename.startswith(_NOT_THE_SPEC)
 
 
+_MOST_PEELED = 2
+
+
 # These derive from BaseException so that a spec's own "except Exception" does not swallow them.
 class Refusal(BaseException):
-    """The spec does something that cannot be traced."""
+    """The spec does something that cannot be traced.
 
-    def __init__(self, construct: str) -> None:
+    In a loop, ``peel`` says whether it may be only the first rounds that do, and ``counters`` which loops are
+    the cause, if that is known.
+    """
+
+    def __init__(self, construct: str, *, peel: bool = True, counters: Set[str] = frozenset()) -> None:
         self.construct, self.origin = construct, current().origin()
+        self.peel, self.counters = peel, counters
+
+
+class NeedsPlan(BaseException):
+    """Trace again: the plan of a loop has changed."""
 
 
 class NeedsValues(BaseException):
@@ -64,6 +78,12 @@ class Symbolic:
         """Take note of the spec's variable that holds this."""
 
 
+class Proxy:
+    """Base of what stands in for a module, a class or a function: ``_real``."""
+
+    _real: Any
+
+
 @dataclass
 class State:
     start: Origin
@@ -71,9 +91,17 @@ class State:
     traced_constants: set[Origin]
     answers: list[bool]  # to the conditions on sizes that are still to come, in their order
     fixable: Set[str]  # the sizes whose values the spec may ask for
+    plans: dict[object, Plan]
+    rolls: bool  # whether a long fixed loop becomes a loop of the graph
     checks: dict[Check, None] = field(default_factory=dict)
     computed_sizes: dict[Scalar, str] = field(default_factory=dict)
     loops: tuple[Counter, ...] = ()  # those that the spec is in
+    counters: Iterator[int] = field(default_factory=itertools.count)
+    spans: dict[str, Dim] = field(default_factory=dict)  # each counter's count, which may be negative here
+    running: list[Running] = field(default_factory=list)  # outermost first
+    unrolling: list[Running] = field(default_factory=list)
+    finished: list[Running] = field(default_factory=list)
+    made: int = 0  # nodes
     _last: tuple[FrameType, Origin] | None = None
 
     def origin(self) -> Origin:
@@ -94,6 +122,69 @@ class State:
         if not self.answers:
             raise NeedsAnswer(refusal)
         return self.answers.pop(0)
+
+    def plan_for(self, frame: FrameType) -> Plan:
+        """A loop has a plan for each chain of calls that leads to it."""
+        calls: list[object] = []
+        caller: FrameType | None = frame
+        while caller and caller is not self.entry:
+            calls.append((caller.f_code, caller.f_lineno if calls else caller.f_lasti))
+            caller = caller.f_back
+        return self.plans.setdefault(tuple(calls), Plan())
+
+    @property
+    def can_unroll(self) -> bool:
+        return all(loop.count.constant is not None for loop in self.running)
+
+    def check_innermost(self, loop: Running | None) -> None:
+        if self.running and self.running[-1] is not loop:
+            refusal = Refusal("leaving a loop early (keep a flag, and np.where on it)", peel=False)
+            refusal.origin = self.running[-1].origin
+            raise refusal
+
+    def branch(self, condition: Node) -> bool | None:
+        """The answer to a condition on the data, if a loop will trace its round again with the other one."""
+        rollable = [
+            loop.plan for loop in self.unrolling if not (loop.plan.is_unrolled or loop.plan.is_rolled)
+        ]
+        if rollable:
+            rollable[-1].is_rolled = True
+            raise NeedsPlan
+        way = self.running[-1].way if self.running else None
+        return None if way is None else way.answer(condition)
+
+    def replan(self, error: BaseException) -> bool:
+        """Whether there is another way to trace some loop, which might get past this error."""
+        refusal = error if isinstance(error, Refusal) else Refusal(str(error))
+        blamed = [loop for loop in self.running if loop.counter and loop.counter.name in refusal.counters]
+        for loop in reversed(blamed or self.running):
+            if refusal.peel and loop.counter and loop.plan.first < _MOST_PEELED:
+                loop.plan.peel(first=1)
+                return True
+            if loop.count.constant is not None:
+                loop.plan.unroll(refusal.construct)
+                return True
+        fixed = [loop for loop in self.finished if loop.count.constant is not None and not blamed]
+        for loop in fixed:
+            loop.plan.unroll(refusal.construct)
+        return bool(fixed)
+
+    def interval(self, dim: Dim) -> intervals.Interval:
+        """Bounds on a ``Dim`` of sizes, narrowed by the checks so far that differ from it by a constant."""
+        low, high = intervals.interval(dim)
+        for check in self.checks:
+            low = low if (gap := (dim - check.dim).constant) is None else max(low, gap)
+            high = high if (gap := (dim + check.dim).constant) is None else min(high, gap)
+        return low, high
+
+    def least(self, dim: Dim) -> Dim:
+        """A lower bound on ``dim`` in all rounds of the loops that the spec is in."""
+        for counter in reversed(self.loops):
+            low = intervals.bound(dim, counter.name, self.spans[counter.name] - 1, -1)
+            if low is None:
+                raise Refusal(f"the index {dim}", peel=False, counters={counter.name})
+            dim = low
+        return dim
 
     def computed_size(self, formula: Scalar) -> Dim:
         """An integer that no ``Dim`` can express, and that is assumed not to be negative.
@@ -119,9 +210,29 @@ def current() -> State:
 
 
 def node(op: str, dtype: Any, shape: Iterable[Dim], args: Iterable[Node] = (), value: Any = None) -> Node:
-    return Node(
-        op, np.dtype(dtype), tuple(shape), tuple(args), value, current().origin(), loops=current().loops
+    state, shape, args = current(), tuple(shape), tuple(args)
+    state.made += 1
+    loops = _loops_of(op, shape, args, value) if state.spans else ()
+    return Node(op, np.dtype(dtype), shape, args, value, state.origin(), loops=loops)
+
+
+def _loops_of(op: str, shape: tuple[Dim, ...], args: tuple[Node, ...], value: Any) -> tuple[Counter, ...]:
+    """What is the same in every round is hoisted out of a loop, so a cache may keep it beyond the loop."""
+    loops = current().loops
+    if counters := counters_in(shape):
+        construct = "a shape that changes from round to round (use the whole axis, and np.where on np.arange)"
+        raise Refusal(construct, peel=False, counters=counters)
+    counters = counters_in(
+        dim for dim in (value if type(value) is tuple else [value]) if isinstance(dim, Dim)
     )
+    counters |= {counter.name for arg in args for counter in scope(arg)}
+    if not counters <= {counter.name for counter in loops}:
+        raise Refusal("using a value from inside a loop that none of its variables carries out", peel=False)
+    return loops if op in ("stored", "scatter", "state", "carry") else loops[: _depth(loops, counters)]
+
+
+def _depth(loops: tuple[Counter, ...], counters: Set[str]) -> int:
+    return max((at + 1 for at, counter in enumerate(loops) if counter.name in counters), default=0)
 
 
 def stored(x: Node) -> Node:
@@ -132,11 +243,28 @@ def stored(x: Node) -> Node:
 
 def require(dim: Dim, problem: str, *, equal: bool = False) -> None:
     """Assume that ``dim`` is at least 0, or is 0. What cannot be proved is checked at each call."""
+    if counters := counters_in([dim]):
+        for each in (dim, -dim) if equal else (dim,):
+            _require_in_each_round(each, problem, counters)
+        return
     low, high = intervals.interval(dim)
     if high < 0 or (equal and low > 0):
         raise ValueError(problem)
     if low < 0 or (equal and high > 0):
         current().checks.setdefault(Check(dim, equal, current().origin()))
+
+
+def _require_in_each_round(dim: Dim, problem: str, counters: Set[str]) -> None:
+    state = current()
+    least = state.least(dim)
+    low, high = intervals.interval(least)
+    if high < 0 or counters_in([least]):
+        raise Refusal(f"a loop in some round of which {problem}", counters=counters)
+    if low < 0:
+        for counter in state.loops:  # a loop that does not run needs nothing
+            if not counters_in([counter.count]) and intervals.interval(counter.count)[0] < 1:
+                least = Dim.apply("max", least, -counter.count)
+        require(least, problem)
 
 
 def agree(a: Dim, b: Dim) -> Dim:

@@ -18,15 +18,17 @@ from rknn_sobel.graph.ir import FLOAT32, Origin, walk
 from rknn_sobel.graph.lowering import lower
 from rknn_sobel.graph.passes.narrow_sorts import narrow_sorts
 from rknn_sobel.graph.scalars import Scalar
-from rknn_sobel.graph.tensors import Dims, Node
+from rknn_sobel.graph.tensors import Dims, Node, scope
 from rknn_sobel.graph.tracer import shapes as moves
 from rknn_sobel.graph.tracer.array import Array, as_node
 from rknn_sobel.graph.tracer.namespace import with_proxies
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.numbers import size as as_number
+from rknn_sobel.graph.tracer.plans import Plan
 from rknn_sobel.graph.tracer.state import (
     STATE,
     NeedsAnswer,
+    NeedsPlan,
     NeedsTracing,
     NeedsValues,
     Refusal,
@@ -84,12 +86,20 @@ def trace(
     start = Origin(Path(code.co_filename).name, code.co_firstlineno)
     traced_constants: set[Origin] = set()
     answers: list[bool] = []
+    plans: dict[object, Plan] = {}
 
     def attempt(*guesses: bool) -> Graph:
-        state = State(start, sys._getframe(), traced_constants, [*answers, *guesses], _fixable(op, sizes))
+        constants = traced_constants.union(*(plan.constants for plan in plans.values()))
+        state = State(
+            start, sys._getframe(), constants, [*answers, *guesses], _fixable(op, sizes), plans, True
+        )
         token = STATE.set(state)
         try:
             return _Attempt(op, values, fixed, known, ranks, wire, state).run()
+        except (Refusal, Exception) as error:
+            if not (guesses and _is_raised_by_spec(error)) and state.replan(error):
+                raise NeedsPlan from None
+            raise
         finally:
             STATE.reset(token)
 
@@ -102,6 +112,9 @@ def trace(
         except NeedsValues as needed:
             fixed |= needed.attrs
             known |= {name: sizes[name] for name in needed.attrs & sizes.keys()}
+            answers.clear()
+            plans.clear()
+        except NeedsPlan:
             answers.clear()
         except NeedsTracing as needed:
             traced_constants.add(needed.origin)
@@ -122,6 +135,10 @@ def _fixable(op: Op, sizes: Mapping[str, int]) -> set[str]:
     return {name for name, size in sizes.items() if name.startswith(under_dots) and size <= _MOST_AXES}
 
 
+def _is_raised_by_spec(error: BaseException) -> bool:
+    return is_the_spec(traceback.extract_tb(error.__traceback__)[-1].filename)
+
+
 def _answer_to_guard(attempt: Callable[[bool], Graph], refusal: Refusal) -> bool:
     """A graph has no branches. But an ``assert`` or an ``if H < 3: raise`` has only one way on."""
 
@@ -131,7 +148,7 @@ def _answer_to_guard(attempt: Callable[[bool], Graph], refusal: Refusal) -> bool
         except (NeedsAnswer, Refusal, Error):
             return False
         except Exception as error:
-            return is_the_spec(traceback.extract_tb(error.__traceback__)[-1].filename)
+            return _is_raised_by_spec(error)
         return False
 
     ways_on = [guess for guess in (True, False) if not raises(guess)]
@@ -174,6 +191,7 @@ class _Attempt:
         attrs = {name: self._attribute(name, value) for name, value in self.values.items()}
         with numpy2.semantics():
             returned = with_proxies(op.function)(*arrays, **attrs)
+        self.state.check_innermost(None)
         self.state.collect_names()
         results = zip(op.outputs, op.split_results(returned), strict=True)
         outputs = {tensor.name: self._output(tensor, as_node(result)) for tensor, result in results}
@@ -232,6 +250,8 @@ class _Attempt:
                 ) from None
             x = moves.broadcast(x, shape)
         x = as_node(self._layout(tensor).store(Array(x)))
+        if scope(x):
+            raise Refusal("returning a value from inside a loop that none of its variables carries out")
         return cast(x, FLOAT32) if self.wire else x
 
 

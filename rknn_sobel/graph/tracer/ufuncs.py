@@ -17,7 +17,7 @@ from rknn_sobel.graph.ir import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32
 from rknn_sobel.graph.operations import OPERATIONS
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Node
-from rknn_sobel.graph.tracer import numbers
+from rknn_sobel.graph.tracer import numbers, varying
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.shapes import elementwise
 from rknn_sobel.graph.tracer.state import Refusal, node
@@ -45,7 +45,7 @@ def cast(x: Operand, dtype: Any) -> Node:
     if numbers.formula_of(x).kind is float and dtype.kind in "iu":
         x = numbers.apply("trunc", x) if isinstance(x, Number) else int(x)
     if isinstance(x, Number):
-        return node("param", dtype, (), value=x.formula)
+        return varying.as_node(x.formula, dtype)
     return node("const", dtype, (), value=scalars.convert(x, dtype))
 
 
