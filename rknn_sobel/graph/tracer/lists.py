@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.graph.tensors import Dims, Node
+from rknn_sobel.graph.tensors import Dims, Node, positions
 from rknn_sobel.graph.tracer import numbers, shapes, slices, ufuncs
 from rknn_sobel.graph.tracer.array import Array, Rows, as_node
 from rknn_sobel.graph.tracer.state import Refusal, require
@@ -97,7 +97,7 @@ class GrowingList(Rows):
         for margin in (at, self._length - 1 - at):
             require(margin, "list index out of range")
         x = self.rows.node
-        item = Array(shapes.view(x, x.shape[1:], [at, *shapes.positions(len(x.shape) - 1)]), self.kind()[2])
+        item = Array(shapes.view(x, x.shape[1:], [at, *positions(len(x.shape) - 1)]), self.kind()[2])
         item.may_share(self.rows, *self.rows.sharers)
         return item
 

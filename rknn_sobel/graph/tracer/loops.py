@@ -65,6 +65,7 @@ class _Loop:
         for at in range(plan.first):
             yield from self._round(Dim.of(at))
         yield from self._rolled(self.count - peeled)
+        self.running.is_ending = True
         for back in range(plan.last, 0, -1):
             yield from self._round(self.count - back)
         self.state.running.pop()
@@ -123,6 +124,7 @@ class _Loop:
         state.loops += (counter,)
         state.spans[counter.name], self.running.counter = count, counter
         start = self._variables()
+        self.shared = self._sharing(start)
         yield from self._round(Dim.of(counter.name) + plan.first)
         end = self._variables()
         self._compare(start, end)
@@ -226,7 +228,9 @@ class _Loop:
                 faults.append(Refusal(f"a loop that writes to {describe(path)} under changing names"))
             if (doubt := root.contents[1]) is not None and doubt is not stale and id(root) in end.roots:
                 faults.append(doubt)
-        plan.shared |= self._sharing(end) - self._sharing(start)
+        for pair in sorted(self._sharing(end) - self.shared, key=repr):
+            plan.shared.add(pair)
+            faults.append(Refusal(f"a loop in which {' and '.join(map(describe, pair))} may share memory"))
         if plan.size != known:
             raise NeedsPlan
         if faults:
@@ -246,7 +250,7 @@ class _Loop:
         return path in self.plan.lists
 
     def _follows(self, path: Path, a: Slot, b: Slot) -> bool:
-        """Whether the value at the end of the round is the one that the next round was taken to start with."""
+        """Whether the round ends with the value that the next one was taken to start with."""
         plan, name = self.plan, self.counter.name
         if path in self.rebound:
             is_unbounded = _type_of(b.value) is int and not varying.is_bounded(numbers.formula_of(b.value))

@@ -119,6 +119,7 @@ def _call_numpy(name: str, /, *args: Any, **kwargs: Any) -> Any:
     args, kwargs = tuple(map(_unwrap, args)), {key: _unwrap(value) for key, value in kwargs.items()}
     if is_symbolic([args, list(kwargs.values())]):
         return call(name, *args, **kwargs)
+    name = {"empty": "zeros", "empty_like": "zeros_like"}.get(name, name)  # one graph, and one cache entry
     return _wrap(getattr(np, name)(*args, **kwargs))
 
 

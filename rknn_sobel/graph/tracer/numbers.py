@@ -213,6 +213,8 @@ class Number(Symbolic):
             return low >= 0
         if formula.op in ("eq", "ne") and (low == high or low > 0 or high < 0):
             return (low == high == 0) == (formula.op == "eq")
+        if any(loop.is_ending for loop in current().running):
+            return _in_this_round(formula)
         answer = current().answer(self._refusal("a condition"))
         if formula.op in ("lt", "le"):
             require(gap if answer else -gap - 1, "a condition cannot hold")

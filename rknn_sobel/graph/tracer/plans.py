@@ -70,4 +70,5 @@ class Running:
     origin: Origin
     counter: Counter | None = None
     way: Way | None = None
+    is_ending: bool = False  # in the last rounds, whose counter is a size
     lists: dict[int, Path] = field(default_factory=dict)  # by id, those that the round started with

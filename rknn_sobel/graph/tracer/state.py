@@ -7,7 +7,7 @@ import itertools
 import linecache
 import sys
 from collections.abc import Iterable, Iterator, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import Check, Origin
+from rknn_sobel.graph.operations import OPERATIONS
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import STAGED, Counter, Node, counters_in, scope
 from rknn_sobel.graph.tracer.plans import Plan, Running
@@ -238,6 +239,10 @@ def _depth(loops: tuple[Counter, ...], counters: Set[str]) -> int:
 def stored(x: Node) -> Node:
     """``x`` as a stage that is computed here and now."""
     is_stage = x.op in STAGED and x.op not in ("state", "carry") and x.loops == current().loops
+    if x.loops and x.loops == current().loops and x.op in OPERATIONS:
+        # The node itself becomes the stage, so that its earlier readers in the round need not compute it too.
+        x.args, x.op, x.value = (replace(x),), "stored", None
+        return x
     return x if is_stage else node("stored", x.dtype, x.shape, [x])
 
 

@@ -204,7 +204,7 @@ def _state_of(value: Any) -> tuple[Any, ...]:
         reduced = value.__reduce_ex__(4)
     except Exception:
         is_iterator = hasattr(value, "__next__") and not hasattr(value, "write")
-        return ((item for item in ()),) if is_iterator else tuple(gc.get_referents(value))
+        return ((item for item in range(0)),) if is_iterator else tuple(gc.get_referents(value))
     if isinstance(reduced, str):
         return (reduced,)
     return (*reduced[1:3], *(tuple(items or ()) for items in reduced[3:5]))
