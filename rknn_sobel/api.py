@@ -9,11 +9,14 @@ import os
 import pkgutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rknn_sobel import ops
 from rknn_sobel.errors import InputError, SpecError
 from rknn_sobel.spec import Op, loading
+
+if TYPE_CHECKING:
+    from rknn_sobel.oracle.builds import Build
 
 BACKENDS = ("numpy", "cpu", "opencl", "ascend")
 DEFAULT_OP = "SobelCustom"
@@ -58,9 +61,11 @@ def compile_op(
     threads: int | None = None,
     device: Any = None,
     soc: str | None = None,
+    verify: bool = True,
 ) -> Callable[..., Any]:
-    """``Op.compile``, with the attributes in a mapping."""
+    """``Op.compile``, with the attributes in a mapping. Only ``check`` does without ``verify``."""
     from rknn_sobel.compiled import CompiledOp, InterpretedOp
+    from rknn_sobel.oracle import build_check
 
     if backend not in BACKENDS:
         raise InputError(f"unknown backend {backend!r}. Choose one of {', '.join(BACKENDS)}.")
@@ -71,4 +76,11 @@ def compile_op(
         return InterpretedOp(op, values)
     kernel = importlib.import_module(f"rknn_sobel.{backend}").Kernel
     option = {"cpu": threads, "opencl": device, "ascend": soc or "kirinx90"}[backend]
-    return CompiledOp(op, values, backend, lambda graph: kernel(graph, option))
+
+    def verify_build(build: Build) -> None:
+        if verify:
+            built = build.make_kernel() if build.make_kernel else None
+            device_name = getattr(getattr(built, "device", None), "name", None)
+            build_check.verify([build], backend, (device_name, soc))
+
+    return CompiledOp(op, values, backend, lambda graph: kernel(graph, option), verify_build)

@@ -10,10 +10,8 @@ import numpy as np
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import Binding, Graph, trace, trace_for
+from rknn_sobel.oracle.builds import Build, Kernel
 from rknn_sobel.spec import Attrs, Op, Shape, format_shape
-
-# Takes C-contiguous, aligned inputs and outputs that do not overlap.
-Kernel = Callable[[Sequence[np.ndarray], Sequence[np.ndarray], Binding], None]
 
 
 class InterpretedOp:
@@ -29,11 +27,21 @@ class InterpretedOp:
 
 
 class CompiledOp:
-    """A traced op. ``make_kernel`` builds a backend's code for a graph; most ops need only one."""
+    """A traced op. ``make_kernel`` builds a backend's code for a graph; most ops need only one.
 
-    def __init__(self, op: Op, attrs: Attrs, backend: str, make_kernel: Callable[[Graph], Kernel]) -> None:
+    ``verify`` sees each build before it is used, and raises to refuse it.
+    """
+
+    def __init__(
+        self,
+        op: Op,
+        attrs: Attrs,
+        backend: str,
+        make_kernel: Callable[[Graph], Kernel],
+        verify: Callable[[Build], object] = lambda _: None,
+    ) -> None:
         self.op, self.attrs, self.backend = op, attrs, backend
-        self._make_kernel = make_kernel
+        self._make_kernel, self._verify = make_kernel, verify
         self._kernels: dict[str, tuple[Graph, Kernel]] = {}
         self._plan = functools.lru_cache(maxsize=256)(self._make_plan)
         self._general: tuple[Graph, Kernel] | None = None
@@ -61,13 +69,15 @@ class CompiledOp:
         if self._general and self._general[0].failed_check(sizes) is None:
             graph, kernel = self._general
         else:
-            graph, kernel = self._build(trace_for(self.op, self.attrs, shapes, backend=self.backend))
+            graph, kernel = self._build(trace_for(self.op, self.attrs, shapes, backend=self.backend), shapes)
         return kernel, graph.bind(shapes, self.attrs)
 
-    def _build(self, graph: Graph) -> tuple[Graph, Kernel]:
+    def _build(self, graph: Graph, shapes: Sequence[Shape] | None = None) -> tuple[Graph, Kernel]:
         key = str(graph)
         if key not in self._kernels:
-            self._kernels[key] = graph, self._make_kernel(graph)
+            kernel = self._make_kernel(graph)
+            self._verify(Build(graph, self.attrs, lambda: kernel, shapes=shapes))
+            self._kernels[key] = graph, kernel
         return self._kernels[key]
 
 

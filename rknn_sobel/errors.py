@@ -31,3 +31,7 @@ class SpecError(InputError):
 
 class UnsupportedError(SpecError):
     """A valid spec uses something that the chosen backend cannot compile."""
+
+
+class MismatchError(UnsupportedError):
+    """The code that was built for a spec does not compute what its function does."""

@@ -19,7 +19,9 @@ from rknn_sobel.ascend.writer.sources import Sources
 from rknn_sobel.ascend.writer.spec_copy import spec_files
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import Buffer, trace_for
-from rknn_sobel.spec import Attrs, Op, Shape
+from rknn_sobel.oracle import build_check
+from rknn_sobel.oracle.builds import Build
+from rknn_sobel.spec import Attrs, Op, Shape, value_ranges
 
 _PLAIN_FILES = (
     "CMakeLists.txt",
@@ -70,6 +72,8 @@ class Project:
         self.graph = trace_for(op, self.attrs, self.shapes, backend="ascend")
         self.binding = self.graph.bind(self.shapes, self.attrs)
         self.plans: list[TilePlan] = plan_tiles(self.graph, self.chip)
+        # In the interpreter, since the emulator needs a C++ compiler and a project does not.
+        build_check.verify([Build(self.graph, self.attrs, shapes=self.shapes)], "ascend")
 
     def files(self, app: bool = False) -> dict[str, bytes]:
         """Each file, by its path in the project. With ``app``, the HarmonyOS app is under ``app/``."""
@@ -81,6 +85,11 @@ class Project:
             "attrs": self.attrs,
             "inputs": _test_tensors(self.graph.inputs, self.shapes),
             "outputs": _test_tensors(self.graph.outputs, self.binding.output_shapes),
+            "ranges": {
+                tensor.name: value_ranges.in_dtype(self.op.ranges[tensor.name], tensor.dtype)
+                for tensor in self.op.inputs
+                if tensor.name in self.op.ranges
+            },
             "spec_file": next(iter(spec)),
             "python": _python,
             "has_app": app,

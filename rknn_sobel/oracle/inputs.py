@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.spec import Attrs, Dim, Op, Shape
+from rknn_sobel.spec import Attrs, Dim, Op, Shape, TensorSpec, value_ranges
 from rknn_sobel.spec.signature import bind_sizes, evaluate_shape
-from rknn_sobel.support.scene import scene
+from rknn_sobel.spec.value_ranges import Bounds
 
 KINDS = ("noise", "low contrast", "extremes", "scene", "small values")
 
@@ -39,7 +40,7 @@ _STEPS = (
     (1, 2, 130, 520),
 )
 _BATCH, _CHANNELS, _HEIGHT, _WIDTH = range(4)
-_MOST_ELEMENTS = 1 << 20
+_MOST_ELEMENTS, _MOST_WORK = 1 << 20, 1 << 25
 
 
 @dataclass
@@ -53,9 +54,14 @@ class EdgeShapes:
     rejected: list[tuple[list[Shape], str]] = field(default_factory=list)
 
 
-def edge_shapes(op: Op, attrs: Attrs | None = None) -> EdgeShapes:
-    """The smallest valid shapes, ones around vector and tile widths, batches, and one large case."""
-    search = _Search(op, attrs)
+def edge_shapes(
+    op: Op, attrs: Attrs | None = None, work: Callable[[list[Shape]], int] = lambda _: 0
+) -> EdgeShapes:
+    """The smallest valid shapes, ones around vector and tile widths, batches, and one large case.
+
+    ``work`` tells what shapes cost. Long loops and all-pairs tables then get smaller ones.
+    """
+    search = _Search(op, attrs, work)
     smallest = search.smallest()
     for steps in _STEPS:
         search.add_near(smallest, steps)
@@ -69,14 +75,21 @@ def element_count(shapes: Sequence[Shape]) -> int:
     return sum(math.prod(shape) for shape in shapes)
 
 
-def shapes_near(op: Op, attrs: Attrs | None, height: int, width: int) -> list[Shape]:
+def shapes_near(
+    op: Op,
+    attrs: Attrs | None,
+    height: int,
+    width: int,
+    is_affordable: Callable[[list[Shape]], bool] = lambda _: True,
+) -> list[Shape]:
     """Valid input shapes with one batch, whose two innermost free sizes are about these."""
     search = _Search(op, attrs)
     for shrink in (1,) if op.example else (1, 4, 16):  # for an input with many channels
         sizes = (1, 3, height // shrink or 1, width // shrink or 1)
         for candidate in _roundings({name: sizes[role] for name, role in search.roles.items()}, search.roles):
             shapes = search.shapes(candidate)
-            if shapes is not None and element_count(shapes) <= 64 * height * width and search.works(shapes):
+            is_small = shapes is not None and element_count(shapes) <= 64 * height * width
+            if shapes is not None and is_small and is_affordable(shapes) and search.works(shapes):
                 return shapes
     return search.example
 
@@ -95,8 +108,8 @@ def smaller_shapes(op: Op, attrs: Attrs | None, shapes: Sequence[Shape]) -> Iter
 class _Search:
     """Tries sizes for the names in an op's inputs. Only running the spec tells whether they are valid."""
 
-    def __init__(self, op: Op, attrs: Attrs | None) -> None:
-        self.op, self.attrs = op, op.coerce_attrs(attrs)
+    def __init__(self, op: Op, attrs: Attrs | None, work: Callable[[list[Shape]], int] = lambda _: 0) -> None:
+        self.op, self.attrs, self.work = op, op.coerce_attrs(attrs), work
         self.example = op.example_shapes(attrs)
         self.sizes = op.bind(self.example, attrs)
         self.dims = [self._dims(position, shape) for position, shape in enumerate(self.example)]
@@ -138,7 +151,7 @@ class _Search:
     def works(self, shapes: list[Shape]) -> bool:
         key = tuple(shapes)
         if key not in self._verdicts:
-            zeros = [np.zeros(s, tensor.dtype) for tensor, s in zip(self.op.inputs, shapes, strict=False)]
+            zeros = [_plainest(self.op, t, shape) for t, shape in zip(self.op.inputs, shapes, strict=False)]
             try:
                 self._verdicts[key] = all(result.size for result in self.op.evaluate(zeros, self.attrs))
             except InputError as error:
@@ -149,11 +162,15 @@ class _Search:
     def smallest(self) -> dict[str, int]:
         sizes = {name: self.sizes[name] for name in self.roles}
         for name in sizes:
-            for size in range(1, min(sizes[name], 64)):
+
+            def is_valid(size: int, name: str = name) -> bool:
                 shapes = self.shapes(sizes | {name: size})
-                if shapes is not None and self.works(shapes):
-                    sizes[name] = size
-                    break
+                return shapes is not None and self.works(shapes)
+
+            least = next(filter(is_valid, range(1, min(sizes[name], 64))), sizes[name])
+            if least > 64:  # as a signal must be no shorter than its window
+                least = 64 + bisect.bisect_left(range(64, least), True, key=is_valid)
+            sizes[name] = least
         return sizes
 
     def add_near(self, smallest: dict[str, int], steps: Sequence[int]) -> None:
@@ -172,8 +189,12 @@ class _Search:
 
     def _within_limit(self, sizes: dict[str, int], smallest: dict[str, int]) -> list[Shape] | None:
         # An op whose output is large at any size, as a resize's is, must still get inputs of many sizes.
-        limit = max(_MOST_ELEMENTS, 2 * self._elements(self.shapes(smallest) or [], smallest))
-        while (shapes := self.shapes(sizes)) is not None and self._elements(shapes, sizes) > limit:
+        least = self.shapes(smallest) or []
+        limit = max(_MOST_ELEMENTS, 2 * self._elements(least, smallest))
+        most_work = max(_MOST_WORK, 2 * self.work(least))
+        while (shapes := self.shapes(sizes)) is not None and (
+            self._elements(shapes, sizes) > limit or self.work(shapes) > most_work
+        ):
             name = max(sizes, key=lambda name: sizes[name] - smallest[name], default=None)
             if name is None or sizes[name] <= smallest[name]:
                 break
@@ -190,6 +211,12 @@ class _Search:
             self.found.valid.append(shapes)
 
 
+def _plainest(op: Op, tensor: TensorSpec, shape: Shape) -> np.ndarray:
+    """Zeros, or the nearest that the input's range allows."""
+    low, high = value_ranges.in_dtype(op.ranges.get(tensor.name, (0, 0)), tensor.dtype)
+    return np.full(shape, min(max(0, low), high), tensor.dtype)
+
+
 def _roundings(sizes: dict[str, int], roles: dict[str, int]) -> Iterator[dict[str, int]]:
     """The sizes, then the same rounded up to the multiples that strides and blocks need."""
     for multiple in (1, 2, 3, 4, 6, 8, 16, 32):
@@ -204,13 +231,37 @@ def arrays(op: Op, shapes: Sequence[Shape], kind: str = "noise", seed: int = 0) 
     )
     gentle = bool(op.atol or op.rtol)
     return [
-        values(shape, tensor.dtype, kind, generator, gentle=gentle)
+        values(shape, tensor.dtype, kind, generator, gentle=gentle, within=op.ranges.get(tensor.name))
         for tensor, shape in zip(op.inputs, shapes, strict=False)
     ]
 
 
+def index_bounds(shapes: Sequence[Shape], attrs: Attrs, *, signed: bool) -> list[tuple[int, int]]:
+    """Bounds that indices from data may have to keep, widest first. ``signed`` allows negative ones."""
+    known = [*(size for shape in shapes for size in shape), *attrs.values()]
+    sizes = sorted({size for size in known if isinstance(size, int) and size > 2}, reverse=True)
+    lows = (-1, 0) if signed else (0,)
+    return [(low * size, size - 1) for size in (*sizes[:3], *sizes[3:][-2:], 2, 1) for low in lows]
+
+
+def as_indices(op: Op, given: Sequence[np.ndarray], low: int, high: int) -> list[np.ndarray]:
+    """The arrays, with the integers that have no declared range wrapped into these bounds."""
+    return [
+        np.asarray(array.astype(np.int64) % (high - low + 1) + low).astype(array.dtype)
+        if array.dtype.kind in "iu" and tensor.name not in op.ranges
+        else array
+        for tensor, array in zip(op.inputs, given, strict=False)
+    ]
+
+
 def values(
-    shape: Shape, dtype: np.dtype, kind: str, generator: np.random.Generator, *, gentle: bool = False
+    shape: Shape,
+    dtype: np.dtype,
+    kind: str,
+    generator: np.random.Generator,
+    *,
+    gentle: bool = False,
+    within: Bounds | None = None,
 ) -> np.ndarray:
     """An array of one of ``KINDS``.
 
@@ -218,6 +269,8 @@ def values(
     proportion to its largest term, and no fixed tolerance covers terms of every size.
     """
     dtype = np.dtype(dtype)
+    if within is not None:
+        return _within(shape, dtype, kind, generator, value_ranges.in_dtype(within, dtype))
     if kind == "extremes":
         return np.asarray(generator.choice(edge_values(dtype, gentle=gentle), shape))
     if dtype.kind == "b":
@@ -230,6 +283,24 @@ def values(
         return np.asarray(_scene_like(shape).astype(np.int16) - 128 * (dtype == np.int8)).astype(dtype)
     ranges = {"noise": (limits.min, limits.max), "low contrast": (96, 112), "small values": (0, 1)}
     return np.asarray(generator.integers(*ranges[kind], shape, dtype, endpoint=True))
+
+
+def _within(
+    shape: Shape, dtype: np.dtype, kind: str, generator: np.random.Generator, bounds: Bounds
+) -> np.ndarray:
+    low, high = bounds
+    if kind == "extremes":
+        inside = [value for value in edge_values(dtype).tolist() if low <= value <= high]
+        return np.asarray(
+            generator.choice(np.array(inside + [low, high] * (1 + len(inside) // 4), dtype), shape)
+        )
+    if kind == "small values":
+        nearest = min(max(0, low), high)
+        return value_ranges.draw(generator, shape, dtype, (max(low, nearest - 1), min(high, nearest + 1)))
+    if kind == "noise":
+        return value_ranges.draw(generator, shape, dtype, bounds)
+    shares = _scene_like(shape) / 255 if kind == "scene" else generator.uniform(0.38, 0.44, shape)
+    return value_ranges.stretch(shares, dtype, bounds)
 
 
 def _floats(shape: Shape, kind: str, generator: np.random.Generator, gentle: bool) -> np.ndarray:
@@ -276,4 +347,6 @@ def _scene_like(shape: Shape) -> np.ndarray:
 
 @functools.cache
 def _small_scene() -> np.ndarray:
+    from rknn_sobel.support.scene import scene
+
     return scene(240, 320, samples=1)

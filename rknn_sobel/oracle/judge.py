@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import Graph, Reduce, trace_for
-from rknn_sobel.graph.operations import APPROXIMATE
-from rknn_sobel.oracle import compare, interpreter
+from rknn_sobel.graph.operations import APPROXIMATE, OPERATIONS
+from rknn_sobel.oracle import compare, inputs, interpreter, open_choices, rounding, sizes
 from rknn_sobel.spec import Attrs, Op, Shape, wire
+
+# The noise of each run that looks for ill-conditioned values, in units in the last place: what a good math
+# library may be off by, and, to tell a wrong program from a right one, far more.
+_LAST_BITS = (4,) * 16
+_ANY_ROUNDING = (16,) * 4 + (256,) * 20
+_ANY_ROUNDING_ULPS = 64  # of a result itself
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The counts are of values that differ from NumPy's, but are not wrong."""
+
     differences: list[compare.Difference]
-    flushed: int = 0  # values that differ only where a denormal was involved, on a backend that may flush
+    flushed: int = 0  # a denormal was involved, on a backend that may flush
+    reordered: int = 0  # NumPy leaves their order open
+    ill_conditioned: int = 0  # the last bits of the spec's own arithmetic move them as far
 
 
 class Judge:
@@ -43,6 +54,26 @@ class Judge:
         """Runs the spec, and raises ``InputError`` if it rejects these inputs."""
         return Case(self, list(arrays), kind)
 
+    def case_with_valid_indices(self, arrays: Sequence[np.ndarray], kind: str = "") -> Case:
+        """``case``. If NumPy finds an index out of range, the integers are made smaller until it does not."""
+        try:
+            return self.case(arrays, kind)
+        except InputError as error:
+            if any(array.dtype.kind in "iu" for array in arrays):
+                shapes = [array.shape for array in arrays]
+                for low, high in inputs.index_bounds(shapes, self.attrs, signed=kind == "noise"):
+                    with contextlib.suppress(InputError):
+                        indices = inputs.as_indices(self.op, arrays, low, high)
+                        return self.case(indices, f"{kind}, with integers from {low} to {high}")
+            raise error
+
+    def work(self, shapes: Sequence[Shape]) -> int:
+        """What a call costs, if a graph can tell."""
+        with contextlib.suppress(InputError):
+            if graph := self.graph_for(shapes):
+                return sizes.work(graph, shapes, self.attrs)
+        return 0
+
 
 class Case:
     def __init__(self, judge: Judge, arrays: list[np.ndarray], kind: str) -> None:
@@ -64,14 +95,37 @@ class Case:
         return self.judge.graph_for(self.shapes)
 
     @functools.cached_property
-    def _flags(self) -> list[np.ndarray]:
+    def _evaluation(self) -> interpreter.Evaluation | None:
+        """None without a graph, or with one so wrong that it can excuse nothing."""
         if self.graph is None:
-            return [np.zeros(result.shape, np.uint8) for result in self.expected]
-        evaluation = interpreter.evaluate(self.graph, self.arrays, self.judge.attrs)
+            return None
+        try:
+            evaluation = interpreter.evaluate(self.graph, self.arrays, self.judge.attrs)
+        except (InputError, IndexError, OverflowError):
+            return None
+        if [x.shape for x in evaluation.outputs] != [x.shape for x in self.expected]:
+            return None
         if any((flags & interpreter.UNFIT_CAST).any() for flags in evaluation.flags):
             for cast in evaluation.casts:
                 self.judge.unfit_casts.setdefault(str(cast.origin), cast)
-        return evaluation.flags
+        return evaluation
+
+    @property
+    def _flags(self) -> list[np.ndarray]:
+        if self._evaluation is None:
+            return [np.zeros(result.shape, np.uint8) for result in self.expected]
+        return self._evaluation.flags
+
+    @functools.cached_property
+    def _in_our_order(self) -> list[np.ndarray]:
+        """``expected``, with our choices where NumPy leaves one open. Failing that, the graph has them."""
+        try:
+            with contextlib.suppress(InputError):
+                return open_choices.evaluate(self.judge.op, self.arrays, self.judge.attrs)
+        except open_choices.OutOfReach:
+            if self._evaluation is not None:
+                return self._evaluation.outputs
+        return self.expected
 
     def unspecified_count(self) -> int:
         """How many output values come from a cast that does not fit."""
@@ -80,26 +134,81 @@ class Case:
         return sum(int(np.count_nonzero(flags & interpreter.UNFIT_CAST)) for flags in self._flags)
 
     def verdict(
-        self, actual: Sequence[np.ndarray], *, plugin: bool = False, may_flush: bool = False
+        self,
+        actual: Sequence[np.ndarray],
+        *,
+        plugin: bool = False,
+        may_flush: bool = False,
+        any_rounding: bool = False,
     ) -> Verdict:
+        """With ``any_rounding``, last bits are free even if the op declares no tolerance."""
         op, case = self.judge.op, self._as_plugin_sees if plugin else self
-        expected = [wire.to_float32(result) for result in case.expected] if plugin else case.expected
-        if not compare.differences(op, expected, actual):
-            return Verdict([])
-        strict = compare.differences(
-            op, expected, actual, [f & interpreter.UNFIT_CAST != 0 for f in case._flags]
-        )
-        if not may_flush:
-            return Verdict(strict)
-        left = compare.differences(op, expected, actual, [flags != 0 for flags in case._flags])
-        return Verdict(left, sum(d.count for d in strict) - sum(d.count for d in left))
+
+        def on_the_wire(results: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+            return [wire.to_float32(result) for result in results] if plugin else results
+
+        def left_over(expected: Sequence[np.ndarray]) -> list[compare.Difference]:
+            return compare.differences(op, expected, actual, excused)
+
+        expected = on_the_wire(case.expected)
+        excused = [np.zeros(result.shape, bool) for result in expected]
+        found = left_over(expected)
+        if not found or any(difference.wrong is None for difference in found):
+            return Verdict(found)
+        if any_rounding:
+            excused = list(map(_is_near, expected, actual))
+            if not (found := left_over(expected)):
+                return Verdict([])
+        expected, before = on_the_wire(case._in_our_order), _count(found)
+        reordered = max(before - _count(found := left_over(expected)), 0)
+        if not found or any(difference.wrong is None for difference in found):
+            return Verdict(found, reordered=reordered)
+
+        def excuse(masks: Iterable[np.ndarray]) -> int:
+            """How many wrong values these take out."""
+            before = _count(found)
+            excused[:] = map(np.logical_or, excused, masks)
+            found[:] = left_over(expected)
+            return before - _count(found)
+
+        excuse(flags & interpreter.UNFIT_CAST != 0 for flags in case._flags)
+        flushed = excuse(flags != 0 for flags in case._flags) if may_flush else 0
+        ill_conditioned = 0
+        if found and (any_rounding or op.atol or op.rtol):
+            for masks in case._explained_by_rounding(expected, actual, any_rounding):
+                ill_conditioned += excuse(masks)
+                if not found:
+                    break
+        return Verdict(found, flushed, reordered, ill_conditioned)
+
+    def _explained_by_rounding(
+        self, expected: Sequence[np.ndarray], actual: Sequence[np.ndarray], any_rounding: bool
+    ) -> Iterator[list[np.ndarray]]:
+        """Masks of the values that other rounding could have made of the expected ones: more at each step."""
+        op, graph, evaluation = self.judge.op, self.graph, self._evaluation
+        if graph is None or evaluation is None or all(expr.dtype.kind != "f" for expr in graph.exprs):
+            return
+        # Whether infinities end as one or as NaN depends on the algorithm, as in a Fourier transform.
+        yield [
+            (np.isnan(wanted) & np.isinf(got) | np.isinf(wanted) & np.isnan(got))
+            & (rounding.distance(own, got) == 0)
+            for wanted, got, own in zip(expected, actual, evaluation.outputs, strict=True)
+        ]
+        gaps = [
+            rounding.distance(wanted, got) - op.atol - op.rtol * rounding.magnitude(wanted)
+            for wanted, got in zip(expected, actual, strict=True)
+        ]
+        ulps = _ANY_ROUNDING if any_rounding else _LAST_BITS
+        for margins in rounding.margins(graph, self.arrays, self.judge.attrs, evaluation.outputs, ulps):
+            yield list(map(np.less_equal, gaps, margins))
 
     def tolerance_hint(self, differences: Sequence[compare.Difference]) -> str | None:
         """Advice, if the differences are what another math library or another order of summing gives."""
         op, graph = self.judge.op, self.graph
         if graph is None or any(difference.wrong is None for difference in differences):
             return None
-        inexact = [f"np.{e.op} at {e.origin}" for e in graph.exprs if e.op in APPROXIMATE]
+        functions = [expr for expr in graph.exprs if expr.op in APPROXIMATE]
+        inexact = [f"np.{OPERATIONS[expr.op].numpy.__name__} at {expr.origin}" for expr in functions]
         sums = [
             stage
             for stage in graph.stages
@@ -120,3 +229,16 @@ class Case:
             limit = max(least, 10 * op.atol, 10 * op.rtol)
             advice = f"atol={limit:g}, rtol={limit:g}" if largest <= 1e-2 * (1 + scale) else None
         return advice and f"{inexact[0]} cannot be the same to the last bit everywhere. Give rs.op {advice}."
+
+
+def _count(differences: Sequence[compare.Difference]) -> int:
+    return sum(difference.count for difference in differences)
+
+
+def _is_near(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """Floats that differ in their last bits alone. Whole numbers are a plugin's integers, and must not."""
+    if expected.dtype.kind != "f":
+        return np.zeros(expected.shape, bool)
+    share = min(_ANY_ROUNDING_ULPS * float(np.finfo(expected.dtype).eps), 2.0**-10)
+    is_near = rounding.distance(expected, actual) <= share * rounding.magnitude(expected)
+    return is_near & (expected != np.rint(expected))

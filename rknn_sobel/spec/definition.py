@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import Error, InputError, SpecError
-from rknn_sobel.spec import numpy2
+from rknn_sobel.spec import numpy2, value_ranges
 from rknn_sobel.spec.attributes import Attribute, Attrs, AttrValue
 from rknn_sobel.spec.dims import Dim
 from rknn_sobel.spec.signature import (
@@ -35,12 +35,14 @@ def op(
     atol: float = 0,
     rtol: float = 0,
     example: Sequence[Sequence[int]] | None = None,
+    ranges: Mapping[str, Sequence[float]] | None = None,
 ) -> Callable[[Callable[..., Any]], Op]:
     """Make a NumPy function an op.
 
     ``inputs`` and ``outputs`` map names to signatures. Keyword-only parameters are the attributes.
     ``atol`` and ``rtol`` say how far a backend may be from NumPy. ``example`` gives one valid shape for
-    each input, for ops whose signature leaves too much open.
+    each input, for ops whose signature leaves too much open. ``ranges`` gives the least and the greatest
+    value that an input takes, for test data alone.
     """
 
     if inputs is None or outputs is None:
@@ -48,7 +50,7 @@ def op(
 
     def decorate(function: Callable[..., Any]) -> Op:
         try:
-            return Op(name, function, inputs, outputs, atol, rtol, example)
+            return Op(name, function, inputs, outputs, atol, rtol, example, ranges)
         except InputError as error:
             raise SpecError(f"{_location(function)}: {error}") from None
 
@@ -67,6 +69,7 @@ class Op:
         atol: float = 0,
         rtol: float = 0,
         example: Sequence[Sequence[int]] | None = None,
+        ranges: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
         if not isinstance(name, str) or not IDENTIFIER.fullmatch(name):
             raise SpecError(f"{name!r} cannot name an op. Use ASCII letters, digits and '_', a letter first.")
@@ -92,6 +95,7 @@ class Op:
             p.name: Attribute.from_default(p.name, p.default) for p in parameters if p.kind is p.KEYWORD_ONLY
         }
         self._check_names()
+        self.ranges = {} if ranges is None else value_ranges.checked(ranges, self.inputs)
         self.example = None if example is None else [tuple(map(int, shape)) for shape in example]
         if self.example is not None:
             self.bind(self.example)
@@ -219,16 +223,26 @@ class Op:
             return self.example
         values = self.coerce_attrs(attrs)
         declared = [tensor.expanded(3 if not tensor.dims else 1) for tensor in self.inputs]
+        names = sorted({name for dims in declared for dim in dims for name in dim.names})
+        known = {name: value for name in self.shape_attrs if isinstance(value := values[name], int)}
+
+        def shapes_for(sizes: dict[str, int]) -> list[Shape]:
+            shapes = [evaluate_shape(dims, sizes | known) for dims in declared]
+            self.bind(shapes, values)
+            return shapes
+
+        usual = dict.fromkeys(names, size) | {"N": 1}
+        trials = [dict.fromkeys(names, size * scale) | {"N": 1} for scale in (1, 2, 4, 16)]
+        # A signal must be longer than its window, and then the other sizes need not grow with it.
+        for scale in (4, 16, 64, 256, 1024, 4096):
+            trials += [usual | {name: size * scale} for name in names]
+        trials += [dict.fromkeys(names, size * scale) | {"N": 1} for scale in (32, 64)]
         failure: Error | None = None
-        for scale in (1, 2, 4, 16):
-            sizes = {n: size * scale for dims in declared for dim in dims for n in dim.names} | {"N": 1}
-            sizes |= {name: value for name in self.shape_attrs if isinstance(value := values[name], int)}
+        for sizes in trials:
             try:
-                shapes = [evaluate_shape(dims, sizes) for dims in declared]
-                self.bind(shapes, values)
-                return shapes
+                return shapes_for(sizes)
             except InputError as error:
-                failure = error
+                failure = failure or error
         raise SpecError(f"{self.location}: no valid shapes found ({failure}) Give rs.op an example=.")
 
     def __call__(self, *arrays: Any, **attrs: Any) -> Any:

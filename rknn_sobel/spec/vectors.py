@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import InputError, SpecError
-from rknn_sobel.spec import numpy2
+from rknn_sobel.spec import numpy2, value_ranges
 from rknn_sobel.spec.attributes import Attrs
 from rknn_sobel.spec.definition import Op
 from rknn_sobel.spec.signature import Shape
@@ -21,7 +21,9 @@ def make(op: Op, attrs: Attrs | None = None, shapes: list[Shape] | None = None) 
     for case, spread in enumerate((None, 8.0, 0.5)):
         try:
             inputs = [
-                _noise(generator, shape, tensor.dtype, spread)
+                value_ranges.draw(generator, shape, tensor.dtype, op.ranges[tensor.name])
+                if tensor.name in op.ranges
+                else _noise(generator, shape, tensor.dtype, spread)
                 for tensor, shape in zip(op.inputs, shapes or op.example_shapes(attrs), strict=False)
             ]
             outputs = op.evaluate(inputs, attrs)

@@ -15,10 +15,11 @@ import numpy as np
 from rknn_sobel import api
 from rknn_sobel.errors import BuildError, InputError, RunError, SpecError, ToolMissingError, UnsupportedError
 from rknn_sobel.oracle import compare, inputs
-from rknn_sobel.oracle.judge import Case, Judge
+from rknn_sobel.oracle.judge import Case, Judge, Verdict
 from rknn_sobel.spec import Op, format_shape
 from rknn_sobel.support.files import StrPath
 from rknn_sobel.verify import runners
+from rknn_sobel.verify.board_warnings import board_warnings
 from rknn_sobel.verify.report import Failure, Report, Result, Status
 
 _LEAST_ROUNDS = 4  # of each kind of input: a signature that fixes every size has only one shape
@@ -78,13 +79,13 @@ class Checker:
 
     def _cases(self) -> list[Case]:
         op, attrs = self.judge.op, self.judge.attrs
-        shapes = inputs.edge_shapes(op, attrs)
+        shapes = inputs.edge_shapes(op, attrs, self.judge.work)
         rejected = [(", ".join(map(format_shape, given)), why) for given, why in shapes.rejected]
         cases = []
         seeds = range(math.ceil(_LEAST_ROUNDS / len(shapes.valid)))
         for given, kind, seed in itertools.product(shapes.valid, inputs.KINDS, seeds):
             try:
-                cases.append(self.judge.case(inputs.arrays(op, given, kind, seed), kind))
+                cases.append(self.judge.case_with_valid_indices(inputs.arrays(op, given, kind, seed), kind))
             except InputError as error:
                 rejected.append((f"{', '.join(map(format_shape, given))} ({kind})", str(error)))
         if not cases:
@@ -93,6 +94,12 @@ class Checker:
             self.notes.append(
                 f"the spec itself fails on {len(rejected)} input(s) that its signature allows, which are "
                 f"left out. On {rejected[0][0]}: {rejected[0][1]}"
+            )
+        if wrapped := [case for case in cases if case.kind not in inputs.KINDS]:
+            self.notes.append(
+                f"the spec itself fails on the integers of {len(wrapped)} input(s), as NumPy does on an "
+                f"index out of range. Smaller ones stand in, as in {wrapped[-1]}. To choose them, give "
+                "rs.op ranges=."
             )
         return cases
 
@@ -104,19 +111,17 @@ class Checker:
             return report
         for backend, runner in self.runners.items():
             result = Result(backend, runner.title, required=backend in self._required)
+            runner.verifies_build = False
             with runner:
                 trial = _Trial(runner, result)
                 trial.run(self.cases, on_step)
+                report.notes += trial.notes(self.cases)
                 if result.failure is not None:
                     folder = folder or tempfile.mkdtemp(prefix="rknn-sobel-check-")
                     trial.explain(result.failure, self.cases, Path(folder) / f"{report.op.name}-{backend}")
             report.results.append(result)
-            if trial.flushed:
-                report.notes.append(
-                    f"the OpenCL device flushes denormals to zero, as it may. That changed {trial.flushed:,} "
-                    "values, which are not counted as wrong."
-                )
         report.notes += self._cast_notes()
+        report.warnings += board_warnings(self.judge, self.cases, self.runners)
         return report
 
     def _check_spec(self) -> Result:
@@ -149,7 +154,7 @@ class _Trial:
 
     def __init__(self, runner: runners.Runner, result: Result) -> None:
         self.runner, self.result = runner, result
-        self.flushed = 0
+        self._verdicts: list[tuple[Case, Verdict]] = []
 
     def run(self, cases: Sequence[Case], on_step: Callable[[], object]) -> None:
         result, refused = self.result, []
@@ -181,8 +186,33 @@ class _Trial:
         verdict = case.verdict(
             actual, plugin=self.runner.is_plugin, may_flush=self.result.backend == "opencl"
         )
-        self.flushed += verdict.flushed
+        self._verdicts.append((case, verdict))
         return Failure(case, verdict.differences) if verdict.differences else None
+
+    def notes(self, cases: Sequence[Case]) -> Iterator[str]:
+        """What differed from NumPy, and why that is not wrong."""
+        title, verdicts = self.runner.title, self._verdicts
+        if flushed := sum(verdict.flushed for _, verdict in verdicts):
+            yield (
+                f"the OpenCL device flushes denormals to zero, as it may. That changed {flushed:,} values, "
+                "which are not counted as wrong."
+            )
+        if reordered := sum(verdict.reordered for _, verdict in verdicts):
+            yield (
+                f"{reordered:,} values of the {title} depend on what NumPy leaves open, such as the order of "
+                "ties or within a partition. They are compared with the stable, fully sorted order."
+            )
+        if loose := [
+            (case, verdict.ill_conditioned) for case, verdict in verdicts if verdict.ill_conditioned
+        ]:
+            total = sum(result.size for case in cases for result in case.expected)
+            yield (
+                f"{sum(count for _, count in loose):,} of the {title}'s {total:,} values are beyond the "
+                "tolerance, but ill-conditioned: the last bits of the spec's own arithmetic move them as "
+                "far, so they are not counted as wrong. Most are on "
+                f"{max(loose, key=lambda each: each[1])[0]}. If the op gets such inputs, widen its "
+                "tolerance. If not, give rs.op ranges=."
+            )
 
     def explain(self, failure: Failure, cases: Sequence[Case], folder: Path) -> None:
         from rknn_sobel.verify import failure_files

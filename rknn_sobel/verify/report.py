@@ -66,6 +66,7 @@ class Report:
     cases: int
     results: list[Result] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # of what will differ on a board
 
     @property
     def exit_code(self) -> int:
@@ -81,6 +82,7 @@ class Report:
         parts = [f"{self.op.name}{attrs}: {self.cases} cases on {shapes}, {rule}", self._table()]
         parts += [text for result in self.results if (text := _details(result))]
         parts += [f"Note: {note}" for note in self.notes]
+        parts += [f"Warning: {warning}" for warning in self.warnings]
         return "\n\n".join(parts)
 
     def _table(self) -> str:
@@ -101,6 +103,7 @@ class Report:
             "cases": self.cases,
             "backends": [_result_json(result) for result in self.results],
             "notes": self.notes,
+            "warnings": self.warnings,
         }
 
 

@@ -30,6 +30,7 @@ class Runner(contextlib.ExitStack):
     """
 
     is_plugin = False
+    verifies_build = True  # check does not, so that it finds the smallest failing case itself
 
     def __init__(self, op: Op, attrs: Attrs) -> None:
         super().__init__()
@@ -89,7 +90,14 @@ class PluginRunner(Runner):
     def build(self, shapes: list[Shape]) -> Path:
         """The last plugin again, if it serves these shapes: even finding one in the cache takes a trace."""
         if self._built is None or not (self.backend == "numpy" or self._built.graph.serves(shapes)):
-            path = build_plugin(self.op, self.backend, attrs=self.attrs, shapes=shapes, portable=False)
+            path = build_plugin(
+                self.op,
+                self.backend,
+                attrs=self.attrs,
+                shapes=shapes,
+                portable=False,
+                verify=self.verifies_build,
+            )
             self._built = _Built(path, self.op, self.attrs, shapes)
         return self._built.path
 
@@ -126,7 +134,9 @@ class AscendRunner(Runner):
             return self._run_folder(self.folder, arrays)
         from rknn_sobel.api import compile_op
 
-        self._run = self._run or compile_op(self.op, "ascend", self.attrs, soc=self.soc)
+        self._run = self._run or compile_op(
+            self.op, "ascend", self.attrs, soc=self.soc, verify=self.verifies_build
+        )
         return list(self.op.split_results(self._run(*arrays)))
 
     def _run_folder(self, folder: Path, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -26,12 +26,14 @@ def build_plugin(
     nodes: Sequence[Node] = (),
     shapes: Sequence[Shape] | None = None,
     portable: bool = True,
+    verify: bool = True,
 ) -> Path:
     """The plugin, in the cache. A node that lacks an attribute gets the one in ``attrs``, or the default.
 
     A compiled plugin serves every accepted layout and size, with the attributes and ranks of ``nodes`` if
     there are any. Two things make it quicker to build: ``shapes`` limits it to what those input shapes, in
     the spec's own layout, need, and without ``portable`` it runs on this machine's CPU alone.
+    Only ``check``, which compares far more, does without ``verify``.
     """
     if backend not in BACKENDS:
         raise InputError(f"there is no {backend!r} plugin. Choose one of {', '.join(BACKENDS)}.")
@@ -40,7 +42,11 @@ def build_plugin(
         from rknn_sobel.rknn.plugin import numpy_plugin
 
         return numpy_plugin.build(op, name, arch, values)
-    from rknn_sobel.rknn.plugin import compiled_plugin, variants
+    from rknn_sobel.rknn.plugin import compiled_plugin, variants, verification
 
     chosen = variants.choose(op, backend, values, nodes, shapes)
-    return compiled_plugin.build(compiled_plugin.Plugin(op, backend, values, chosen), name, arch, portable)
+    plugin = compiled_plugin.Plugin(op, backend, values, chosen)
+    built = compiled_plugin.build(plugin, name, arch, portable)
+    if verify:
+        verification.verify(plugin, chosen, arch, portable)
+    return built

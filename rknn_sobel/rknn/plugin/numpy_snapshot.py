@@ -97,7 +97,8 @@ class _Pickler(pickle.Pickler):
             return restore.module, (value.__name__,)
         if isinstance(value, Op):
             inputs, outputs = ({t.name: str(t) for t in side} for side in (value.inputs, value.outputs))
-            return Op, (value.name, value.function, inputs, outputs, value.atol, value.rtol, value.example)
+            options = value.atol, value.rtol, value.example, value.ranges
+            return Op, (value.name, value.function, inputs, outputs, *options)
         if isinstance(value, types.FunctionType) and _is_users(value.__globals__, self.home):
             return self._reduce_function(value)
         return _reduce_numpy(value)

@@ -41,6 +41,8 @@ class Node(Protocol):
 class Variant:
     arrangement: Arrangement
     graph: Graph
+    attrs: Attrs  # of the first use that needs it
+    shapes: Sequence[Shape] | None  # likewise, in the spec's layout
 
 
 def choose(
@@ -48,13 +50,16 @@ def choose(
 ) -> list[Variant]:
     """The variants for ``build_plugin``'s arguments, in the order of ``wire.arrangements``."""
     if shapes is not None:
-        return [Variant(Arrangement(), trace_for(op, attrs, shapes, wire=Wire(), backend=backend))]
+        graph = trace_for(op, attrs, shapes, wire=Wire(), backend=backend)
+        return [Variant(Arrangement(), graph, attrs, shapes)]
     uses = [(op.coerce_attrs(node.attrs), node.input_shapes) for node in nodes] or [(dict(attrs), None)]
-    variants = {}
+    variants: dict[object, Variant] = {}
     for arrangement, (values, node_shapes) in itertools.product(wire.arrangements(op), uses):
         tracer = _Tracer(op, values, Wire(arrangement=arrangement), backend)
-        for graph in tracer.for_any_node() if node_shapes is None else tracer.for_node(node_shapes):
-            variants[arrangement, str(graph), str(graph.runtime_attrs)] = Variant(arrangement, graph)
+        given = None if node_shapes is None else wire.fit(op, node_shapes, None, values).input_shapes
+        for graph in tracer.for_any_node() if given is None else tracer.for_node(given):
+            key = arrangement, str(graph), str(graph.runtime_attrs)
+            variants.setdefault(key, Variant(arrangement, graph, values, given))
     return list(variants.values())
 
 
@@ -65,8 +70,7 @@ class _Tracer:
     wire: Wire
     backend: str
 
-    def for_node(self, node_shapes: Sequence[Shape]) -> list[Graph]:
-        shapes = wire.fit(self.op, node_shapes, None, self.attrs).input_shapes
+    def for_node(self, shapes: Sequence[Shape]) -> list[Graph]:
         graphs = [trace_for(self.op, self.attrs, shapes, wire=self.wire, backend=self.backend)]
         with contextlib.suppress(InputError):  # the node's own graph may be all that can be traced
             graphs = self._for_all_sizes(shapes) + graphs

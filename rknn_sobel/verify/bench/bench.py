@@ -12,7 +12,15 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel import api
-from rknn_sobel.errors import BuildError, Error, InputError, RunError, ToolMissingError, UnsupportedError
+from rknn_sobel.errors import (
+    BuildError,
+    Error,
+    InputError,
+    MismatchError,
+    RunError,
+    ToolMissingError,
+    UnsupportedError,
+)
 from rknn_sobel.oracle import compare, inputs
 from rknn_sobel.oracle.judge import Judge
 from rknn_sobel.spec import Op, Shape, format_shape, wire
@@ -43,12 +51,13 @@ class Bench(contextlib.ExitStack):
         self.op, self.attrs = op, op.coerce_attrs(attrs)
         self.threads, self.device, self.required = threads, device, list(required)
         self.shapes = self._checked(shapes) if shapes else inputs.shapes_near(op, self.attrs, *_FRAME)
-        generator = np.random.default_rng(0)
-        self.arrays = [
-            inputs.values(shape, t.dtype, "small values" if t.dtype.kind == "f" else "noise", generator)
-            for t, shape in zip(op.inputs, self.shapes, strict=False)
-        ]
-        self.case = Judge(op, self.attrs).case(self.arrays)
+        generator, arrays = np.random.default_rng(0), []
+        for tensor, shape in zip(op.inputs, self.shapes, strict=False):
+            within = op.ranges.get(tensor.name)
+            kind = "small values" if tensor.dtype.kind == "f" and within is None else "noise"
+            arrays.append(inputs.values(shape, tensor.dtype, kind, generator, within=within))
+        self.case = Judge(op, self.attrs).case_with_valid_indices(arrays)
+        self.arrays = self.case.arrays
         self._opencl_device = ""
 
     def _checked(self, shapes: Sequence[Shape]) -> list[Shape]:
@@ -118,12 +127,12 @@ class Bench(contextlib.ExitStack):
         entry = Entry(f"{backend} {kind}", kind, backend)
         try:
             yield entry
+        except (BuildError, RunError, MismatchError) as error:
+            entry.failed, entry.remark = True, str(error)
         except (UnsupportedError, ToolMissingError) as error:
             if backend in self.required:
                 raise
             entry.remark = str(error)
-        except (BuildError, RunError) as error:
-            entry.failed, entry.remark = True, str(error)
 
     def _verify(self, entry: Entry, results: Sequence[np.ndarray]) -> None:
         """The time of a wrong result is of no use."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rknn_sobel import api
 from rknn_sobel.ascend.chips import CHIPS
-from rknn_sobel.errors import UnsupportedError
+from rknn_sobel.errors import MismatchError, UnsupportedError
 from rknn_sobel.oracle.judge import Judge
 from rknn_sobel.verify.runners import PluginRunner
 from tests.conformance.random_specs.spec import pack
@@ -63,6 +63,8 @@ def run(specs, backend):
 def _run_together(specs, backend):
     try:
         reasons = _faults(specs, backend)
+    except MismatchError as error:
+        reasons = [str(error)] * len(specs)
     except UnsupportedError as error:
         return [Outcome("refused", str(error), len(specs))] * len(specs)
     except Exception as error:
