@@ -21,6 +21,7 @@ from rknn_sobel.errors import (
 
 if TYPE_CHECKING:
     from rknn_sobel.api import load_op
+    from rknn_sobel.pytorch import torch_op
     from rknn_sobel.rknn.converter import toolkit_op
     from rknn_sobel.rknn.runtime.custom_op import CustomOp
     from rknn_sobel.rknn.runtime.register import register
@@ -50,6 +51,7 @@ __all__ = [
     "peer",
     "register",
     "toolkit_op",
+    "torch_op",
 ]
 
 _HOMES = {
@@ -63,6 +65,7 @@ _HOMES = {
     "peer": "verify.bench",
     "register": "rknn.runtime.register",
     "toolkit_op": "rknn.converter",
+    "torch_op": "pytorch",
 }
 
 
