@@ -121,6 +121,14 @@ SPECS = {
         "y = (x | 1).cumprod(2, np.int32) + (x | 1).prod(1, np.int32, keepdims=True)",
     ),
     "running extremes": ("int32[N,H,W]", "y = np.maximum.accumulate(x, 2) - np.minimum.accumulate(x, 1)"),
+    "transform": (
+        "float32[N,H,21]",
+        "y = np.rint(np.fft.irfft(np.fft.rfft(x.astype(np.float32), 40), 40))[..., :21]",
+    ),
+    "transform of odd length": (
+        "float64[N,77,W]",
+        "y = np.rint(np.fft.ifft(np.fft.fft(x * (1 + 2j), 77, 1), axis=1).imag)",
+    ),
     "binary search": ("int64[N,H,W]", "y = np.searchsorted(np.sort(x[0, 0]), x)"),
 }
 

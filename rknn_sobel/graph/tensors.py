@@ -66,6 +66,8 @@ class Node:
     origin: Origin
     name: str | None = None
     loops: tuple[Counter, ...] = ()
+    square: Node | None = None  # if there is a cheaper way to it than this times itself
+    outermost: int = 0  # the axis that is best stored first, which element-wise steps pass on
     serial: int = field(default_factory=itertools.count().__next__)
 
 

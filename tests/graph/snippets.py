@@ -18,14 +18,15 @@ def make(text, arrays, *, fixed=False, result="...", **options):
     scope = {"np": np, **{name: array.copy() for name, array in arrays.items()}}
     with np.errstate(all="ignore"):
         exec(WINDOWS + body, scope)
+    expected = np.asarray(scope["y"])
     inputs = {
         name: f"{array.dtype}[{','.join(str(size) if fixed else f'S{size}' for size in array.shape)}]"
         for name, array in arrays.items()
     }
     lines = "".join(f"    {line}\n" for line in body.splitlines())
-    decorator = f"@rs.op('Snippet', {inputs}, {{'y': '{scope['y'].dtype}[{result}]'}}, **{options})"
+    decorator = f"@rs.op('Snippet', {inputs}, {{'y': '{expected.dtype}[{result}]'}}, **{options})"
     op = tier1.from_source(f"{WINDOWS}{decorator}\ndef snippet({', '.join(arrays)}):\n{lines}    return y\n")
-    return op, np.asarray(scope["y"])
+    return op, expected
 
 
 def graph_of(text, arrays, **options):

@@ -114,3 +114,32 @@ def test_a_histogram_leaves_out_nan_and_takes_a_flat_picture():
 def test_bincount_of_a_bounded_dtype(weights):
     check(f"np.bincount(i.astype(np.uint8), {weights}, 256)", ARRAYS)
     check(f"np.bincount(j % 5, {weights}, 5).cumsum()[::-1]", ARRAYS)
+
+
+LABELS = {"k": noise(50, "int32", 0, 6), "w": noise(50, "int16")}
+
+
+@pytest.mark.parametrize(
+    ("text", "result"),
+    [
+        ("np.bincount(k, minlength=9)", "9"),
+        ("c = np.bincount(k, minlength=9); y = c / c.sum()", "9"),
+        ("np.bincount(k, w, 9) / np.maximum(np.bincount(k, minlength=9), 1)", "9"),
+        ("np.bincount(k, minlength=9).reshape(3, 3).diagonal()", "..."),
+        ("(np.bincount(k, minlength=9) * np.arange(9)).argmax()", "..."),
+        ("np.bincount(k, minlength=len(w))", "S50"),
+        ("np.bincount(k, minlength=4)[:4].argmax()", "..."),
+        ("(np.bincount(k, minlength=4).cumsum() + 1)[1:4]", "..."),
+    ],
+)
+def test_bincount_compiles_where_larger_labels_could_change_nothing(text, result):
+    check(text, LABELS, result=result)
+
+
+@pytest.mark.parametrize(
+    "use",
+    ["{}", "{}.argmax()", "{}[-1]", "{}[k]", "{}[::-1][:4]", "np.sort({})[:4]", "k * len({})", "{}[:5]"],
+)
+def test_bincount_is_refused_where_they_could(use):
+    with pytest.raises(rs.UnsupportedError, match=r"spec.py:6: np.bincount.*\[:minlength\]"):
+        run(use.format("np.bincount(k, minlength=4)"), LABELS)

@@ -24,6 +24,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 # What else an array has, by name: each gives the attribute, or the bound method, of an array.
 MEMBERS: dict[str, Callable[[Array], Any]] = {}
 
+# Each may take over a function or a ufunc, given its name and its arguments, or else gives NotImplemented.
+OVERRIDES: list[Callable[[str, tuple[Any, ...], dict[str, Any]], Any]] = []
+
 _METHODS = (
     *("all", "any", "argmax", "argmin", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "var"),
     *("astype", "clip", "copy", "ravel", "repeat", "round", "squeeze", "swapaxes", "take"),
@@ -65,7 +68,7 @@ def as_node(value: Any, dtype: Any = None) -> Node:
     if isinstance(value, Array | Node | Number):
         x = value.node if isinstance(value, Array) else value
         return ufuncs.cast(x, ufuncs.result_type(x) if dtype is None else dtype)
-    if is_symbolic(value):
+    if isinstance(value, list | tuple) and is_symbolic(value):
         items = [as_node(item, dtype) for item in value]
         return shapes.concatenate([shapes.expand(item, [0]) for item in ufuncs.promoted(*items)], 0)
     array = np.array(value, dtype, order="C")
@@ -79,6 +82,8 @@ def as_node(value: Any, dtype: Any = None) -> Node:
 
 def call(name: str, *args: Any, **kwargs: Any) -> Any:
     """``np.<name>``, where some argument is traced."""
+    if (result := _overridden(name, args, kwargs)) is not NotImplemented:
+        return result
     if name not in FUNCTIONS:
         _refuse(f"np.{name}", [*args, *kwargs.values()])
     if name in _ELEMENTWISE and any(isinstance(arg, Masked) for arg in args):
@@ -109,6 +114,11 @@ def _joined(name: str, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Arra
     moved = call("moveaxis", rows, 0, at)
     shape = moved.shape
     return moved.reshape(*shape[:at], shape[at] * shape[at + 1], *shape[at + 2 :]).copy()
+
+
+def _overridden(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    results = (override(name, args, kwargs) for override in OVERRIDES)
+    return next((result for result in results if result is not NotImplemented), NotImplemented)
 
 
 def _deliver(result: Any, out: Any = None, where: Any = True) -> Any:
@@ -332,6 +342,8 @@ class Array(NDArrayOperatorsMixin, Symbolic):
             return call("cumsum", *inputs, **{"axis": 0, **kwargs})
         if f"{name}.{method}" in FUNCTIONS:
             return call(f"{name}.{method}", *inputs, **kwargs)
+        if method == "__call__" and (result := _overridden(name, inputs, kwargs)) is not NotImplemented:
+            return result
         if method == "__call__" and name != "matmul" and any(isinstance(x, Masked) for x in inputs):
             return Masked.apply(ufunc, *inputs, **kwargs)
         (out, *more), dtype = kwargs.pop("out", (None,)), kwargs.pop("dtype", None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -264,6 +265,16 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
         cuts = [source.shape[at] // parts * part for part in range(1, parts)]
     ends = zip([None, *cuts], [*cuts, None], strict=True)
     return [_along(source, [at], slice(start, stop), source.ndim) for start, stop in ends]
+
+
+@numpy("array_split")
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    if isinstance(indices_or_sections, tuple | list | np.ndarray):
+        return split(ary, indices_or_sections, axis)
+    parts, size = operator.index(indices_or_sections), as_node(ary).shape[axis]
+    # Part number k has (size + parts - 1 - k) // parts elements.
+    cuts = itertools.accumulate((size + parts - 1 - part) // parts for part in range(parts - 1))
+    return split(ary, [numbers.size(cut) for cut in cuts], axis)
 
 
 # Joining, padding and repeating

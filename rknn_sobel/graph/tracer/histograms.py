@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.graph import intervals
+from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import FLOAT32, FLOAT64, INT32
 from rknn_sobel.graph.tensors import Node
 from rknn_sobel.graph.tracer import indexing, numbers, shapes, ufuncs
 from rknn_sobel.graph.tracer.array import Array, as_array, as_node, call, is_symbolic, operand
 from rknn_sobel.graph.tracer.bounds import range_of
 from rknn_sobel.graph.tracer.functions import numpy
-from rknn_sobel.graph.tracer.state import Refusal, agree
+from rknn_sobel.graph.tracer.state import NeedsPlan, Refusal, agree, current
 from rknn_sobel.spec import Dim
 
 
@@ -34,10 +35,24 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Node:
     if weights is not None:
         weights = as_node(weights, FLOAT64)
         agree(*bins.shape, *weights.shape)
-    if range_of(bins).high >= intervals.interval(length)[0]:
-        raise Refusal("np.bincount, whose length depends on the data,")
-    totals = _counted(bins, length, weights)
+    if intervals.interval(length)[0] < 1:
+        raise Refusal("np.bincount with no minlength, whose length depends on the data (give it one),")
+    is_open = range_of(bins).high >= intervals.interval(length)[0]
+    room = current().open_lengths.at_least(length, current().origin()) if is_open else length
+    totals = _counted(bins, length, weights, room)
     return ufuncs.cast(totals, ufuncs.INT64) if weights is None else totals
+
+
+def close_lengths(graph: Graph) -> None:
+    """If some length was left open, either refuse it or trace again without."""
+    lengths = current().open_lengths
+    if origin := lengths.first_harmful(graph):
+        refusal = Refusal("np.bincount, whose length depends on the data (cut it with [:minlength]),")
+        refusal.origin = origin
+        raise refusal
+    if lengths.origins:
+        lengths.are_harmless = True
+        raise NeedsPlan
 
 
 def _even_edges(x: Array, count: int, limits: Any) -> tuple[Any, Any, Any]:

@@ -51,7 +51,11 @@ def read(x: Node, key: Sequence[Any]) -> Node:
     items = _expanded(key, len(x.shape))
     if picks := _picks(items):
         return shapes.concatenate([read(x, plain) for plain in picks[1]], picks[0])
-    return gather(x, *_located(x, key))
+    shape, index = _located(x, key)
+    result = gather(x, shape, index)
+    if x.outermost and isinstance(item := index[x.outermost], Dim):
+        result.outermost = next((axis for axis in range(len(shape)) if item.stride(str(position(axis)))), 0)
+    return result
 
 
 def _located(x: Node, key: Sequence[Any]) -> tuple[Dims, list[Dim | Node]]:

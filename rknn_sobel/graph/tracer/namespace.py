@@ -10,6 +10,7 @@ import builtins
 import contextlib
 import functools
 import math
+import operator
 import re
 import types
 from collections.abc import Callable
@@ -110,9 +111,18 @@ class _Numpy(Proxy):
             return _Ufunc(value)
         if name in ("mgrid", "ogrid"):
             return _Grid(name)
+        if name == "fft":
+            return _Fourier()
         if isinstance(value, type) or not callable(value):
             return value
         return functools.partial(_call_numpy, name)
+
+
+class _Fourier(Proxy):
+    _real = np.fft
+
+    def __getattr__(self, name: str) -> Any:
+        return functools.partial(_call_numpy, f"fft.{getattr(np.fft, name).__name__}")
 
 
 def _call_numpy(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -120,7 +130,7 @@ def _call_numpy(name: str, /, *args: Any, **kwargs: Any) -> Any:
     if is_symbolic([args, list(kwargs.values())]):
         return call(name, *args, **kwargs)
     name = {"empty": "zeros", "empty_like": "zeros_like"}.get(name, name)  # one graph, and one cache entry
-    return _wrap(getattr(np, name)(*args, **kwargs))
+    return _wrap(operator.attrgetter(name)(np)(*args, **kwargs))
 
 
 def _unwrap(value: Any) -> Any:
@@ -132,7 +142,7 @@ def _wrap(value: Any) -> Any:
         return value
     origin = current().origin()
     if origin in current().traced_constants:
-        return Array(as_node(value))
+        return call("array", value)
     constant = value.view(Constant)
     constant.origin = origin
     return constant

@@ -101,6 +101,8 @@ def _binary(op: str, swap: bool = False) -> Callable[[Number, Any], Any]:
             return apply(op, *((other, self) if swap else (self, other)))
         if isinstance(other, list | tuple | str) and op == "mul":
             self.need_value("repeating a sequence")
+        if type(other) is complex:
+            self.need_value("arithmetic with a Python complex number")
         return NotImplemented
 
     return method

@@ -17,6 +17,7 @@ from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Node, position
 from rknn_sobel.graph.tracer import indexing, networks, numbers, reductions, shapes
 from rknn_sobel.graph.tracer.array import MEMBERS, Array, as_array, as_node, call
+from rknn_sobel.graph.tracer.bits import bits_of
 from rknn_sobel.graph.tracer.bounds import range_of
 from rknn_sobel.graph.tracer.functions import flat_unless, methods, numpy
 from rknn_sobel.graph.tracer.shapes import elementwise
@@ -33,11 +34,6 @@ _ROUNDINGS: dict[str, Callable[[Any], Any]] = {"lower": math.floor, "higher": ma
 # Keys
 
 
-def _bits(x: Node) -> Node:
-    wide = x.dtype == FLOAT64
-    return elementwise("reinterpret", x if wide else cast(x, FLOAT32), dtype=INT64 if wide else INT32)
-
-
 def _flipped(bits: Node) -> Node:
     """Negative floats' bits run backward. This puts them in order, and is its own inverse."""
     signs = apply("shr", bits, 8 * bits.dtype.itemsize - 1)
@@ -48,7 +44,7 @@ def _key(x: Node) -> Node:
     """An int32 or an int64 with the order of ``x``, in which NaN is last and -0 ties with 0."""
     if x.dtype.kind != "f":
         return _encoded(x)[0]
-    bits = _bits(x)
+    bits = bits_of(x)
     top = int(np.iinfo(bits.dtype).max)
     size = apply("and", bits, top)
     key = where(compare("ne", x, x), top, where(compare("lt", bits, 0), apply("neg", size), size))
@@ -58,7 +54,7 @@ def _key(x: Node) -> Node:
 def _encoded(x: Node) -> tuple[Node, Callable[[Node], Node]]:
     """An int32 or an int64 with the order of ``x``, and the way back from it."""
     if x.dtype.kind == "f":
-        bits, real = _bits(x), np.promote_types(x.dtype, FLOAT32)
+        bits, real = bits_of(x), np.promote_types(x.dtype, FLOAT32)
         key = where(compare("ne", x, x), int(np.iinfo(bits.dtype).max), _flipped(bits))
         return key, lambda y: cast(elementwise("reinterpret", _flipped(y), dtype=real), x.dtype)
     if not range_of(x).fits(INT64):

@@ -73,6 +73,10 @@ def broadcast(x: Node, shape: Dims) -> Node:
 
 def elementwise(op: str, *args: Node, dtype: Any = None) -> Node:
     shape = common_shape(arg.shape for arg in args)
+    if axis := next((arg.outermost for arg in args if arg.outermost and len(arg.shape) == len(shape)), 0):
+        order = [axis, *(other for other in range(len(shape)) if other != axis)]
+        moved = (transpose(broadcast(arg, shape), order) for arg in args)
+        return with_first_at(elementwise(op, *moved, dtype=dtype), axis)
     return node(op, dtype or args[-1].dtype, shape, [broadcast(arg, shape) for arg in args])
 
 
@@ -89,6 +93,13 @@ def transpose(x: Node, order: Sequence[int]) -> Node:
         raise ValueError("axes don't match the array")
     index = [position(list(order).index(axis)) for axis in range(len(order))]
     return view(x, [x.shape[axis] for axis in order], index)
+
+
+def with_first_at(x: Node, axis: int) -> Node:
+    """``x`` with its first axis moved. What is computed from it keeps that layout, to load densely."""
+    result = transpose(x, [*range(1, axis + 1), 0, *range(axis + 1, len(x.shape))])
+    result.outermost = axis or result.outermost
+    return result
 
 
 def expand(x: Node, axes: Sequence[int]) -> Node:

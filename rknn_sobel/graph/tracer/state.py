@@ -19,6 +19,7 @@ from rknn_sobel.graph.ir import Check, Origin
 from rknn_sobel.graph.operations import OPERATIONS
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import STAGED, Counter, Node, counters_in, scope
+from rknn_sobel.graph.tracer.open_lengths import OpenLengths
 from rknn_sobel.graph.tracer.plans import Plan, Running
 from rknn_sobel.spec import Dim
 
@@ -102,6 +103,7 @@ class State:
     running: list[Running] = field(default_factory=list)  # outermost first
     unrolling: list[Running] = field(default_factory=list)
     finished: list[Running] = field(default_factory=list)
+    open_lengths: OpenLengths = field(default_factory=OpenLengths)
     made: int = 0  # nodes
     _last: tuple[FrameType, Origin] | None = None
 

@@ -21,9 +21,11 @@ from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Dims, Node, scope
 from rknn_sobel.graph.tracer import shapes as moves
 from rknn_sobel.graph.tracer.array import Array, as_node
+from rknn_sobel.graph.tracer.histograms import close_lengths
 from rknn_sobel.graph.tracer.namespace import with_proxies
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.numbers import size as as_number
+from rknn_sobel.graph.tracer.open_lengths import OpenLengths
 from rknn_sobel.graph.tracer.plans import Plan
 from rknn_sobel.graph.tracer.state import (
     STATE,
@@ -87,12 +89,14 @@ def trace(
     traced_constants: set[Origin] = set()
     answers: list[bool] = []
     plans: dict[object, Plan] = {}
+    lengths = OpenLengths()
 
     def attempt(*guesses: bool) -> Graph:
         constants = traced_constants.union(*(plan.constants for plan in plans.values()))
         state = State(
             start, sys._getframe(), constants, [*answers, *guesses], _fixable(op, sizes), plans, True
         )
+        state.open_lengths, lengths.origins = lengths, {}
         token = STATE.set(state)
         try:
             return _Attempt(op, values, fixed, known, ranks, wire, state).run()
@@ -202,9 +206,9 @@ class _Attempt:
         free = {n: len(v) if isinstance(v, tuple) else None for n, v in self.values.items() if n not in fixed}
         computed = {name: formula for formula, name in self.state.computed_sizes.items()}
         checks = list(self.state.checks)
-        return narrow_sorts(
-            Graph(op, *lower(inputs, outputs, builder), checks, computed, fixed, free, builder)
-        )
+        graph = Graph(op, *lower(inputs, outputs, builder), checks, computed, fixed, free, builder)
+        close_lengths(graph)
+        return narrow_sorts(graph)
 
     def _dims(self, dims: Sequence[Dim] | None) -> Dims:
         return tuple(dim.substitute(self.known) for dim in dims or ())

@@ -19,7 +19,7 @@ from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import Node
 from rknn_sobel.graph.tracer import numbers, varying
 from rknn_sobel.graph.tracer.numbers import Number
-from rknn_sobel.graph.tracer.shapes import elementwise
+from rknn_sobel.graph.tracer.shapes import elementwise, view
 from rknn_sobel.graph.tracer.state import Refusal, node
 
 Operand = Any  # a Node, a Number, or a Python bool, int or float
@@ -197,13 +197,25 @@ def sign(x: Operand) -> Node:
     return positive if x.dtype.kind == "u" else where(compare("lt", x, 0), -1, positive)
 
 
+def multiply(a: Operand, b: Operand) -> Node:
+    return (a is b and isinstance(a, Node) and _known_square(a)) or apply("mul", a, b)
+
+
+def _known_square(x: Node) -> Node | None:
+    if x.square is None and x.op == "view" and (square := _known_square(x.args[0])):
+        return view(square, x.shape, x.value)
+    return x.square
+
+
 def power(x: Operand, exponent: Operand) -> Node:
     dtype = result_type(x, exponent)
     if isinstance(exponent, Number) and dtype.kind != "f":
         exponent.need_value("an integer power")
     known = exponent.value.item() if isinstance(exponent, Node) and exponent.op == "const" else exponent
     base = cast(x, INT8 if dtype == BOOL else dtype)
-    if isinstance(known, int | float) and (known in (1, 2) or (dtype.kind != "f" and 0 <= known <= 64)):
+    if isinstance(known, int | float) and known == 2:
+        return multiply(base, base)
+    if isinstance(known, int | float) and (known == 1 or (dtype.kind != "f" and 0 <= known <= 64)):
         return functools.reduce(functools.partial(elementwise, "mul"), [base] * int(known) or [_ones(base)])
     if dtype.kind != "f":
         raise Refusal("an integer power whose exponent is not a small constant")
@@ -242,6 +254,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "fmin": _with(ignoring_nan, "min"),
     "fmax": _with(ignoring_nan, "max"),
     "positive": lambda x: promoted(x)[0],
+    "multiply": multiply,
     "divide": true_divide,
     "floor_divide": lambda a, b: divmod_(a, b)[0],
     "remainder": lambda a, b: divmod_(a, b)[1],

@@ -1,5 +1,31 @@
 """The modules that add NumPy's functions to ``array.FUNCTIONS``, which importing them does."""
 
-from rknn_sobel.graph.tracer import composites, einsum, histograms, lookups, order, scatters
+from rknn_sobel.graph.tracer import (
+    bits,
+    complexes,
+    composites,
+    einsum,
+    fourier,
+    histograms,
+    lookups,
+    matrices,
+    order,
+    scatters,
+    signals,
+    statistics,
+)
 
-__all__ = ["composites", "einsum", "histograms", "lookups", "order", "scatters"]
+MODULES = (
+    bits,
+    complexes,
+    composites,
+    einsum,
+    fourier,
+    histograms,
+    lookups,
+    matrices,
+    order,
+    scatters,
+    signals,
+    statistics,
+)
