@@ -142,5 +142,5 @@ def _autograd_function(op: Op) -> Any:
             output.setType(kind if shape is None else kind.with_sizes(shape))
         return made
 
-    methods = {method.__name__: staticmethod(method) for method in (forward, backward, symbolic)}
-    return type(op.op_type, (torch.autograd.Function,), methods)
+    methods: list[Any] = [forward, backward, symbolic]
+    return type(op.op_type, (torch.autograd.Function,), {f.__name__: staticmethod(f) for f in methods})

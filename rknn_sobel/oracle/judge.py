@@ -33,12 +33,15 @@ class Verdict:
 
 
 class Judge:
-    """Gathers ``unfit_casts`` over all the cases that it sees, by the spec's line."""
+    """Gathers ``unfit_casts`` over all the cases that it sees, by the spec's line.
 
-    def __init__(self, op: Op, attrs: Attrs) -> None:
+    ``graphs`` are the op's own, if some are at hand.
+    """
+
+    def __init__(self, op: Op, attrs: Attrs, graphs: Iterable[Graph] = ()) -> None:
         self.op, self.attrs = op, op.coerce_attrs(attrs)
         self.unfit_casts: dict[str, interpreter.UnfitCast] = {}
-        self._graphs: list[Graph] = []
+        self._graphs = list(graphs)
 
     def graph_for(self, shapes: Sequence[Shape]) -> Graph | None:
         """None if the spec cannot be traced. Then NumPy alone runs it, which has no freedoms."""

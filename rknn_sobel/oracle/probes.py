@@ -108,7 +108,8 @@ class _Trial:
 
     def _case(self, shapes: list[Shape], bounds: Any, attrs: Attrs, seed: int) -> Case | None:
         """The first inputs that the function takes. Those after the first are valid as indices."""
-        generator, judge = np.random.default_rng(seed), Judge(self.op, attrs)
+        generator = np.random.default_rng(seed)
+        judge = Judge(self.op, attrs, [] if self.build.wire else [self.graph])
         indices = inputs.index_bounds(shapes, attrs, signed=bounds is _SIGNED)
         fallbacks = [(bounds[0], each) for each in indices] + [((0.05, 1), (0, 1)), ((0.05, 1), (1, 2))]
         for floats, integers in (bounds, *fallbacks):

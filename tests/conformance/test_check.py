@@ -15,33 +15,12 @@ from rknn_sobel.cli.main import main
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU
 from rknn_sobel.verify import runners
 
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 SOBEL = rs.load_op("Sobel8")
 
 
 def float_op(function, dtype="float32", **options):
     return rs.op("Mine", {"x": "float32[W]"}, {"y": f"{dtype}[W]"}, **options)(function)
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-
-
-@pytest.fixture
-def fake(monkeypatch):
-    """Puts a function in the place of every backend."""
-
-    def install(function):
-        class Fake(runners.Runner):
-            def __call__(self, arrays):
-                self.title = self.place = "fake"
-                with np.errstate(all="ignore"):
-                    return [function(*arrays)]
-
-        monkeypatch.setattr(runners, "runner_for", lambda op, attrs, *_: Fake(op, attrs))
-
-    return install
 
 
 def test_a_plugin_made_wrong_gives_exit_1_and_the_smallest_case(monkeypatch, capsys):
