@@ -107,7 +107,7 @@ def _dynamo_node(op: Op, tensors: Sequence[Any], values: Attrs) -> Sequence[Any]
     if any(shape is None for shape in shapes):  # only the function can tell, so the sizes become fixed
         shapes = _output_shapes(op, [list(map(int, tensor.shape)) for tensor in tensors], values)
     if not hasattr(torch.onnx, "ops"):
-        raise ToolMissingError("dynamo=True needs PyTorch 2.8 for a custom op. Export with dynamo=False.")
+        raise ToolMissingError("this PyTorch lacks torch.onnx.ops. Upgrade it, or export with dynamo=False.")
     return torch.onnx.ops.symbolic_multi_out(
         f"{DOMAIN}::{op.op_type}",
         tensors,
