@@ -26,17 +26,19 @@ class Worker:
     def __init__(self):
         self._pool, self._packs = None, 0
 
-    def run(self, seeds, backend):
+    def run(self, seeds, backend, tier):
         if self._pool is None or self._packs >= _PACKS_A_WORKER:
             self.close()
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         self._packs += 1
         try:
-            return self._pool.submit(trial.run_seeds, seeds, backend).result()
+            return self._pool.submit(trial.run_seeds, seeds, backend, tier).result()
         except BrokenProcessPool:
             self.close()
         alone = (
-            [self.run([seed], backend)[0] for seed in seeds] if len(seeds) > 1 else [trial.Outcome("right")]
+            [self.run([seed], backend, tier)[0] for seed in seeds]
+            if len(seeds) > 1
+            else [trial.Outcome("right")]
         )
         if all(outcome.verdict != "wrong" for outcome in alone):
             alone[0] = trial.Outcome("wrong", f"the process crashed or hung on {seeds}", len(seeds))
@@ -51,23 +53,24 @@ class Worker:
 spec_for = functools.cache(trial.spec_for)
 
 
-def digest(seed):
-    return hashlib.sha256(repr(spec_for(seed)).encode()).hexdigest()[:12]
+def digest(seed, tier):
+    return hashlib.sha256(repr(spec_for(seed, tier)).encode()).hexdigest()[:12]
 
 
-def read_log(path, seeds):
+def read_log(path, seeds, tiers):
     """The last outcome of each spec on each backend. Lines from an older writer's specs do not count."""
     lines = path.read_text().splitlines() if path.exists() else []
     entries = (json.loads(line) for line in lines if line.endswith("}"))  # a killed run may leave half of one
     return {
         (entry["seed"], entry["backend"]): trial.Outcome(entry["verdict"], entry["reason"], entry["pack"])
         for entry in entries
-        if entry["seed"] in seeds and entry["spec"] == digest(entry["seed"])
+        if entry["seed"] in seeds and entry["backend"] in tiers
+        if entry["spec"] == digest(entry["seed"], tiers[entry["backend"]])
     }
 
 
-def append_to_log(path, seed, backend, outcome):
-    entry = {"seed": seed, "spec": digest(seed), "backend": backend, **dataclasses.asdict(outcome)}
+def append_to_log(path, seed, backend, tier, outcome):
+    entry = {"seed": seed, "spec": digest(seed, tier), "backend": backend, **dataclasses.asdict(outcome)}
     with path.open("a") as log:
         log.write(json.dumps(entry) + "\n")
 
@@ -109,6 +112,9 @@ def parse_arguments(argv):
     parser.add_argument("--count", type=int, default=2000, help="how many specs (default: %(default)s)")
     parser.add_argument("--first", type=int, default=0, help="the first spec's number")
     parser.add_argument("--backend", nargs="+", choices=trial.TARGETS, default=trial.BACKENDS)
+    parser.add_argument(
+        "--tier", type=int, choices=(1, 2), help="default: the highest that each backend takes"
+    )
     parser.add_argument("--pack", type=int, default=8, help="specs in one build (default: %(default)s)")
     parser.add_argument("--log", type=Path, default=Path("random-specs.jsonl"), help="kept, to resume from")
     parser.add_argument("--summary", action="store_true", help="only print the log's counts")
@@ -118,29 +124,32 @@ def parse_arguments(argv):
 
 def main(argv=None):
     args = parse_arguments(argv)
+    tiers = {backend: args.tier or trial.tier_of(backend) for backend in args.backend}
     if args.show is not None:
-        print(spec := trial.spec_for(args.show))
-        outcomes = {(args.show, backend): trial.run([spec], backend)[0] for backend in args.backend}
+        specs = {tier: spec_for(args.show, tier) for tier in tiers.values()}
+        print(*specs.values())
+        outcomes = {(args.show, name): trial.run([specs[tier]], name)[0] for name, tier in tiers.items()}
         seeds = [args.show]
     else:
         seeds = range(args.first, args.first + args.count)
-        outcomes = read_log(args.log, seeds)
-        for backend in () if args.summary else args.backend:
+        outcomes = read_log(args.log, seeds, tiers)
+        for backend, tier in () if args.summary else tiers.items():
             # What was wrong runs again, since it may have been fixed.
             done = {seed for (seed, name), o in outcomes.items() if name == backend and o.verdict != "wrong"}
             todo = [seed for seed in seeds if seed not in done]
-            for seed, outcome in _run_all(packs(todo, spec_for, args.pack), backend, len(todo)):
+            groups = packs(todo, functools.partial(spec_for, tier=tier), args.pack)
+            for seed, outcome in _run_all(groups, backend, tier, len(todo)):
                 outcomes[seed, backend] = outcome
-                append_to_log(args.log, seed, backend, outcome)
+                append_to_log(args.log, seed, backend, tier, outcome)
     print(summary(outcomes, seeds, args.backend))
     return int(any(o.verdict == "wrong" for (_, backend), o in outcomes.items() if backend in args.backend))
 
 
-def _run_all(all_packs, backend, total):
+def _run_all(all_packs, backend, tier, total):
     worker = Worker()
     with tqdm(total=total, desc=backend, unit="spec", disable=None) as bar:
         for seeds in all_packs:
-            yield from zip(seeds, worker.run(seeds, backend), strict=True)
+            yield from zip(seeds, worker.run(seeds, backend, tier), strict=True)
             bar.update(len(seeds))
     worker.close()
 

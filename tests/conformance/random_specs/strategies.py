@@ -5,5 +5,5 @@ from hypothesis import strategies as st
 from tests.conformance.random_specs.writer import write_spec
 
 
-def specs():
-    return st.randoms(use_true_random=False).map(write_spec)
+def specs(tier):
+    return st.randoms(use_true_random=False).map(lambda random: write_spec(random, tier))

@@ -30,14 +30,19 @@ class Outcome:
     pack: int = 1  # how many specs shared the build
 
 
-def spec_for(seed):
-    return write_spec(random.Random(seed))
+def tier_of(backend):
+    """The highest that the backend takes."""
+    return 1 if backend == "ascend" or backend in CHIPS else 2
 
 
-def run_seeds(seeds, backend):
+def spec_for(seed, tier):
+    return write_spec(random.Random(seed), tier)
+
+
+def run_seeds(seeds, backend, tier):
     """For a process of its own, which a hang ends."""
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_A_PACK)
-    return run([spec_for(seed) for seed in seeds], backend)
+    return run([spec_for(seed, tier) for seed in seeds], backend)
 
 
 def run(specs, backend):

@@ -10,10 +10,11 @@ import numpy as np
 
 from rknn_sobel.oracle import inputs
 from rknn_sobel.spec import Dim
-from tests.conformance.random_specs import statements
+from tests.conformance.random_specs import staged, statements
 from tests.conformance.random_specs.spec import SIZES, Case, Spec, Tensor
 
 _LAYOUTS = ("HW", "HW", "NHW", "NHW", "NHWc", "NHWc", "NcHW", "HWc", "W", "NW", "Wc")
+_LOOSE_ZEROS = ("min", "max", "clip", "sum", "sort", "partition", "median", "percentile", "quantile")
 _SAMPLE_SIZES = {"N": 2, "H": 13, "W": 14}
 
 # How far above the least valid size each case reaches, as (N, H, W): none, less than a vector, many tiles.
@@ -21,8 +22,9 @@ _REACHES = ((0, 0, 0), (1, 3, 8), (2, 12, 40), (0, 6, 140), (1, 70, 20), (0, 40,
 
 
 class Writer:
-    def __init__(self, random):
+    def __init__(self, random, tier):
         self.random = random
+        self.dtypes = statements.DTYPES if tier == 1 else staged.DTYPES
         self.exact = random.randrange(10) < 9
         self.body, self.values, self.unused = [], [], []
         self.defaults, self.attrs = {}, {}
@@ -66,7 +68,7 @@ class Writer:
         self.unused.append(tensor)
 
     def add_statement(self, write):
-        """Add what ``write`` gives, if it is valid tier 1 and its result depends on the inputs."""
+        """Add what ``write`` gives, if it is valid in this tier and its result depends on the inputs."""
         name, before = f"v{len(self.values)}", (dict(self.defaults), dict(self.attrs))
         self._picked = []
         try:
@@ -78,7 +80,7 @@ class Writer:
             self.defaults, self.attrs = before
             return False
         value = Tensor(name, sample.dtype, tuple(statement.dims))
-        if any(word in text for word in ("min", "max", "clip", "sum", *self.loose_zeros)):
+        if any(word in text for word in (*_LOOSE_ZEROS, *self.loose_zeros)):
             self.loose_zeros.add(name)
         self.body += text.splitlines()
         self.positive += [*statement.dims, *statement.positive]
@@ -97,7 +99,7 @@ class Writer:
         sample = self.scope[name]
         assert sample.shape == tuple(dim.evaluate(sizes) for dim in statement.dims), text
         is_constant = (sample == sample.flat[0]).all()
-        if sample.dtype.name not in statements.DTYPES or sample.size > 20_000:
+        if sample.dtype.name not in self.dtypes or sample.size > 20_000:
             raise statements.NotHere
         if is_constant and not self.chance(10):
             raise statements.NotHere
@@ -122,9 +124,9 @@ class Writer:
         return all(dim.evaluate(sizes | self.attrs) >= 1 for dim in self.positive)
 
 
-def write_spec(random):
+def write_spec(random, tier=2):
     """A spec, with its shapes and inputs. ``random`` is a ``random.Random``, or Hypothesis's own."""
-    writer = Writer(random)
+    writer = Writer(random, tier)
     channels = writer.choice((3, 1, 2, 3, 4, 5))
     dims = [Dim.of(channels if letter == "c" else letter) for letter in writer.choice(_LAYOUTS)]
     # Pictures that are widened have known ranges, from which backends pick narrow types and cheap rounding.
@@ -140,7 +142,8 @@ def write_spec(random):
     wanted = len(writer.values) + random.randint(2, 7)
     for _ in range(60):
         if len(writer.values) < wanted:
-            writer.add_statement(writer.choice(statements.EXACT))
+            is_staged = tier == 2 and writer.chance(45)
+            writer.add_statement(writer.choice(staged.EXACT if is_staged else statements.EXACT))
     for _ in range(6):
         if len(writer.unused) > 1:
             writer.add_statement(statements.binary)
@@ -150,7 +153,8 @@ def write_spec(random):
 
     # An inexact step comes last: any step after it could make its error as large as it liked.
     tolerance = 0.0
-    if not writer.exact and any(writer.add_statement(statements.inexact) for _ in range(5)):
+    inexact = staged.spectrum if tier == 2 and writer.chance(40) else statements.inexact
+    if not writer.exact and any(writer.add_statement(inexact) for _ in range(5)):
         results = [*(value for value in results if value in writer.unused), writer.values[-1]]
         tolerance = 4e-3 if results[-1].dtype == np.float16 else 1e-5
     return Spec(taken, results, writer.defaults, writer.attrs, writer.body, tolerance, writer.cases())
