@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from rknn_sobel.spec import Attrs, Op, Shape, wire
 _LAST_BITS = (4,) * 16
 _ANY_ROUNDING = (16,) * 4 + (256,) * 20
 _ANY_ROUNDING_ULPS = 64  # of a result itself
+# These become plain arithmetic in the graph, but NumPy has an order of its own for them.
+_OWN_ALGORITHM = re.compile(r"\b(\w+\.)*(i?r?fft2?|interp|matmul|dot|tensordot|einsum)(?=\()|@")
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class Case:
         self.judge, self.arrays, self.kind = judge, arrays, kind
         self.shapes = [array.shape for array in arrays]
         self.expected = judge.op.evaluate(arrays, judge.attrs)
+        self._has_unsorted_table = False
 
     def __str__(self) -> str:
         return f"{', '.join(map(compare.describe, self.arrays))} ({self.kind})"
@@ -125,10 +129,19 @@ class Case:
         try:
             with contextlib.suppress(InputError):
                 return open_choices.evaluate(self.judge.op, self.arrays, self.judge.attrs)
-        except open_choices.OutOfReach:
+        except open_choices.OutOfReach as reason:
+            self._has_unsorted_table = isinstance(reason, open_choices.UnsortedTable)
             if self._evaluation is not None:
                 return self._evaluation.outputs
         return self.expected
+
+    def follow_ups(self) -> list[Case]:
+        """After a ``verdict`` for which the function had no say, the cases on which it may have one."""
+        if self._has_unsorted_table:
+            with contextlib.suppress(InputError):
+                arrays = [np.sort(array) if array.ndim else array for array in self.arrays]
+                return [self.judge.case(arrays, f"{self.kind}, sorted")]
+        return []
 
     def unspecified_count(self) -> int:
         """How many output values come from a cast that does not fit."""
@@ -163,6 +176,7 @@ class Case:
             if not (found := left_over(expected)):
                 return Verdict([])
         expected, before = on_the_wire(case._in_our_order), _count(found)
+        self._has_unsorted_table = case._has_unsorted_table
         reordered = max(before - _count(found := left_over(expected)), 0)
         if not found or any(difference.wrong is None for difference in found):
             return Verdict(found, reordered=reordered)
@@ -218,6 +232,8 @@ class Case:
             if isinstance(stage, Reduce) and stage.op == "add" and stage.dtype.kind == "f"
         ]
         inexact += [f"the float sum at {stage.origin}" for stage in sums]
+        calls = ((_OWN_ALGORITHM.search(e.origin.text), e.origin) for e in graph.exprs if e.dtype.kind == "f")
+        inexact += [f"{call[0]} at {origin}" for call, origin in calls if call]
         if not inexact:
             return None
         largest = max(float(difference.errors().max()) for difference in differences)

@@ -2,6 +2,9 @@
 
 Those are the ties of an unstable ``argsort``, the order within a partition, and what ``np.empty`` holds. Each
 of ours is one that NumPy might have made, so another thread that meets them meanwhile comes to no harm.
+
+Some results depend on NumPy's very algorithm: a search in a table that is not sorted, and which values of a
+Fourier transform an infinity spoils. These are only noticed.
 """
 
 from __future__ import annotations
@@ -22,11 +25,15 @@ from rknn_sobel.spec import Attrs, Op, numpy2
 _LOCK = threading.RLock()
 _NUMPY = str(Path(np.__file__).parent)
 _ORDERS = ("argsort", "argpartition", "partition")
-_run = threading.local()  # .missed: whether NumPy itself has chosen an order
+_run = threading.local()  # .missed: whether NumPy itself has chosen an order; .unspecified: what else it has
 
 
 class OutOfReach(Exception):
-    """The function called one of the methods on an array that it made itself."""
+    """The function met a choice that cannot be made for it."""
+
+
+class UnsortedTable(OutOfReach):
+    """It may take these same inputs, once they are sorted."""
 
 
 def evaluate(op: Op, arrays: Sequence[np.ndarray], attrs: Attrs) -> list[np.ndarray]:
@@ -36,9 +43,11 @@ def evaluate(op: Op, arrays: Sequence[np.ndarray], attrs: Attrs) -> list[np.ndar
 
 
 def _evaluate(op: Op, arrays: Sequence[np.ndarray], attrs: Attrs) -> list[np.ndarray]:
-    _run.missed = False
+    _run.missed, _run.unspecified = False, None
     sys.setprofile(_watch)
     results = op.evaluate(arrays, attrs)
+    if _run.unspecified:
+        raise _run.unspecified
     if not _run.missed:
         return results
     # Methods cannot be replaced, but arrays can. A function may tell them apart, so this comes second.
@@ -54,13 +63,28 @@ def _evaluate(op: Op, arrays: Sequence[np.ndarray], attrs: Attrs) -> list[np.nda
 
 
 def _watch(frame: FrameType, event: str, called: Any) -> None:
-    if event != "c_call" or called.__name__ not in _ORDERS or not isinstance(called.__self__, np.ndarray):
-        return
+    if event == "call" and frame.f_code.co_filename.startswith(_NUMPY):
+        name = frame.f_code.co_name
+        if name == "interp" and frame.f_locals["period"] is None and not _rises(frame.f_locals["xp"]):
+            _run.unspecified = UnsortedTable
+        elif name == "_raw_fft" and not np.isfinite(frame.f_locals["a"]).all():
+            _run.unspecified = OutOfReach
+    elif event == "c_call" and isinstance(array := getattr(called, "__self__", None), np.ndarray):
+        if called.__name__ in _ORDERS:
+            _watch_order(frame, called.__name__, np.asarray(array))
+        elif called.__name__ == "searchsorted" and not np.array_equal(array, np.sort(array), equal_nan=True):
+            _run.unspecified = UnsortedTable
+
+
+def _rises(table: Any) -> bool:
+    return bool(np.isfinite(table).all() and np.greater(table[1:], table[:-1]).all())
+
+
+def _watch_order(frame: FrameType, method: str, array: np.ndarray) -> None:
     while frame.f_back and frame.f_code.co_filename.endswith("fromnumeric.py"):  # it only calls the method
         frame = frame.f_back
     if not frame.f_code.co_filename.startswith((_NUMPY, __file__)):  # np.median's own partition does no harm
-        array = np.asarray(called.__self__)
-        _run.missed |= called.__name__ != "argsort" or np.unique(array).size < array.size
+        _run.missed |= method != "argsort" or np.unique(array).size < array.size
 
 
 def _argsort(a: Any, axis: int | None = -1, kind: Any = None, order: Any = None, **_: Any) -> Any:

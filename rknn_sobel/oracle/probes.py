@@ -74,7 +74,10 @@ class _Trial:
                 self.obstacle = "even its smallest input is too large to try. Run rknn-sobel check."
             elif case := self._case(shapes, bounds, attrs, seed):
                 self.work = work
-                return self._compare(case)
+                self._compare(case)
+                for other in case.follow_ups():
+                    self._compare(other)
+                return
 
     def _shapes(self, wanted: Sequence[int], attrs: Attrs) -> Iterator[tuple[list[Shape], int]]:
         """Input shapes that the graph serves, best first, each with its work."""

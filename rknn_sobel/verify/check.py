@@ -179,6 +179,9 @@ class _Trial:
                 result.status = Status.REFUSED
 
     def _failure(self, case: Case) -> Failure | None:
+        return self._own_failure(case) or next(filter(None, map(self._own_failure, case.follow_ups())), None)
+
+    def _own_failure(self, case: Case) -> Failure | None:
         try:
             actual = self.runner(case.arrays)
         except RunError as error:
@@ -200,7 +203,8 @@ class _Trial:
         if reordered := sum(verdict.reordered for _, verdict in verdicts):
             yield (
                 f"{reordered:,} values of the {title} depend on what NumPy leaves open, such as the order of "
-                "ties or within a partition. They are compared with the stable, fully sorted order."
+                "ties, a search in an unsorted table, or an FFT of infinities. They are compared with our "
+                "own choice, which for an order is the stable, fully sorted one."
             )
         if loose := [
             (case, verdict.ill_conditioned) for case, verdict in verdicts if verdict.ill_conditioned

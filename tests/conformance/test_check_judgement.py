@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import rknn_sobel as rs
 from rknn_sobel.cli.main import main
+from tests.conformance.random_specs.traced import compile_graph
 from tests.conformance.test_check import float_op
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -105,6 +106,17 @@ def test_the_hint_names_numpys_function(fake):
     fake(lambda x: np.nextafter(np.arctan(x), np.float32(9)))
     with pytest.raises(AssertionError, match=r"np\.arctan at"):
         rs.check(float_op(lambda x: np.arctan(x)), ["cpu"])
+
+
+def test_an_fft_needs_a_tolerance_and_may_spread_infinities_its_own_way(fake):
+    def spectrum(**options):
+        op = rs.op("Mine", {"x": "float32[T,12]"}, {"y": "float32[T,7]"}, **options)
+        return op(lambda x: np.fft.rfft(x).imag)
+
+    fake(compile_graph(spectrum()))
+    assert rs.check(spectrum(atol=1e-5), ["cpu"]).exit_code == 0
+    with pytest.raises(AssertionError, match=r"Hint: np\.fft\.rfft at"):
+        rs.check(spectrum(), ["cpu"])
 
 
 def test_wide_integers_in_a_plugin_get_a_warning(fake):

@@ -176,6 +176,14 @@ def test_a_wrong_kernel_is_refused(name):
         verify(op, kernel_of(wrong))
 
 
+def test_a_table_is_tried_sorted_too():
+    def search(x, table):
+        return np.searchsorted(table, x) + is_traced(x)
+
+    with pytest.raises(MismatchError):
+        verify(op_of(search, "float32[W] float32[K]", "int64[W]"))
+
+
 def test_a_kernel_that_writes_nothing_is_refused():
     with pytest.raises(MismatchError):
         verify(op_of(lambda x: x * 0), lambda *_: None)
@@ -229,6 +237,9 @@ RIGHT = {
     "ties, out of reach": (op_of(lambda x: np.asarray(x // 9).argsort(), "uint8[H,W]", "int64[H,W]"), None),
     "a partition": (op_of(lambda x: np.partition(x, 250), "float32[H,700]"), None),
     "its places": (op_of(lambda x: x.argpartition(250)[:, :250], "float32[H,700]", "int64[H,250]"), None),
+    "a search": (op_of(lambda x, table: table.searchsorted(x), "float32[W] float32[K]", "int64[W]"), None),
+    "a curve": (op_of(lambda x, t: np.interp(x, t, t * t), "float32[W] float32[K]", "float64[W]"), None),
+    "an FFT": (op_of(lambda x: np.angle(np.fft.rfft(x)), "float32[H,60]"), None),
     "np.empty": (op_of(with_a_border), None),
     "it raises": (op_of(picky), None),
 }
