@@ -3,6 +3,7 @@
 #ifndef RS_ARITH_H
 #define RS_ARITH_H
 
+#include <float.h>
 #include <math.h>
 #include <stdint.h>
 
@@ -55,9 +56,26 @@ static inline int64_t rs_shr(int64_t a, int64_t count, int *ok) {
   return a >> rs_min(rs_max(count, 0), 63);
 }
 
-static inline double rs_sqrt(double a, int *ok) {
-  if (a < 0) *ok = 0;
-  return sqrt(a);
+/* Python's math raises where C's gives a NaN or an infinity. */
+static inline double rs_finite(double a, int *ok) {
+  if (!(fabs(a) <= DBL_MAX)) *ok = 0;
+  return a;
+}
+
+static inline double rs_fmod(double a, double b, int *ok) {
+  double rest = fmod(a, b);
+  if (b == 0) *ok = 0;
+  if (rest == 0) return copysign(0.0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static inline double rs_ffloordiv(double a, double b, int *ok) {
+  double rest = fmod(a, b);
+  double ratio = (a - rest) / b;
+  if (b == 0) *ok = 0;
+  if (rest != 0 && (rest < 0) != (b < 0)) ratio -= 1;
+  if (ratio == 0) return copysign(0.0, a / b);
+  return ratio - floor(ratio) > 0.5 ? floor(ratio) + 1 : floor(ratio);
 }
 
 static inline double rs_divide(double a, double b, int *ok) {

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
-from rknn_sobel.codegen.printer import Dialect, choice, negated
+from rknn_sobel.codegen.printer import Dialect, Text, call, choice, negated
 from rknn_sobel.graph.operations import PRIMITIVES
+from rknn_sobel.graph.scalars import MATH
 from rknn_sobel.spec.dims import FUNCTIONS
 
 _RING = {"add": "+", "sub": "-", "mul": "*"}
@@ -13,6 +15,12 @@ _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _C_WORDS = """asm|auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float|for
     |goto|half|if|inline|int|linux|long|main|register|return|short|signed|sizeof|static|struct|switch
     |true|typedef|typeof|union|unix|unsigned|void|volatile|while"""
+
+
+def _of_math(name: str, *args: Text) -> Text:
+    """The casts choose the double's overload in C++."""
+    return call("rs_finite", call(name, *(f"(double){arg.within()}" for arg in args)), "&ok")
+
 
 # A host: a plugin's shim, or Ascend's tiling. The functions are rs_arith.h's. Those with `ok` clear it where
 # Python would raise, or would need more than 64 bits.
@@ -31,7 +39,8 @@ HOST_FLOATS = Dialect(
     {
         **_RING,
         **{"min": "rs_fmin({})", "max": "rs_fmax({})", "abs": "fabs({})", "neg": negated},
-        **{"div": "rs_divide({}, &ok)", "sqrt": "rs_sqrt({}, &ok)"},
+        **{"div": "rs_divide({}, &ok)", "floordiv": "rs_ffloordiv({}, &ok)", "mod": "rs_fmod({}, &ok)"},
+        **{name: functools.partial(_of_math, name) for name in MATH},
         "float": "(double)({})",
     }
 )

@@ -16,12 +16,26 @@ from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.tensors import counters_in
 from rknn_sobel.spec import Attrs
 
+# The functions of floats, by their names in ``math`` and in C.
+MATH = (
+    *("sqrt", "pow", "exp", "expm1", "log", "log2", "log10", "log1p", "erf", "fmod"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+)
+_LONGEST_SHIFT = 2**16
+
+
+def _shift_left(number: int, count: int) -> int:
+    if number and count > _LONGEST_SHIFT:
+        raise OverflowError("the shift is too long")
+    return number << count
+
+
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
     "div": operator.truediv,
-    "floordiv": operator.floordiv,  # integers only, as is mod
+    "floordiv": operator.floordiv,
     "mod": operator.mod,
     "neg": operator.neg,
     "abs": abs,
@@ -31,9 +45,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "le": operator.le,
     "eq": operator.eq,
     "ne": operator.ne,
-    "shl": lambda number, count: number << min(count, 64),  # beyond 64 bits it fits no dtype either way
+    "shl": _shift_left,
     "shr": operator.rshift,
-    "sqrt": math.sqrt,
+    **{name: getattr(math, name) for name in MATH},
     "trunc": math.trunc,
     "floor": math.floor,
     "ceil": math.ceil,

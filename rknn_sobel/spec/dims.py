@@ -207,6 +207,8 @@ def _grouped(dim: Dim) -> str:
 
 def _collect(terms: Mapping[Monomial, int]) -> Dim:
     kept = [term for term in terms.items() if term[1]]
+    if len(kept) < 2:
+        return Dim(tuple(kept))
     return Dim(tuple(sorted(kept, key=lambda term: (not term[0], [str(atom) for atom in term[0]]))))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn
 
@@ -15,7 +16,14 @@ from rknn_sobel.graph.ir import BOOL, Origin, walk
 from rknn_sobel.graph.tensors import Node, is_same
 from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, slices, ufuncs
 from rknn_sobel.graph.tracer.numbers import Number
-from rknn_sobel.graph.tracer.state import NeedsTracing, NeedsValues, Refusal, Symbolic, current, node
+from rknn_sobel.graph.tracer.state import (
+    NeedsTracing,
+    NeedsValues,
+    Refusal,
+    Symbolic,
+    current,
+    node,
+)
 from rknn_sobel.spec import Dim
 
 # NumPy's functions by name, on traced arrays. The module "functions" fills this in.
@@ -29,9 +37,14 @@ OVERRIDES: list[Callable[[str, tuple[Any, ...], dict[str, Any]], Any]] = []
 
 _METHODS = (
     *("all", "any", "argmax", "argmin", "cumsum", "dot", "max", "mean", "min", "prod", "std", "sum", "var"),
-    *("astype", "clip", "copy", "ravel", "repeat", "round", "squeeze", "swapaxes", "take"),
+    *("astype", "clip", "ravel", "repeat", "round", "squeeze", "swapaxes", "take"),
 )
 _ELEMENTWISE = ("astype", "clip", "copy", "nan_to_num", "round", "where")
+# Where these give no axes, it is as a 0-d array. Other functions give a NumPy scalar.
+_NEVER_SCALAR = re.compile(
+    r"(zeros|ones|empty|full)(_like)?|(as|asany)?array|copy|where|select|tensordot|pad"
+)
+_EXPORTS = ("__array_interface__", "__array_namespace__", "__dlpack__")
 _JOINS = ("stack", "concatenate", "concat", "vstack", "hstack", "column_stack")
 _REDUCERS = {
     "add": "sum",
@@ -58,7 +71,12 @@ def operand(value: Any) -> ufuncs.Operand:
 
 
 def as_array(value: Any) -> Array:
-    return value if isinstance(value, Array) else Array(as_node(value))
+    if isinstance(value, Array):
+        return value
+    array = Array(as_node(value), is_scalar=not isinstance(value, np.ndarray))
+    if isinstance(value, np.ndarray):  # a view of the result is a view of this
+        array._constant = value, value.tobytes()
+    return array
 
 
 def as_node(value: Any, dtype: Any = None) -> Node:
@@ -98,7 +116,12 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
         inspect.signature(FUNCTIONS[name]).bind(*args, **kwargs)
     except TypeError:
         _refuse(f"np.{name} with these arguments", [*args, *kwargs.values()])
-    return _deliver(FUNCTIONS[name](*args, **kwargs), out)
+    result = _deliver(FUNCTIONS[name](*args, **kwargs), out)
+    if type(result) is _Scalar and (
+        _NEVER_SCALAR.fullmatch(name) or (name == "astype" and not as_array(args[0]).is_scalar)
+    ):
+        return Array(result.node, is_scalar=False)
+    return result
 
 
 def _joined(name: str, arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Array:
@@ -142,6 +165,12 @@ def _refuse(construct: str, values: list[Any]) -> NoReturn:
     if attrs and not any(n.op == "input" for n in nodes):
         raise NeedsValues(attrs)
     raise Refusal(construct)
+
+
+def _trace_constant(array: np.ndarray) -> NoReturn:
+    if (origin := getattr(array, "origin", None)) is None:
+        raise Refusal("changing a constant array that has a traced view (.copy() the view)")
+    raise NeedsTracing(origin)
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -189,6 +218,9 @@ class Array(NDArrayOperatorsMixin, Symbolic):
     def __init__(self, x: Node, is_scalar: bool = True) -> None:
         self._node = x
         self.is_scalar = is_scalar and not x.shape  # a NumPy scalar, which unlike a 0-d array never changes
+        if self.is_scalar and type(self) is Array:
+            object.__dict__["__class__"].__set__(self, _Scalar)
+        self._constant: tuple[np.ndarray, bytes] | None = None
         self._serial = next(self.serials)
         self._sharers: dict[int, Array] = {}
         self._stale: Refusal | None = None
@@ -205,7 +237,9 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         sure: bool = True,
     ) -> Array:
         """``merge(base, view)`` is the base after a write. Not ``sure``: NumPy may give a view or a copy."""
-        result = Array(derive(self.node), is_scalar=False)
+        result = Array(derive(self.node), self.is_scalar)
+        if self.is_scalar:
+            return result
         result._base, result._seen, result._merge = self, self.node, merge
         result._derive = derive if sure else None
         return result
@@ -240,6 +274,8 @@ class Array(NDArrayOperatorsMixin, Symbolic):
     def node(self) -> Node:
         if self._stale is not None:
             raise self._stale
+        if self._constant is not None and self._constant[0].tobytes() != self._constant[1]:
+            _trace_constant(self._constant[0])
         if self._base is not None and self._base.node is not self._seen:
             if self._derive is None:
                 raise Refusal("using a reshaped array after its source was changed in place")
@@ -248,6 +284,8 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         return self._node
 
     def _assign(self, x: Node) -> None:
+        if self._constant is not None:
+            _trace_constant(self._constant[0])
         if self._base is None:
             self._node = x
             for other in self._sharers.values():
@@ -259,6 +297,10 @@ class Array(NDArrayOperatorsMixin, Symbolic):
             raise Refusal("writing in place to this view (a .copy() of it may be written to)")
         else:
             self._base._assign(self._merge(self._base.node, x))
+
+    @property
+    def real_class(self) -> type:
+        return self.dtype.type if self.is_scalar else np.ndarray
 
     def label(self, name: str) -> None:
         self._node.name = self._node.name or name
@@ -277,7 +319,7 @@ class Array(NDArrayOperatorsMixin, Symbolic):
 
     @property
     def size(self) -> Any:
-        return numbers.size(Dim.product(self._node.shape))
+        return numbers.size(Dim.product(map(numbers.as_dim, self.shape)))
 
     @property
     def T(self) -> Any:
@@ -293,6 +335,20 @@ class Array(NDArrayOperatorsMixin, Symbolic):
     def reshape(self, *shape: Any, **kwargs: Any) -> Any:
         return call("reshape", self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
+    def copy(self, order: str = "C") -> Any:
+        return self if self.is_scalar else call("copy", self, order)
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name[0] != "_" and hasattr(np.ndarray, name):
+            raise Refusal(f"assigning to ndarray.{name}")
+        object.__setattr__(self, name, value)
+
     def flatten(self) -> Any:
         return call("ravel", self).copy()
 
@@ -304,7 +360,9 @@ class Array(NDArrayOperatorsMixin, Symbolic):
             return MEMBERS[name](self)
         if name in _METHODS:
             return functools.partial(call, name, self)
-        if not name.startswith("_") and hasattr(np.ndarray, name):
+        if (not name.startswith("_") or name in _EXPORTS) and hasattr(self.real_class, name):
+            if name == "__array_interface__":
+                self.__array__()
             _refuse(f"ndarray.{name}", [self])
         raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
 
@@ -312,9 +370,15 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         items = _key(key)
         if indexing.is_mask(items):
             return Masked(self.node, items[0])
-        whole = len(items) == self.ndim and all(isinstance(item, Dim) for item in items)
-        if whole or any(isinstance(item, Node) for item in items):
-            return Array(indexing.read(self.node, items))
+        # A NumPy scalar is a plain index, as an int is, even if it comes from the data.
+        given = key if isinstance(key, tuple) else (key,)
+        is_plain = all(
+            not isinstance(item, Node) or type(source) in (_Scalar, Number)
+            for item, source in zip(items, given, strict=True)
+        )
+        is_element = len(items) == self.ndim and all(isinstance(item, Dim | Node) for item in items)
+        if is_element or not is_plain or self.is_scalar:
+            return Array(indexing.read(self.node, items), is_element)
         view = self.viewed(lambda x: indexing.read(x, items), lambda x, part: slices.write(x, items, part))
         view._key = repr(items)
         return view
@@ -353,8 +417,6 @@ class Array(NDArrayOperatorsMixin, Symbolic):
                 f".{method}" if method != "__call__" else " with these arguments" if kwargs or more else ""
             )
             _refuse(f"np.{name}{suffix}", list(inputs))
-        if isinstance(out, Array) and not out.shape and out is inputs[0] and out._base is None:
-            out = None  # a NumPy scalar is not changed in place: "+=" rebinds it
         args = [operand(value) if dtype is None else as_node(value, dtype) for value in inputs]
         result = reductions.matmul(*args) if name == "matmul" else ufuncs.UFUNCS[name](*args)
         return tuple(map(Array, result)) if isinstance(result, tuple) else _deliver(result, out, where)
@@ -382,7 +444,30 @@ class Array(NDArrayOperatorsMixin, Symbolic):
     __int__ = __float__ = __index__
 
     def __repr__(self) -> str:
-        return f"<traced {self.dtype}{list(self._node.shape)}>"
+        return self.as_text(f"<traced {self.dtype}{list(self._node.shape)}>")
+
+
+class _Scalar(Array):
+    """A NumPy scalar, such as a reduction gives. It is no sequence, and ``+=`` makes a new one."""
+
+    __len__ = __iter__ = None  # type: ignore[assignment]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("__len__", "__iter__", "__setitem__"):
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
+
+    def __hash__(self) -> int:
+        _refuse("using the data as a key (np.take looks up in an array)", [self])
+
+    def _in_place(self, other: Any) -> Any:
+        return NotImplemented
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _in_place
+    __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _in_place
 
 
 Number.__array_ufunc__ = Array.__array_ufunc__
@@ -395,7 +480,7 @@ class Masked(Array):
     """
 
     def __init__(self, whole: Node, mask: Node, refusal: Refusal | None = None) -> None:
-        super().__init__(whole)
+        super().__init__(whole, is_scalar=False)
         self.mask, self._refusal = mask, refusal or Refusal(indexing.MASK_REFUSAL)
 
     @property
@@ -446,7 +531,7 @@ class Constant(np.ndarray):
         self.origin = getattr(source, "origin", None)
 
     def __getitem__(self, key: Any) -> Any:
-        return Array(as_node(self))[key] if is_symbolic(key) else super().__getitem__(key)
+        return as_array(self)[key] if is_symbolic(key) else super().__getitem__(key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not is_symbolic([key, value]):
@@ -460,9 +545,7 @@ class Constant(np.ndarray):
         return call("take", self, *args, **kwargs) if is_symbolic(args) else super().take(*args, **kwargs)
 
     def reshape(self, *shape: Any, **kwargs: Any) -> Any:
-        return (
-            Array(as_node(self)).reshape(*shape) if is_symbolic(shape) else super().reshape(*shape, **kwargs)
-        )
+        return as_array(self).reshape(*shape) if is_symbolic(shape) else super().reshape(*shape, **kwargs)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if array.ndim == 0 else super().__array_wrap__(array, context)

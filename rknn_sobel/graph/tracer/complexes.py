@@ -45,6 +45,13 @@ class Complex(NDArrayOperatorsMixin, Symbolic):
     def __init__(self, real: Array, imag: Array) -> None:
         self.parts = real, imag
 
+    @property
+    def real_class(self) -> type:
+        return self.dtype.type if self.real.is_scalar else np.ndarray
+
+    def __copy__(self) -> Complex:
+        return self.each(Array.copy)
+
     def label(self, name: str) -> None:
         for part, suffix in zip(self.parts, ("real", "imag"), strict=True):
             part.label(f"{name}_{suffix}")

@@ -49,9 +49,8 @@ def rollaxis(a: Any, axis: Any, start: int = 0) -> Any:
 
 @numpy("broadcast_arrays")
 def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
-    nodes = [as_node(item) for item in arrays]
-    shape = shapes.common_shape(x.shape for x in nodes)
-    return tuple(Array(shapes.broadcast(x, shape)) for x in nodes)
+    shape = shapes.common_shape(as_node(item).shape for item in arrays)
+    return tuple(as_array(item).viewed(lambda x: shapes.broadcast(x, shape)) for item in arrays)
 
 
 @numpy("lib.stride_tricks.sliding_window_view")
@@ -166,7 +165,9 @@ FUNCTIONS.update(
     flipud=lambda m: call("flip", m, 0),
     fliplr=lambda m: call("flip", m, 1),
     unstack=lambda x, *, axis=0: tuple(call("moveaxis", x, axis, 0)),
-    ix_=lambda *lines: _grids(list(lines), sparse=True),
+    ix_=lambda *lines: tuple(
+        call("expand_dims", line, [a for a in range(len(lines)) if a != at]) for at, line in enumerate(lines)
+    ),
     eye=functools.partial(_diagonals, operator.eq),
     tri=functools.partial(_diagonals, operator.le),
     outer=lambda a, b: call("ravel", a)[:, None] * call("ravel", b),

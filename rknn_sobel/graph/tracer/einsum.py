@@ -9,7 +9,7 @@ from typing import Any
 from rknn_sobel.graph.ir import FLOAT16, FLOAT32
 from rknn_sobel.graph.tensors import Node, position
 from rknn_sobel.graph.tracer import reductions, shapes, ufuncs
-from rknn_sobel.graph.tracer.array import as_node
+from rknn_sobel.graph.tracer.array import Array, as_array, as_node
 from rknn_sobel.graph.tracer.functions import numpy
 from rknn_sobel.graph.tracer.shapes import ONE, ZERO
 from rknn_sobel.graph.tracer.state import Refusal
@@ -19,7 +19,7 @@ Label = str | int  # a letter, or an axis under "...", counted back from -1
 
 
 @numpy("einsum")
-def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Node:
+def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Node | Array:
     if not isinstance(subscripts, str):
         raise Refusal("np.einsum with lists for subscripts")
     arrays = ufuncs.promoted(*map(as_node, operands))
@@ -34,6 +34,8 @@ def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Node:
         index = [ZERO if size == ONE else places[label] for label, size in zip(term, x.shape, strict=True)]
         return shapes.view(ufuncs.cast(x, FLOAT32 if x.dtype == FLOAT16 else x.dtype), sizes.values(), index)
 
+    if len(arrays) == 1 and kept and len(kept) == len(sizes):  # with nothing to sum, NumPy gives a view
+        return as_array(operands[0]).viewed(lambda x: ufuncs.cast(spread(x, terms[0]), x.dtype))
     product = functools.reduce(ufuncs.UFUNCS["multiply"], map(spread, arrays, terms))
     total = reductions.reduce("sum", product, tuple(range(len(kept), len(sizes))), product.dtype)
     return ufuncs.cast(total, arrays[0].dtype)

@@ -77,6 +77,28 @@ def _is_live(code: CodeType, offset: int, name: str) -> bool:
     return False
 
 
+def is_discarded(frame: FrameType) -> bool:
+    """Whether the statement that is running is a call whose result is dropped, as ``print``'s is."""
+    ends = (name for name in upcoming(frame, 200) if name.startswith(("POP_", "STORE_", "RETURN_", "RAISE_")))
+    return next(ends, "") == "POP_TOP" and {"append", "extend", "add", "update"}.isdisjoint(
+        frame.f_code.co_names
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def handled(code: CodeType) -> set[str]:
+    """The names in the code's ``except`` clauses, or given to ``suppress``."""
+    names: set[str] = set(code.co_names) if "suppress" in code.co_names else set()
+    run: set[str] = set()
+    for each in _instructions(code)[0]:
+        if "EXC_MATCH" in each.opname:
+            names |= run
+        run = (
+            run | {each.argval} if each.opname == "LOAD_GLOBAL" else run if "TUPLE" in each.opname else set()
+        )
+    return names
+
+
 def assign(frame: FrameType, name: str, value: Any) -> None:
     frame.f_locals[name] = value
     if sys.version_info < (3, 13):  # until then, f_locals is a copy

@@ -12,11 +12,12 @@ import numpy as np
 
 from rknn_sobel.graph.ir import BOOL, FLOAT64, INT32
 from rknn_sobel.graph.ranges import Range
+from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Dims, Node, position, positions
 from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, ufuncs
 from rknn_sobel.graph.tracer.array import FUNCTIONS, MEMBERS, Array, as_array, as_node, call, operand
 from rknn_sobel.graph.tracer.shapes import ONE, axes_of, axis_of
-from rknn_sobel.graph.tracer.state import Refusal, node, require
+from rknn_sobel.graph.tracer.state import Refusal, current, node, require
 from rknn_sobel.graph.tracer.ufuncs import UFUNCS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -111,6 +112,8 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> No
     first, last = map(numbers.as_dim, (0, start) if stop is None else (start, stop))
     stride = operator.index(step)
     (length,) = _dims(numbers.size(-((first - last) // stride)))
+    if any(abs(factor) >= 2**30 for _, factor in first.terms) or abs(stride) > 2**8:  # an index is an int32
+        return as_node(Array(arange(numbers.size(length))) * stride + numbers.size(first), dtype or "int64")
     return ufuncs.cast(node("index", INT32, [length], value=first + position(0) * stride), dtype or "int64")
 
 
@@ -331,7 +334,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Node:
         return shapes.reshape(roll(ravel(a), shift, 0), x.shape)
     axes = axes_of(axis, len(x.shape))
     for at, by in zip(axes, shift if isinstance(shift, tuple | list) else [shift] * len(axes), strict=True):
-        x = shapes.remap(x, at, x.shape[at], (position(at) - numbers.as_dim(by)) % x.shape[at])
+        offset, size = numbers.as_dim(by), x.shape[at]
+        if 2**30 <= abs(offset.offset) < 2**63 and size.constant is None:  # the host has 64 bits for this
+            offset = current().computed_size(Scalar("size", int, value=offset % size))
+        x = shapes.remap(x, at, size, (position(at) - offset) % size)
     return x
 
 

@@ -380,7 +380,7 @@ def _at_most(item: slice, step: int, size: Dim, x: Node) -> _Span | None:
         count = 0 if stop is None else stop if step == 1 else -stop - 1
     else:
         return None
-    if count <= _FEW_RANKS or size.constant is not None or intervals.interval(size)[0] >= count:
+    if not _FEW_RANKS < count < 2**31 or size.constant is not None or intervals.interval(size)[0] >= count:
         return None
     if count <= _FEW_ELEMENTS and not any(source.op == "sort" for source in walk([x])):
         return None

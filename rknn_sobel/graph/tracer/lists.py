@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ def kind_of(value: Any) -> Kind | None:
     return None
 
 
+@Sequence.register  # for ``match``
 class GrowingList(Rows):
     """Its items are the first ``length`` rows of ``rows``. A loop reserves all that it will fill."""
 
@@ -34,6 +35,8 @@ class GrowingList(Rows):
         self.length: Any = 0
         self.is_reserved = False
         self.extend(items)
+
+    real_class = list
 
     def reserve(self, more: Dim) -> None:
         dtype, shape, _ = self.kind()
@@ -109,6 +112,9 @@ class GrowingList(Rows):
 
     def __iter__(self) -> Iterator[Any]:
         return self.iterate()
+
+    def __repr__(self) -> str:
+        return self.as_text("<traced list>")
 
     def __eq__(self, other: object) -> bool:
         raise Refusal("comparing a list that a loop has filled", peel=False)

@@ -18,11 +18,12 @@ from typing import Any
 
 import numpy as np
 
+from rknn_sobel.graph import scalars
 from rknn_sobel.graph.tracer import composites, iterables, numbers, vocabulary
 from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.frames import is_library, names_in
 from rknn_sobel.graph.tracer.numbers import Number
-from rknn_sobel.graph.tracer.state import Proxy, Refusal, current
+from rknn_sobel.graph.tracer.state import Proxy, Refusal, Symbolic, current
 from rknn_sobel.spec import Op
 
 __all__ = ["vocabulary", "with_proxies"]  # importing the first fills the table that "call" reads
@@ -38,7 +39,8 @@ class _Type(Proxy):
         if not is_symbolic(args):
             return _wrap(self._real(*args, **kwargs))
         if self._real not in (int, float):
-            return call("asarray", args[0], self.dtype)
+            array = call("asarray", args[0], self.dtype)
+            return array if array.ndim else array[()]
         if isinstance(args[0], Array) and (number := numbers.from_node(args[0].node)) is not None:
             return self(number)
         if not isinstance(args[0], Number):
@@ -48,7 +50,7 @@ class _Type(Proxy):
         return numbers.apply("float", args[0]) if self._real is float else math.trunc(args[0])
 
     def __instancecheck__(self, value: Any) -> bool:
-        return issubclass(value.formula.kind if isinstance(value, Number) else type(value), self._real)
+        return issubclass(_class_of(value), self._real)
 
     def __eq__(self, other: object) -> bool:
         return bool(other == self._real)
@@ -126,11 +128,20 @@ class _Fourier(Proxy):
 
 
 def _call_numpy(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name == "isscalar" and args and isinstance(args[0], Symbolic):
+        return _class_of(args[0]) not in (np.ndarray, list)
     args, kwargs = tuple(map(_unwrap, args)), {key: _unwrap(value) for key, value in kwargs.items()}
     if is_symbolic([args, list(kwargs.values())]):
         return call(name, *args, **kwargs)
     name = {"empty": "zeros", "empty_like": "zeros_like"}.get(name, name)  # one graph, and one cache entry
-    return _wrap(operator.attrgetter(name)(np)(*args, **kwargs))
+    result = operator.attrgetter(name)(np)(*args, **kwargs)
+    for source in (*args, *kwargs.values()) if isinstance(result, np.ndarray) else ():
+        if isinstance(source, np.ndarray) and np.may_share_memory(result, source):
+            # To write traced values to a view, it is the source that must be traced.
+            view = result if type(result) is Constant else result.view(Constant)
+            view.origin = getattr(source, "origin", None)
+            return view
+    return _wrap(result)
 
 
 def _unwrap(value: Any) -> Any:
@@ -169,24 +180,42 @@ def _extreme(name: str) -> Callable[..., Any]:
     return function
 
 
-def _sqrt(value: Any) -> Any:
-    return numbers.apply("sqrt", value) if isinstance(value, Number) else math.sqrt(value)
+def _math(name: str) -> Callable[..., Any]:
+    def function(*args: Any) -> Any:
+        if not is_symbolic(args) or not all(map(numbers.is_weak, args)):
+            return getattr(math, name)(*args)
+        if name in _FORMULAS:
+            return _FORMULAS[name](*args)
+        if name == "log" and len(args) == 2:
+            return function(args[0]) / function(args[1])
+        return numbers.apply(name, *args)
+
+    return function
+
+
+_FORMULAS: dict[str, Callable[..., Any]] = {
+    "fabs": lambda x: abs(x * 1.0),
+    "radians": lambda x: x * (math.pi / 180),
+    "degrees": lambda x: x * (180 / math.pi),
+}
+_MATH = {id(getattr(math, name)): _math(name) for name in (*scalars.MATH, *_FORMULAS)}
+
+
+def _class_of(value: Any) -> type:
+    kind = value.real_class if isinstance(value, Symbolic) else type(value)
+    return np.ndarray if kind is Constant else kind
 
 
 def _type(value: Any, *rest: Any) -> Any:
     if rest:
         return type(value, *rest)
-    kind = value.formula.kind if isinstance(value, Number) else type(value)
-    return np.ndarray if kind in (Array, Constant) else _PYTHON_TYPES.get(kind, kind)
+    kind = _class_of(value)
+    return _PYTHON_TYPES.get(kind, kind)
 
 
 def _import(name: str, *args: Any, **kwargs: Any) -> Any:
     module = builtins.__import__(name, *args, **kwargs)
-    return _Numpy() if module is np else module
-
-
-def _isinstance(value: Any, kinds: Any) -> bool:
-    return isinstance(value, kinds) or (isinstance(value, Array) and isinstance(np.empty(0), kinds))
+    return _Copier().convert(module) if module in (np, math) else module
 
 
 _PYTHON_TYPES: dict[type, _Type] = {int: _Type(int), float: _Type(float)}
@@ -197,7 +226,6 @@ _BUILTINS = {
     "min": _extreme("min"),
     "max": _extreme("max"),
     **iterables.BUILTINS,
-    "isinstance": _isinstance,
     "__import__": _import,
 }
 
@@ -231,8 +259,8 @@ class _Copier:
             self.copies[id(value)] = value, entries  # likewise
             entries.update((key, self.convert(item)) for key, item in value.items())
             return entries
-        if value is math.sqrt:
-            return _sqrt
+        if id(value) in _MATH:
+            return _MATH[id(value)]
         if isinstance(value, types.ModuleType):
             return value if value is not math and is_library(value.__name__) else _Module(value, self.convert)
         if isinstance(value, functools.partial):

@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
-from rknn_sobel.graph import intervals
+from rknn_sobel.graph import intervals, scalars
 from rknn_sobel.graph.ir import BOOL
 from rknn_sobel.graph.operations import COMPARISONS
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Node, counters_in
 from rknn_sobel.graph.tracer import varying
-from rknn_sobel.graph.tracer.state import NeedsPlan, NeedsValues, Refusal, Symbolic, current, require
+from rknn_sobel.graph.tracer.state import (
+    NeedsPlan,
+    NeedsValues,
+    Refusal,
+    Symbolic,
+    current,
+    is_the_spec,
+    require,
+)
 from rknn_sobel.spec import Dim
 
 _ROUNDINGS = ("trunc", "floor", "ceil", "rint")
 _MOST_PEELED = 4
+_LONGEST = 400  # of a formula, which a host gets as one expression
 _ON_SIZES = ("add", "sub", "mul", "floordiv", "mod", "min", "max")
 
 
@@ -86,13 +96,23 @@ def apply(op: str, *operands: Any) -> Any:
         return size(Dim.apply(op, *dims))
     if len(dims) == len(args) and op == "neg":
         return size(-dims[0])
-    if op in COMPARISONS:
-        return Number(Scalar(op, bool, args))
-    is_float = op not in _ROUNDINGS and (float in kinds or op in ("div", "float", "sqrt"))
-    result = Number(Scalar(op, float if is_float else int, args))
-    if is_float and op in ("floordiv", "mod"):
-        result.need_value("// or % on floats")
+    is_float = op not in _ROUNDINGS and (float in kinds or op in ("div", "float", *scalars.MATH))
+    if float in kinds and op not in COMPARISONS:  # as Python does, and the host has no such integer
+        args = tuple(
+            formula_of(float(arg.value)) if arg.op == "const" and _is_wide(arg) else arg for arg in args
+        )
+    result = Number(Scalar(op, bool if op in COMPARISONS else float if is_float else int, args))
+    if any(map(_is_wide, args)) and not (op in COMPARISONS and len(dims) == 2):
+        result.need_value("an integer past 64 bits")
+    if result.formula.length > _LONGEST:
+        if result.fixable_names:
+            raise NeedsValues(result.fixable_names)
+        raise Refusal(f"a Python number that takes more than {_LONGEST} steps to compute (make it an array)")
     return result
+
+
+def _is_wide(formula: Scalar) -> bool:
+    return _is_size(formula) and any(not -(2**63) <= n < 2**63 for _, n in Dim.of(formula.value).terms)
 
 
 def _binary(op: str, swap: bool = False) -> Callable[[Number, Any], Any]:
@@ -130,6 +150,18 @@ def _rounding(op: str) -> Callable[..., Any]:
         return apply(op, self)
 
     return method
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Of two integers, it is the exponent's sign that decides the type."""
+    if not (is_weak(base) and is_weak(exponent)):
+        return NotImplemented
+    args = formula_of(base), formula_of(exponent)
+    if float in (args[0].kind, args[1].kind) or (type(exponent) is int and exponent < 0):
+        return apply("pow", base, exponent)
+    if type(base) is int and base == 2 and not args[1].attrs:  # the next power of two, say
+        return apply("shl", 1, exponent)
+    Number(Scalar("pow", int, args)).need_value("** of integers (make one a float)")
 
 
 def _is_size(formula: Scalar) -> bool:
@@ -183,6 +215,24 @@ class Number(Symbolic):
 
     def __init__(self, formula: Scalar) -> None:
         self.formula = formula
+
+    @property
+    def real_class(self) -> type:
+        return self.formula.kind
+
+    def __getattribute__(self, name: str) -> Any:
+        """``hasattr`` finds no protocol that the real number lacks."""
+        if name in ("__array__", "__array_ufunc__", "__index__") and not hasattr(self.formula.kind, name):
+            asker = sys._getframe(1)
+            if is_the_spec(asker.f_code.co_filename) and {"hasattr", "getattr"} & set(asker.f_code.co_names):
+                raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __copy__(self) -> Number:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Number:
+        return self
 
     @property
     def fixable_names(self) -> frozenset[str]:
@@ -239,7 +289,10 @@ class Number(Symbolic):
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and 1 <= exponent <= (2 if self.formula.kind is float else 8):
             return self if exponent == 1 else self * self ** (exponent - 1)
-        return _needing_value("**")(self, exponent)
+        return _power(self, exponent)
+
+    def __rpow__(self, base: Any) -> Any:
+        return _power(base, self)
 
     __array_ufunc__: ClassVar[Callable[..., Any]]  # the module "array" gives it that of arrays
 
@@ -253,7 +306,7 @@ class Number(Symbolic):
         return apply("abs", self)
 
     def __repr__(self) -> str:
-        return repr(self.formula)
+        return self.as_text(repr(self.formula))
 
     __add__, __radd__ = _binary("add"), _binary("add", True)
     __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
@@ -269,19 +322,18 @@ class Number(Symbolic):
     __rshift__, __rrshift__ = _shift("shr"), _shift("shr", True)
     __float__ = _needing_value("a Python function")
     __hash__ = _needing_value("a dictionary key")
-    __rpow__ = __rdivmod__ = __invert__ = _needing_value("this operator")
+    __rdivmod__ = __invert__ = _needing_value("this operator")
     __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _needing_value("a bitwise operator")
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         self.need_value("code outside NumPy's namespace")
 
-    def __format__(self, spec: str) -> str:
+    def __format__(self, spec: str = "") -> str:
         if self.formula.attrs:
             raise NeedsValues(self.formula.attrs)
-        return repr(self)
+        return self.as_text(repr(self.formula))
 
-    def __str__(self) -> str:
-        return format(self)
+    __str__ = __format__
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(self.formula.kind, name):

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import collections
 import contextvars
 import itertools
 import linecache
+import re
 import sys
+import time
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,6 +22,7 @@ from rknn_sobel.graph.ir import Check, Origin
 from rknn_sobel.graph.operations import OPERATIONS
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import STAGED, Counter, Node, counters_in, scope
+from rknn_sobel.graph.tracer import frames
 from rknn_sobel.graph.tracer.open_lengths import OpenLengths
 from rknn_sobel.graph.tracer.plans import Plan, Running
 from rknn_sobel.spec import Dim
@@ -28,15 +32,22 @@ _NOT_THE_SPEC = tuple(
 )
 
 
+_OURS = tuple(str(Path(__file__).parents[2] / folder) + "/" for folder in ("graph", "spec"))
+
+
 def is_the_spec(filename: str) -> bool:
     return not filename.startswith(_NOT_THE_SPEC)
 
 
 _MOST_PEELED = 2
+MOST_NODES, MOST_SECONDS = 50_000, 60
 
 
-# These derive from BaseException so that a spec's own "except Exception" does not swallow them.
-class Refusal(BaseException):
+class Interruption(BaseException):
+    """Cuts an attempt short. A spec's own ``except Exception`` does not catch it."""
+
+
+class Refusal(Interruption):
     """The spec does something that cannot be traced.
 
     In a loop, ``peel`` says whether it may be only the first rounds that do, and ``counters`` which loops are
@@ -48,25 +59,29 @@ class Refusal(BaseException):
         self.peel, self.counters = peel, counters
 
 
-class NeedsPlan(BaseException):
+class TooLarge(Refusal):
+    """No other plan for a loop would help."""
+
+
+class NeedsPlan(Interruption):
     """Trace again: the plan of a loop has changed."""
 
 
-class NeedsValues(BaseException):
+class NeedsValues(Interruption):
     """Trace again, with these attributes or sizes fixed."""
 
     def __init__(self, attrs: Iterable[str]) -> None:
         self.attrs = frozenset(attrs)
 
 
-class NeedsTracing(BaseException):
+class NeedsTracing(Interruption):
     """Trace again: the constant array that was made at this line is written to with traced values."""
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
 
 
-class NeedsAnswer(BaseException):
+class NeedsAnswer(Interruption):
     """Trace again, with an answer to a condition on the sizes; or give up, with ``refusal``."""
 
     def __init__(self, refusal: Refusal) -> None:
@@ -74,7 +89,35 @@ class NeedsAnswer(BaseException):
 
 
 class Symbolic:
-    """Base of what stands in for arrays and numbers."""
+    """Base of what stands in for arrays and numbers. To other code than ours, it has the real class."""
+
+    @property
+    def real_class(self) -> type:
+        raise NotImplementedError
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """What ``isinstance``, abstract classes, ``match`` and ``singledispatch`` go by."""
+        asker = sys._getframe(1)
+        if asker.f_code.co_name == "__getattribute__" and asker.f_back:
+            asker = asker.f_back
+        if asker.f_code.co_filename.startswith(_OURS):
+            return type(self)
+        if frames.upcoming(asker, 1) == ["LOAD_ATTR"] and self.real_class in (int, float):
+            return asker.f_builtins[self.real_class.__name__]  # which may be a proxy
+        return self.real_class
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        raise Refusal("pickling or copying this value")
+
+    def as_text(self, text: str) -> str:
+        """Text with a placeholder for the value serves a message or a log, and nothing else."""
+        asker = sys._getframe(2)
+        if is_the_spec(asker.f_code.co_filename) and (state := STATE.get(None)):
+            is_logged = re.search(r"\b(print|debug|info|warn|warning|write)\(", state.origin().text)
+            if not is_logged and not frames.is_discarded(asker):
+                state.doubt = state.doubt or Refusal("making text of a value that is known only at run time")
+        return text
 
     def label(self, name: str) -> None:
         """Take note of the spec's variable that holds this."""
@@ -95,6 +138,7 @@ class State:
     fixable: Set[str]  # the sizes whose values the spec may ask for
     plans: dict[object, Plan]
     rolls: bool  # whether a long fixed loop becomes a loop of the graph
+    deadline: float
     checks: dict[Check, None] = field(default_factory=dict)
     computed_sizes: dict[Scalar, str] = field(default_factory=dict)
     loops: tuple[Counter, ...] = ()  # those that the spec is in
@@ -105,6 +149,8 @@ class State:
     finished: list[Running] = field(default_factory=list)
     open_lengths: OpenLengths = field(default_factory=OpenLengths)
     made: int = 0  # nodes
+    costs: collections.Counter[Origin] = field(default_factory=collections.Counter)  # by line
+    doubt: Refusal | None = None  # raised if the spec returns
     _last: tuple[FrameType, Origin] | None = None
 
     def origin(self) -> Origin:
@@ -125,6 +171,37 @@ class State:
         if not self.answers:
             raise NeedsAnswer(refusal)
         return self.answers.pop(0)
+
+    def count(self, origin: Origin) -> None:
+        """One more node. Tracing must end, and so must all that follows it."""
+        self.made += 1
+        self.costs[origin] += 1
+        if self.made > MOST_NODES:
+            raise self.too_large(f"more than {MOST_NODES:,} operations")
+        if time.monotonic() > self.deadline:
+            raise self.too_large(f"more than {MOST_SECONDS} s of tracing")
+
+    def too_large(self, how: str) -> TooLarge:
+        obstacles = [loop.plan.obstacle for loop in self.unrolling if loop.plan.obstacle]
+        why = (
+            f"its loop is unrolled because of {obstacles[0].rstrip(',')}"
+            if obstacles
+            else "write `for ... in range`"
+        )
+        refusal = TooLarge(f"this line, the costliest of {how} ({why}),")
+        ((refusal.origin, _),) = self.costs.most_common(1)
+        return refusal
+
+    def check_handlers(self, op: str) -> None:
+        """A kernel never raises, so a handler that NumPy would reach on some data would be skipped."""
+        raised = {"IndexError", "LookupError"} if op in ("gather", "scatter") else set()
+        if "raise" in np.geterr().values():
+            raised |= {"FloatingPointError", "ArithmeticError", "Exception", "BaseException"}
+        frame: FrameType | None = sys._getframe(1)
+        while raised and frame and frame is not self.entry:
+            if is_the_spec(frame.f_code.co_filename) and (names := raised & frames.handled(frame.f_code)):
+                raise Refusal(f"catching {min(names)}, which depends on the data (np.where does not),")
+            frame = frame.f_back
 
     def plan_for(self, frame: FrameType) -> Plan:
         """A loop has a plan for each chain of calls that leads to it."""
@@ -158,6 +235,8 @@ class State:
 
     def replan(self, error: BaseException) -> bool:
         """Whether there is another way to trace some loop, which might get past this error."""
+        if isinstance(error, TooLarge):
+            return False
         refusal = error if isinstance(error, Refusal) else Refusal(str(error))
         blamed = [loop for loop in self.running if loop.counter and loop.counter.name in refusal.counters]
         for loop in reversed(blamed or self.running):
@@ -214,9 +293,11 @@ def current() -> State:
 
 def node(op: str, dtype: Any, shape: Iterable[Dim], args: Iterable[Node] = (), value: Any = None) -> Node:
     state, shape, args = current(), tuple(shape), tuple(args)
-    state.made += 1
+    state.count(origin := state.origin())
+    if op not in ("view", "const"):
+        state.check_handlers(op)
     loops = _loops_of(op, shape, args, value) if state.spans else ()
-    return Node(op, np.dtype(dtype), shape, args, value, state.origin(), loops=loops)
+    return Node(op, np.dtype(dtype), shape, args, value, origin, loops=loops)
 
 
 def _loops_of(op: str, shape: tuple[Dim, ...], args: tuple[Node, ...], value: Any) -> tuple[Counter, ...]:
@@ -276,5 +357,7 @@ def _require_in_each_round(dim: Dim, problem: str, counters: Set[str]) -> None:
 
 def agree(a: Dim, b: Dim) -> Dim:
     """One size, from two that must be equal."""
+    if a == b:
+        return a
     require(a - b, f"the sizes {a} and {b} do not match", equal=True)
     return min(a, b, key=lambda dim: (dim.constant is None, len(str(dim))))

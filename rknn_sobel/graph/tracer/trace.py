@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from rknn_sobel.graph.lowering import lower
 from rknn_sobel.graph.passes.narrow_sorts import narrow_sorts
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Dims, Node, scope
+from rknn_sobel.graph.tracer import overflow
 from rknn_sobel.graph.tracer import shapes as moves
 from rknn_sobel.graph.tracer.array import Array, as_node
 from rknn_sobel.graph.tracer.histograms import close_lengths
@@ -28,6 +30,7 @@ from rknn_sobel.graph.tracer.numbers import size as as_number
 from rknn_sobel.graph.tracer.open_lengths import OpenLengths
 from rknn_sobel.graph.tracer.plans import Plan
 from rknn_sobel.graph.tracer.state import (
+    MOST_SECONDS,
     STATE,
     NeedsAnswer,
     NeedsPlan,
@@ -41,10 +44,12 @@ from rknn_sobel.graph.tracer.state import (
     require,
 )
 from rknn_sobel.graph.tracer.ufuncs import cast
+from rknn_sobel.graph.tracer.watch import watched
 from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, TensorSpec, numpy2
 from rknn_sobel.spec.layout import DECLARED, PLANAR, Arrangement, Layout
 
 _MOST_AXES = 6
+_WITHOUT_LOOPS = ("ascend",)  # for these backends, a fixed loop is always unrolled
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ def trace(
 
     ``shapes`` (in the spec's layout) give only the number of inputs and the ranks that ``...`` leaves open.
     ``fix`` names attributes and sizes to fix although tracing does not need their values; sizes take theirs
-    from ``shapes``. ``backend`` is for the message if the spec is refused.
+    from ``shapes``. ``backend`` is for the message if the spec is refused, and may have no loops.
     """
     values = op.coerce_attrs(attrs)
     if shapes is None and any(tensor.group for tensor in op.inputs):
@@ -89,12 +94,20 @@ def trace(
     traced_constants: set[Origin] = set()
     answers: list[bool] = []
     plans: dict[object, Plan] = {}
+    rolls, deadline = backend not in _WITHOUT_LOOPS, time.monotonic() + MOST_SECONDS
     lengths = OpenLengths()
 
     def attempt(*guesses: bool) -> Graph:
         constants = traced_constants.union(*(plan.constants for plan in plans.values()))
         state = State(
-            start, sys._getframe(), constants, [*answers, *guesses], _fixable(op, sizes), plans, True
+            start,
+            sys._getframe(),
+            constants,
+            [*answers, *guesses],
+            _fixable(op, sizes),
+            plans,
+            rolls,
+            deadline,
         )
         state.open_lengths, lengths.origins = lengths, {}
         token = STATE.set(state)
@@ -121,6 +134,10 @@ def trace(
         except NeedsPlan:
             answers.clear()
         except NeedsTracing as needed:
+            if needed.origin in traced_constants:
+                raise needed.origin.refusal(
+                    "writing traced values into this constant array", backend
+                ) from None
             traced_constants.add(needed.origin)
         except Refusal as refusal:
             raise refusal.origin.refusal(refusal.construct, backend) from None
@@ -194,7 +211,9 @@ class _Attempt:
         arrays = [Array(self._from_wire(*each)) for each in zip(tensors, self.ranks, inputs, strict=True)]
         attrs = {name: self._attribute(name, value) for name, value in self.values.items()}
         with numpy2.semantics():
-            returned = with_proxies(op.function)(*arrays, **attrs)
+            returned = watched(lambda: with_proxies(op.function)(*arrays, **attrs))
+        if self.state.doubt:
+            raise self.state.doubt
         self.state.check_innermost(None)
         self.state.collect_names()
         results = zip(op.outputs, op.split_results(returned), strict=True)
@@ -208,6 +227,8 @@ class _Attempt:
         checks = list(self.state.checks)
         graph = Graph(op, *lower(inputs, outputs, builder), checks, computed, fixed, free, builder)
         close_lengths(graph)
+        overflow.fix_wide_attributes(graph, self.values)
+        graph.checks += overflow.index_checks(graph)
         return narrow_sorts(graph)
 
     def _dims(self, dims: Sequence[Dim] | None) -> Dims:

@@ -18,7 +18,7 @@ from rknn_sobel.graph.tracer import frames
 from rknn_sobel.graph.tracer.array import Array
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.plans import Path
-from rknn_sobel.graph.tracer.state import Proxy, Refusal
+from rknn_sobel.graph.tracer.state import Proxy, Refusal, Symbolic
 
 Put = Callable[[Any], None]
 
@@ -158,7 +158,7 @@ class Variables:
                 self._seen.setdefault(id(attributes), path)
             self._visit((*path, ".__class__"), kind, None)
             self._entries(path, attributes, list(attributes))
-            if not all(map(_is_plain_class, kind.__mro__)):
+            if not issubclass(kind, Symbolic) and not all(map(_is_plain_class, kind.__mro__)):
                 self._visit((*path, HIDDEN), _state_of(value), None)
 
     def _function(self, path: Path, function: types.FunctionType) -> None:

@@ -26,6 +26,8 @@ _INEXACT = ("pow", "exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "
 def as_node(formula: Scalar, dtype: np.dtype) -> Node:
     """A number that is taken into an operation of this dtype."""
     if not formula.varies:
+        if formula.op == "size" and any(abs(factor) >= 2**63 for _, factor in formula.value.terms):
+            raise Refusal("an integer past 64 bits that is made from a size (make it a float first)")
         return node("param", dtype, (), value=formula)
     if formula.op == "size" and dtype.kind in "iu" and dtype.itemsize < 4:
         limits = Range.of_dtype(dtype)
