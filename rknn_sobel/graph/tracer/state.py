@@ -35,6 +35,10 @@ _NOT_THE_SPEC = tuple(
 _OURS = tuple(str(Path(__file__).parents[2] / folder) + "/" for folder in ("graph", "spec"))
 
 
+def is_ours(filename: str) -> bool:
+    return filename.startswith(_OURS)
+
+
 def is_the_spec(filename: str) -> bool:
     return not filename.startswith(_NOT_THE_SPEC)
 
@@ -101,7 +105,7 @@ class Symbolic:
         asker = sys._getframe(1)
         if asker.f_code.co_name == "__getattribute__" and asker.f_back:
             asker = asker.f_back
-        if asker.f_code.co_filename.startswith(_OURS):
+        if is_ours(asker.f_code.co_filename):
             return type(self)
         if frames.upcoming(asker, 1) == ["LOAD_ATTR"] and self.real_class in (int, float):
             return asker.f_builtins[self.real_class.__name__]  # which may be a proxy

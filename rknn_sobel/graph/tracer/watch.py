@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rknn_sobel.graph.tracer import frames
-from rknn_sobel.graph.tracer.state import Interruption, Refusal, is_the_spec
+from rknn_sobel.graph.tracer.state import Interruption, Refusal, Symbolic, is_ours, is_the_spec
 
 # With these, code asks whether a value is a sequence, and a stand-in answers as the real thing would.
 _PROBES = re.compile("has no len|not iterable|not subscriptable|unsized object|0-d array")
@@ -28,18 +28,22 @@ def watched(function: Callable[[], Any]) -> Any:
             _, error, trail = details
             if isinstance(error, Interruption):
                 caught.append(error)
-            elif not frames.is_library(frame.f_globals.get("__name__") or "") and _is_ours(error, trail):
+            elif not frames.is_library(frame.f_globals.get("__name__") or "") and _is_from_tracing(
+                error, trail
+            ):
                 cause = f"catching {type(error).__name__}, which NumPy might not raise here (test with `if`),"
                 caught.append(Refusal(cause))
                 caught[0].__cause__ = error
         return on_exception
 
     def on_call(frame: FrameType, event: str, _: Any) -> Any:
-        if not is_the_spec(frame.f_code.co_filename):
+        if is_ours(frame.f_code.co_filename) or not is_the_spec(frame.f_code.co_filename):
             return None
         is_copy, module = frame.f_builtins.get("type") is not type, frame.f_globals.get("__name__") or ""
         if not is_copy and not frames.is_library(module) and _tests_exact_type(frame.f_code):
-            caught.append(Refusal("type() in a method (write isinstance)"))
+            is_installed = "site-packages" in frame.f_code.co_filename  # a logger, say
+            if not is_installed or any(issubclass(type(each), Symbolic) for each in frame.f_locals.values()):
+                caught.append(Refusal("type() in a method (write isinstance)"))
         frame.f_trace_lines = False
         return on_exception if getattr(frame.f_code, "co_exceptiontable", True) else None
 
@@ -57,7 +61,7 @@ def watched(function: Callable[[], Any]) -> Any:
     return result
 
 
-def _is_ours(error: BaseException, trail: Any) -> bool:
+def _is_from_tracing(error: BaseException, trail: Any) -> bool:
     if not isinstance(error, Exception) or isinstance(error, AttributeError | StopIteration | ImportError):
         return False
     places = [frame.f_code for frame, _ in traceback.walk_tb(trail)]
