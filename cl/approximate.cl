@@ -125,3 +125,41 @@ static floatN rs_atan2_floatN(floatN y, floatN x, int zero) {
 }
 
 static floatN rs_atan_floatN(floatN x, int zero) { return rs_atan2_floatN(x, 1.0f, zero); }
+
+// Within 4 ulp. Under the flag a device's own a / b may be NaN or 0 where b is 0, infinite, huge or tiny.
+static floatN rs_estimate_div_floatN(floatN a, floatN b, int zero) {
+    const intN given = as_intN(b) + zero, size = given & 0x7fffffff;
+    const floatN scale = size > 0x5f800000 ? (floatN)0x1p-64f : size < 0x1f800000 ? (floatN)0x1p64f : 1.0f;
+    const intN inverse = as_intN(1.0f / rs_keep_floatN(as_floatN(given) * scale, zero));
+    const intN special = size > 0x7f800000 ? given : given ^ 0x7f800000;
+    const intN is_special = size == 0 || size >= 0x7f800000;
+    const floatN scaled = rs_keep_floatN(rs_keep_floatN(a, zero) * (is_special ? 1.0f : scale), zero);
+    return rs_keep_floatN(scaled * as_floatN(is_special ? special : inverse), zero);
+}
+
+// Within 4 ulp.
+static floatN rs_estimate_sqrt_floatN(floatN x, int zero) {
+    const intN given = as_intN(x) + zero, size = given & 0x7fffffff, tiny = size < 0x1f800000;
+    const intN root = as_intN(sqrt(rs_keep_floatN(as_floatN(size) * (tiny ? (floatN)0x1p64f : 1.0f), zero)));
+    const intN bits = size >= 0x7f800000 ? given : tiny ? root - (32 << 23) : root;
+    return as_floatN(size == 0 ? given : given < 0 ? (intN)0x7fc00000 : bits);
+}
+
+// Correctly rounded, but for about one pair in a million: the root is corrected by its exact remainder.
+static TN rs_hypot_TN(TN a, TN b, int zero) {
+    const I width = 8 * sizeof(T), digits = width == 32 ? 23 : 52, bias = width == 32 ? 127 : 1023;
+    const I infinity = (2 * bias + 1) << digits, mask = (infinity | (((I)1 << digits) - 1)) ^ zero;
+    const IN size_a = as_IN(a) & mask, size_b = as_IN(b) & mask;
+    const IN most = max(size_a, size_b), least = min(size_a, size_b);
+    const IN exponent = clamp(most >> digits, (IN)1, (IN)(2 * bias - 1));
+    const TN scale = as_TN((2 * bias - exponent) << digits);
+    const TN x = rs_keep_TN(as_TN(most) * scale, zero), y = rs_keep_TN(as_TN(least) * scale, zero);
+    const TN xx = rs_keep_TN(x * x, zero), yy = rs_keep_TN(y * y, zero);
+    const TN near = rs_keep_TN(sqrt(xx + yy), zero), square = rs_keep_TN(near * near, zero);
+    const TN high = rs_keep_TN(rs_keep_TN(xx - square, zero) + yy, zero);
+    const TN low = rs_keep_TN(fma(x, x, -xx), zero) + rs_keep_TN(fma(y, y, -yy), zero);
+    const TN rest = high + rs_keep_TN(low - rs_keep_TN(fma(near, near, -square), zero), zero);
+    const TN root = rs_keep_TN(near + rs_keep_TN(rest / (near + near), zero), zero);
+    const IN bits = most == 0 || most > infinity ? most : as_IN(root * as_TN(exponent << digits));
+    return as_TN(most == infinity || least == infinity ? (IN)infinity : bits);
+}

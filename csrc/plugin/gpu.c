@@ -8,6 +8,8 @@
 
 #include "gpu_table.h"
 
+enum { MOST_QUEUED = 1024 }; /* launches; a driver keeps each in memory until it has run */
+
 /* What is kept from call to call: the kernels of the variant that ran last, and their scratch buffers. */
 typedef struct {
     const rs_program *program;
@@ -16,6 +18,8 @@ typedef struct {
     void **kernels, **scratch;
     int64_t *scratch_room, *scratch_bytes;
     rs_work *work;
+    int32_t *counters;
+    uint32_t queued;
 } prepared;
 
 struct rs_gpu {
@@ -48,6 +52,7 @@ static void forget(prepared *kept) {
     free(kept->scratch_room);
     free(kept->scratch_bytes);
     free(kept->work);
+    free(kept->counters);
     *kept = (prepared){0};
 }
 
@@ -61,6 +66,7 @@ static bool create_kernels(prepared *kept, rs_message *why) {
     const rs_program *program = kept->program;
     if (!(kept->kernels = calloc(program->n_launches, sizeof *kept->kernels)) ||
         !(kept->work = calloc(program->n_launches, sizeof *kept->work)) ||
+        !(kept->counters = calloc(program->n_loops + 1, sizeof *kept->counters)) ||
         !(kept->scratch = calloc(program->n_scratch + 1, sizeof *kept->scratch)) ||
         !(kept->scratch_room = calloc(program->n_scratch + 1, sizeof *kept->scratch_room)) ||
         !(kept->scratch_bytes = calloc(program->n_scratch + 1, sizeof *kept->scratch_bytes)))
@@ -124,6 +130,7 @@ static int set_argument(const prepared *kept, uint32_t launch, uint32_t position
         case RS_FROM_OFFSET: value.wide.integer = shared[argument->index].offset; break;
         case RS_FROM_SIZE: value.wide.integer = call->sizes[argument->index]; break;
         case RS_FROM_PARAM: value.wide = call->params[argument->index]; break;
+        case RS_FROM_COUNTER: value.wide.integer = kept->counters[argument->index]; break;
         case RS_FROM_ZERO: break;
     }
     const rs_param wide = value.wide;
@@ -133,27 +140,47 @@ static int set_argument(const prepared *kept, uint32_t launch, uint32_t position
     return kept->device.cl->SetKernelArg(kept->kernels[launch], position, bytes, &value);
 }
 
-static bool enqueue(const prepared *kept, const rs_call *call, const rs_shared *shared, rs_message *why) {
+static bool enqueue_one(prepared *kept, uint32_t i, const rs_call *call, const rs_shared *shared,
+                        rs_message *why) {
     const rs_opencl *cl = kept->device.cl;
-    for (uint32_t i = 0; i < kept->program->n_launches; i++) {
-        for (uint32_t position = 0; position < kept->program->launches[i].n_arguments; position++)
-            if (!rs_cl_ok(set_argument(kept, i, position, call, shared), "clSetKernelArg", why)) return false;
-        /* A device may refuse our work-group size. Then it chooses one. */
-        const size_t *const locals[] = {kept->work[i].local, NULL};
-        int status = -1;
-        for (int attempt = 0; attempt < 2 && status != 0; attempt++)
-            status = cl->EnqueueNDRangeKernel(kept->device.queue, kept->kernels[i], 3, NULL,
-                                              kept->work[i].global, locals[attempt], 0, NULL, NULL);
-        if (!rs_cl_ok(status, "clEnqueueNDRangeKernel", why)) return false;
+    for (uint32_t position = 0; position < kept->program->launches[i].n_arguments; position++)
+        if (!rs_cl_ok(set_argument(kept, i, position, call, shared), "clSetKernelArg", why)) return false;
+    /* A device may refuse our work-group size. Then it chooses one. */
+    const size_t *const locals[] = {kept->work[i].local, NULL};
+    int status = -1;
+    for (int attempt = 0; attempt < 2 && status != 0; attempt++)
+        status = cl->EnqueueNDRangeKernel(kept->device.queue, kept->kernels[i], 3, NULL, kept->work[i].global,
+                                          locals[attempt], 0, NULL, NULL);
+    if (!rs_cl_ok(status, "clEnqueueNDRangeKernel", why)) return false;
+    return ++kept->queued % MOST_QUEUED != 0 || rs_cl_ok(cl->Finish(kept->device.queue), "clFinish", why);
+}
+
+/* The launches in `span`, repeated as the loops from number `loop` on say. */
+static bool enqueue(prepared *kept, rs_loop span, uint32_t loop, const rs_call *call, const rs_shared *shared,
+                    rs_message *why) {
+    const rs_program *program = kept->program;
+    for (uint32_t i = span.first; i < span.end;) {
+        while (loop < program->n_loops && program->loops[loop].first < i) loop++;
+        if (loop == program->n_loops || program->loops[loop].first > i) {
+            if (!enqueue_one(kept, i++, call, shared, why)) return false;
+            continue;
+        }
+        const int64_t rounds = program->rounds(loop, call->sizes, kept->counters);
+        if (rounds > INT32_MAX) return rs_say(why, "the input is too large");
+        for (kept->counters[loop] = 0; kept->counters[loop] < rounds; kept->counters[loop]++)
+            if (!enqueue(kept, program->loops[loop], loop + 1, call, shared, why)) return false;
+        i = program->loops[loop].end;
     }
     return true;
 }
 
-static bool launch(const prepared *kept, const rs_call *call, rs_message *why) {
+static bool launch(prepared *kept, const rs_call *call, rs_message *why) {
     const rs_device *device = &kept->device;
     rs_shared *shared = calloc(call->n_tensors, sizeof *shared);
     if (!shared) return rs_say(why, "out of memory");
-    const bool queued = rs_share_tensors(device, call, shared, why) && enqueue(kept, call, shared, why) &&
+    const rs_loop all = {0, kept->program->n_launches};
+    const bool queued = rs_share_tensors(device, call, shared, why) &&
+                        enqueue(kept, all, 0, call, shared, why) &&
                         rs_fetch_outputs(device, call, shared, why);
     /* After a failure too: no kernel may still be writing when the CPU takes over. */
     const int status = device->cl->Finish(device->queue);
@@ -167,10 +194,11 @@ static bool run(prepared *kept, const rknn_gpu_op_context *handles, const rs_cal
         return rs_say(why, "gpu_ctx has a NULL handle");
     const rs_opencl *cl = rs_find_opencl();
     if (!cl) return rs_say(why, "no libOpenCL.so of version 1.2 or later was found");
+    const rs_program *program = &rs_gpu_op.programs[call->variant->kernel];
+    if (program->choose) program = &rs_gpu_op.programs[program->choose(call->sizes)];
     /* The runtime may still be unpacking the inputs. */
     return rs_cl_ok(cl->Finish(handles->cl_command_queue), "clFinish", why) &&
-           prepare(kept, cl, handles, &rs_gpu_op.programs[call->variant->kernel], why) &&
-           plan(kept, call, why) && launch(kept, call, why);
+           prepare(kept, cl, handles, program, why) && plan(kept, call, why) && launch(kept, call, why);
 }
 
 bool rs_gpu_run(rs_gpu *gpu, const rknn_gpu_op_context *handles, const rs_call *call, rs_message *why) {

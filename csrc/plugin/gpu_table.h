@@ -10,6 +10,7 @@ typedef enum {
     RS_FROM_OFFSET,
     RS_FROM_SIZE,
     RS_FROM_PARAM,
+    RS_FROM_COUNTER,
     RS_FROM_ZERO
 } rs_source;
 
@@ -31,6 +32,11 @@ typedef struct {
     size_t global[3], local[3];
 } rs_work;
 
+/* The launches from `first` up to `end` are repeated. */
+typedef struct {
+    uint32_t first, end;
+} rs_loop;
+
 /* One graph's kernels, to be enqueued in order. */
 typedef struct {
     /* Gives each scratch buffer's size and each launch's work. False if a number overflows. */
@@ -40,6 +46,12 @@ typedef struct {
     const char *const *scratch_data; /* what each starts as, or NULL for anything */
     uint32_t n_launches;
     const rs_launch *launches;
+    uint32_t n_loops;
+    const rs_loop *loops; /* each before those inside it and those after it */
+    /* How often a loop runs, given the counters of those around it. */
+    int64_t (*rounds)(uint32_t loop, const int32_t *sizes, const int32_t *counters);
+    /* NULL, or gives the number of the program that is the fastest for these sizes. */
+    uint32_t (*choose)(const int32_t *sizes);
 } rs_program;
 
 typedef struct {

@@ -34,8 +34,8 @@ class Arithmetic:
         code = call(f"as_{c_type(dtype)}", f"{int(bits):#x}{'UL' if dtype == FLOAT64 else 'u'} + zero")
         return Value(code, dtype, 1, Range.of_values(scalar))
 
-    def apply(self, op: str, dtype: np.dtype, args: Sequence[Value]) -> Value:
-        """Any operation that needs no decomposition."""
+    def apply(self, op: str, dtype: np.dtype, args: Sequence[Value], *, relaxed: bool = False) -> Value:
+        """Any operation that needs no decomposition. ``precision.py`` says which may be ``relaxed``."""
         lanes = max(arg.lanes for arg in args)
         exact = exact_range(op, dtype, [arg.range for arg in args])
         result = Value(Text(""), dtype, lanes, exact.stored_as(dtype))
@@ -45,6 +45,8 @@ class Arithmetic:
             return result.written(self._compare(op, args[0], args[1], lanes))
         if op == "saturate":
             return result.written(_saturate(args[0], dtype))
+        if op == "reinterpret":
+            return result.written(_reinterpreted(args[0], result))
         if dtype == BOOL:
             return result.written(_logical(op, [arg.spread(lanes).code for arg in args]))
         if dtype.kind != "f":
@@ -53,17 +55,20 @@ class Arithmetic:
         if op == "cast":
             return _to_float(result, args[0])
         if op in ("add", "sub", "mul"):
-            return self._ring(op, result, exact, args)
+            return self._ring(op, result, exact, args, relaxed)
         if op in ("neg", "abs", "min", "max", "floor", "ceil", "rint"):
             return _selection(result, self._unrounded(op, args, lanes), args)
-        code = _function(op, args, lanes)
+        code = _function(op, args, lanes, relaxed)
         return result.written(_to_half(code, exact, lanes) if dtype == FLOAT16 and op != "fmod" else code)
+
+    def fenced(self, x: Value) -> Value:
+        return x.written(_keep(x.code, x)) if x.dtype.kind == "f" else x
 
     def _is_ordinary(self, args: Sequence[Value]) -> bool:
         """Whether all that fast-math assumes of floats is true of these."""
         return all(arg.range.finite for arg in args) and not self.signed_zeros
 
-    def _ring(self, op: str, result: Value, exact: Range, args: Sequence[Value]) -> Value:
+    def _ring(self, op: str, result: Value, exact: Range, args: Sequence[Value], relaxed: bool) -> Value:
         """Sums and products that are exact in any grouping go unfenced."""
         (a, b), held = args, computed_as(result.dtype)
         bound = exact_range(op, held, [_regrouped(a), _regrouped(b)])
@@ -73,11 +78,12 @@ class Arithmetic:
                 return replace(result, code=code, regrouped=bound)
         else:
             # Fast-math takes x - x and x * 0 for 0, whatever x is.
-            left = _keep(a.code, a) if a.code == b.code or a.constant == 0 else _hidden(a)
+            cancels = a.code == b.code and not (relaxed and op == "mul")
+            left = _keep(a.code, a) if cancels or a.constant == 0 else _hidden(a)
             code = OPENCL.apply(op, left, _keep(b.code, b) if b.constant == 0 else _hidden(b))
         if result.dtype == FLOAT16 and not exact.fits(FLOAT16):
             return result.written(_to_half(code, exact, result.lanes))
-        return result.written(_keep(code, result))
+        return result.written(code if relaxed else _keep(code, result))
 
     def _unrounded(self, op: str, args: Sequence[Value], lanes: int) -> Text:
         x = args[0]
@@ -180,6 +186,13 @@ def _converted(x: Value, dtype: np.dtype) -> Text:
     return code if c_type(dtype) == c_type(x.dtype) else call(f"convert_{c_type(dtype, x.lanes)}", code)
 
 
+def _reinterpreted(x: Value, result: Value) -> Text:
+    """The compiler must not see the float: it would take its bits for those of a number, or lose its sign."""
+    if x.dtype.kind == "f":
+        return call(f"as_{result.c_type}", _keep(x.code, x))
+    return _keep(call(f"as_{result.c_type}", x.code), result)
+
+
 def _to_float(result: Value, x: Value) -> Value:
     if x.range.fits(result.dtype) or (x.dtype.kind == "f" and x.dtype.itemsize < result.dtype.itemsize):
         code = _converted(x, result.dtype)
@@ -208,7 +221,7 @@ def _saturate(x: Value, dtype: np.dtype) -> Text:
     return call(f"convert_{c_type(dtype, x.lanes)}_sat", call("rint", number))
 
 
-def _function(op: str, args: Sequence[Value], lanes: int) -> Text:
+def _function(op: str, args: Sequence[Value], lanes: int, relaxed: bool) -> Text:
     """Division, and the functions of <math.h> that round."""
     x, divisor = args[0], args[-1].constant
     if op == "div" and x.dtype != FLOAT64 and divisor and all(_is_moderate(arg.range) for arg in args):
@@ -218,8 +231,10 @@ def _function(op: str, args: Sequence[Value], lanes: int) -> Text:
         return call(f"rs_divide_by_constant{width(lanes)}", _hidden(x.spread(lanes)), *numbers, "zero")
     args = [arg.spread(lanes) for arg in args]
     if x.dtype != FLOAT64:
-        return call(f"rs_{op}_{args[0].c_type}", *(_hidden(arg) for arg in args), "zero")
+        name = f"estimate_{op}" if relaxed and op in ("div", "sqrt") else op
+        codes = (arg.code if relaxed and op == "exp" else _hidden(arg) for arg in args)
+        return call(f"rs_{name}_{args[0].c_type}", *codes, "zero")
     operands = [_keep(arg.code, arg) for arg in args]
-    if op in ("div", "fmod"):
+    if op in ("div", "fmod", "hypot"):
         return call(f"rs_{op}_{args[0].c_type}", *operands, "zero")
     return _keep(call(op, *operands), args[0])  # the flag loosens only the functions on float

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from rknn_sobel.codegen.dialects import OPENCL
 from rknn_sobel.codegen.printer import Operand, Text, call, choice, infix, offset
-from rknn_sobel.codegen.statements import Code
 from rknn_sobel.graph import Buffer, Expr, intervals
 from rknn_sobel.graph.ir import BOOL, FLOAT16, SMALL_AXIS
 from rknn_sobel.graph.passes.borders import PADS, without_pads
+from rknn_sobel.opencl.kernel import Kernel
 from rknn_sobel.opencl.schedule import Schedule
-from rknn_sobel.opencl.signature import Signature
 from rknn_sobel.opencl.values import Value, c_type, stored_type, swizzle, width
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
@@ -22,16 +22,20 @@ from rknn_sobel.spec.dims import Call
 class Memory:
     """``axes`` has the variable of each axis. That of the lane axis holds the first lane's index."""
 
-    def __init__(
-        self, code: Code, signature: Signature, schedule: Schedule, extents: Mapping[str, Dim]
-    ) -> None:
-        self._code, self._signature, self._schedule, self._extents = code, signature, schedule, extents
+    def __init__(self, kernel: Kernel, schedule: Schedule) -> None:
+        self._code, self._signature, self._schedule = kernel.code, kernel.signature, schedule
+        # The compiler may hand a stored value straight to a later load, and so see how it was made.
+        self._fenced = kernel.context.arithmetic.fenced if kernel.runs_loops else lambda value: value
+        self._extents = kernel.context.graph.builder.extents
         self.axes: dict[str, str] = {}
         self._defined: dict[str, str] = {}
 
-    def forget(self) -> None:
-        """Call at the end of a block, whose variables are then gone."""
-        self._defined.clear()
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """For a block, whose variables are gone at its end."""
+        before = dict(self._defined)
+        yield
+        self._defined = before
 
     def _lanes_of(self, item: Dim | Value) -> int:
         return self._schedule.lanes_over(item.names) if isinstance(item, Dim) else item.lanes
@@ -77,20 +81,30 @@ class Memory:
             _unpacked(stored, self._signature.storage(buffer), lanes), buffer.dtype, lanes, buffer.range
         )
 
+    def element(self, buffer: Buffer, place: Text) -> Value:
+        """The element at a flat offset."""
+        stored = Text(f"{self._signature.buffer(buffer)}[{place}]")
+        return Value(_unpacked(stored, self._signature.storage(buffer), 1), buffer.dtype, 1, buffer.range)
+
+    def set_element(self, buffer: Buffer, place: Text, value: Value) -> None:
+        name, dtype = self._signature.buffer(buffer, written=True), self._signature.storage(buffer)
+        self._code.add(f"{name}[{place}] = {_packed(self._fenced(value), dtype)};")
+
     def store(self, buffer: Buffer, values: Mapping[tuple[Dim, ...], Value]) -> None:
         """Store values by their index. Those of an unrolled last axis are interleaved."""
         name, lane_axis = self._signature.buffer(buffer, written=True), self._schedule.lane_axis
         dtype = self._signature.storage(buffer)
         if not lane_axis or lane_axis in self._schedule.task.serial:
             for index, value in values.items():
-                self._code.add(f"{name}[{self._position(buffer, index)}] = {_packed(value, dtype)};")
+                self.set_element(buffer, self._position(buffer, index), value)
             return
         lanes, items = self._schedule.lanes, list(values.items())
         channels = buffer.address(items[0][0]).stride(lane_axis) or 1
         vector = stored_type(dtype, lanes)
         for first in range(0, len(items), channels):
             planes = [
-                _packed(value.spread(lanes), dtype).text for _, value in items[first : first + channels]
+                _packed(self._fenced(value).spread(lanes), dtype).text
+                for _, value in items[first : first + channels]
             ]
             position, count = self._position(buffer, items[first][0]), self.remaining(lane_axis)
             if channels > 1:

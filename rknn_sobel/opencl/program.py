@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,13 +32,16 @@ class Argument:
     ``input_offset`` ``output_offset``  how many elements into its buffer that tensor starts
     ``size``                            the value of ``graph.sizes[index]``
     ``param``                           the value of ``graph.params[index]``
+    ``counter``                         the round that ``program.loops[index]`` is in, from 0
     ``zero``                            0, which the compiler must not know: see cl/exact.cl
     ==================================  ==========================================================
 
     ``dtype`` is None for a buffer. A number is int32, uint32, int64, uint64, float32 or float64.
     """
 
-    kind: Literal["input", "output", "scratch", "input_offset", "output_offset", "size", "param", "zero"]
+    kind: Literal[
+        "input", "output", "scratch", "input_offset", "output_offset", "size", "param", "counter", "zero"
+    ]
     index: int = 0
     dtype: np.dtype | None = None
 
@@ -64,6 +67,18 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """The ``launches`` with these numbers run ``count`` times, which may be 0 or less for never.
+
+    ``count`` is made of the graph's sizes, and of the ``counter`` of each loop around this one.
+    """
+
+    counter: str
+    count: Dim
+    launches: range
+
+
+@dataclass(frozen=True)
 class Scratch:
     """A device buffer of ``size`` bytes. It starts as ``data`` (a table, never written), or as anything."""
 
@@ -76,6 +91,11 @@ class Scratch:
 class Program:
     """Enqueue ``launches`` in order, on an in-order queue. They write every element of every output.
 
+    ``loops`` repeat some of them. Each is listed before those inside it and those after it.
+
+    ``large`` has a program that gives the same results in more launches. Prefer it where its ``Dim`` of the
+    sizes is at least 0: there this one would leave most of the device idle. It is not part of ``source``.
+
     ``float64`` is the spec's first line that needs ``cl_khr_fp64``, if any does. On a device without it the
     source still builds, but lacks these kernels.
     """
@@ -85,6 +105,28 @@ class Program:
     launches: tuple[Launch, ...]
     scratch: tuple[Scratch, ...]
     float64: Origin | None
+    loops: tuple[Repeat, ...] = ()
+    large: tuple[Dim, Program] | None = None
+
+    def for_sizes(self, sizes: Mapping[str, int]) -> Program:
+        return self.large[1] if self.large and self.large[0].evaluate(sizes) >= 0 else self
+
+    def order(self, sizes: Mapping[str, int]) -> Iterator[tuple[int, list[int]]]:
+        """The number of each launch as it is due, and the loops' counters at that time."""
+        counters, names = [0] * len(self.loops), dict(sizes)
+
+        def run(span: range, first_loop: int) -> Iterator[tuple[int, list[int]]]:
+            at = span.start
+            for number, loop in enumerate(self.loops[first_loop:], first_loop):
+                if at <= loop.launches.start < span.stop:
+                    yield from ((launch, counters) for launch in range(at, loop.launches.start))
+                    for count in range(loop.count.evaluate(names)):
+                        counters[number] = names[loop.counter] = count
+                        yield from run(loop.launches, number + 1)
+                    at = loop.launches.stop
+            yield from ((launch, counters) for launch in range(at, span.stop))
+
+        return run(range(len(self.launches)), 0)
 
     @property
     def source(self) -> str:

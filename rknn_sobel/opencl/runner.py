@@ -8,6 +8,7 @@ import math
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,27 @@ from rknn_sobel.errors import BuildError, RunError
 from rknn_sobel.graph import Binding, Graph
 from rknn_sobel.opencl.devices import describe, type_of
 from rknn_sobel.opencl.generator import generate
-from rknn_sobel.opencl.program import BUILD_OPTIONS, FORCED_OPTIONS, DeviceType
+from rknn_sobel.opencl.program import BUILD_OPTIONS, FORCED_OPTIONS, Argument, DeviceType, Program, Scratch
 from rknn_sobel.spec import Shape
 from rknn_sobel.spec.signature import evaluate_shape
 from rknn_sobel.support import cache
 
 _FLAGS = cl.mem_flags
+_CHANGING = ("input", "output", "counter")
+_MOST_QUEUED = 1024  # launches; a driver keeps each in memory until it has run
+
+
+@dataclass
+class _Ready:
+    """A launch's kernel, and its global and local size."""
+
+    kernel: cl.Kernel
+    arguments: list[tuple[int, Argument]]  # by position: those that change from call to call, or within one
+    sizes: tuple[Shape, Shape | None]
 
 
 class Runner:
-    """``device_type`` and ``shared_memory`` default to the device's own. Any choice gives the same bytes."""
+    """``device_type`` and ``shared_memory`` default to the device's own. Any choice gives NumPy's results."""
 
     def __init__(
         self,
@@ -44,31 +56,44 @@ class Runner:
         self._lock = threading.Lock()  # kernels hold their arguments, and buffers their contents
         self._buffers: dict[tuple[str, int], cl.Buffer] = {}
         self._binding: Binding | None = None
-        self._ranges: list[tuple[Shape, Shape | None]] = []
+        self._kernels: dict[str, cl.Kernel] = {}
+        self._ready: list[_Ready] = []
         with self._errors():
             self._queue = cl.CommandQueue(_context(device))
-            built = _build(device, self.program.source)
-            self._kernels = [(cl.Kernel(built, launch.name), launch) for launch in self.program.launches]
+            self._create_kernels(self.program)
 
     def __call__(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray], binding: Binding) -> None:
         with self._lock, self._errors():
+            program = self.program.for_sizes(binding.sizes)
             if binding is not self._binding:
-                self._prepare(binding)
+                self._prepare(program, binding)
             tensors = {
                 "input": [self._input(at, inputs) for at in range(len(inputs))],
                 "output": [self._output(at, array) for at, array in enumerate(outputs)],
             }
             try:
-                for (kernel, launch), sizes in zip(self._kernels, self._ranges, strict=True):
-                    for position, argument in enumerate(launch.arguments):
-                        if argument.kind in tensors:
-                            kernel.set_arg(position, tensors[argument.kind][argument.index])
-                    cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes)
+                self._enqueue(program.order(binding.sizes), tensors)
                 for array, buffer in zip(outputs, tensors["output"], strict=True):
                     # Where the buffer is the array, this copies nothing, and only makes the result visible.
                     cl.enqueue_copy(self._queue, array, buffer, is_blocking=False)
             finally:
                 self._queue.finish()
+
+    def _enqueue(self, order: Iterator[tuple[int, list[int]]], tensors: dict[str, list[cl.Buffer]]) -> None:
+        for queued, (number, counters) in enumerate(order, 1):
+            ready = self._ready[number]
+            for position, argument in ready.arguments:
+                kind, index = argument.kind, argument.index
+                value = np.int32(counters[index]) if kind == "counter" else tensors[kind][index]
+                ready.kernel.set_arg(position, value)
+            cl.enqueue_nd_range_kernel(self._queue, ready.kernel, *ready.sizes)
+            if queued % _MOST_QUEUED == 0:
+                self._queue.finish()
+
+    def _create_kernels(self, program: Program) -> None:
+        if program.launches[0].name not in self._kernels:
+            built = _build(self.device, program.source)
+            self._kernels |= {launch.name: cl.Kernel(built, launch.name) for launch in program.launches}
 
     @contextlib.contextmanager
     def _errors(self) -> Iterator[None]:
@@ -80,15 +105,17 @@ class Runner:
                 "Try a smaller input, or another device."
             ) from error
 
-    def _prepare(self, binding: Binding) -> None:
+    def _prepare(self, program: Program, binding: Binding) -> None:
         """Set all that stays the same from call to call, for as long as the shapes do."""
-        self._binding, self._ranges = None, []
+        self._binding, self._ready = None, []
+        self._create_kernels(program)
         values: dict[str, Sequence[Any]] = {
-            "scratch": [self._scratch(at, binding) for at in range(len(self.program.scratch))],
+            "scratch": [self._scratch(at, scratch, binding) for at, scratch in enumerate(program.scratch)],
             "size": list(binding.sizes.values()),
             "param": binding.params,
         }
-        for kernel, launch in self._kernels:
+        for launch in program.launches:
+            kernel = self._kernels[launch.name]
             for position, argument in enumerate(launch.arguments):
                 value = values[argument.kind][argument.index] if argument.kind in values else 0
                 if argument.dtype is not None:
@@ -98,7 +125,10 @@ class Runner:
             work = launch.work[self._type]
             largest: Any = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
             group = work.local_size if math.prod(work.local_size) <= largest else None
-            self._ranges.append((evaluate_shape(work.global_size, binding.sizes), group))
+            changing = [item for item in enumerate(launch.arguments) if item[1].kind in _CHANGING]
+            self._ready.append(
+                _Ready(kernel, changing, (evaluate_shape(work.global_size, binding.sizes), group))
+            )
         self._binding = binding
 
     def _input(self, at: int, inputs: Sequence[np.ndarray]) -> cl.Buffer:
@@ -112,11 +142,10 @@ class Runner:
 
     def _output(self, at: int, array: np.ndarray) -> cl.Buffer:
         if self._shared_memory:
-            return cl.Buffer(self._queue.context, _FLAGS.WRITE_ONLY | _FLAGS.USE_HOST_PTR, hostbuf=array)
+            return cl.Buffer(self._queue.context, _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR, hostbuf=array)
         return self._reused(("output", at), array.nbytes)
 
-    def _scratch(self, at: int, binding: Binding) -> cl.Buffer:
-        scratch = self.program.scratch[at]
+    def _scratch(self, at: int, scratch: Scratch, binding: Binding) -> cl.Buffer:
         buffer = self._reused(("scratch", at), scratch.size.evaluate(binding.sizes))
         if scratch.data:
             cl.enqueue_copy(self._queue, buffer, scratch.data)

@@ -6,10 +6,10 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from rknn_sobel.graph import Buffer, Expr, Graph, Map, Scan
+from rknn_sobel.graph import Buffer, Expr, Graph, Map, Reduce, Scan, Scatter
 from rknn_sobel.graph.ir import SMALL_AXIS
 from rknn_sobel.graph.passes.merge_axes import can_merge
-from rknn_sobel.opencl.fusion import Result, Task, tasks_of
+from rknn_sobel.opencl.fusion import Result, Task
 from rknn_sobel.opencl.program import DeviceType, Work
 from rknn_sobel.spec import Dim
 
@@ -51,6 +51,8 @@ class Schedule:
     @property
     def shared_axis(self) -> str | None:
         """The axis of which a work-item loops over its share, however large the NDRange makes that."""
+        if isinstance(self.task.lead, Scatter):
+            return next(reversed(self.task.axes), None)
         if not isinstance(self.task.lead, Map):
             return None
         return self.task.row_axis if self.task.windows else self.lane_axis or None
@@ -72,8 +74,16 @@ class Schedule:
     def step(self, axis: str) -> int:
         return self.lanes_over([axis])
 
-    def work_for(self, device_type: DeviceType) -> Work:
-        sizes = _SIZES[device_type]
+    @property
+    def is_across_lanes(self) -> bool:
+        """Whether it is a reduction whose vectors run along a reduced axis."""
+        return self.lane_axis in self.task.serial
+
+    @property
+    def work(self) -> dict[DeviceType, Work]:
+        return {device_type: self._work(sizes) for device_type, sizes in _SIZES.items()}
+
+    def _work(self, sizes: _Sizes) -> Work:
         share = sizes.rows if self.task.windows else sizes.vectors
 
         def items(axis: str) -> Dim:
@@ -87,33 +97,30 @@ class Schedule:
         )
 
 
-def schedules_of(graph: Graph, device_type: DeviceType) -> list[Schedule]:
-    """One for each kernel, in the order in which they run."""
-    lanes = _SIZES[device_type].lanes
-    return [part for task in tasks_of(graph) for part in _in_parts(graph, _schedule(task, lanes))]
-
-
 def _parts(count: Dim, size: int) -> Dim:
     return (count + (size - 1)) // size
 
 
-def _schedule(task: Task, most_lanes: int) -> Schedule:
-    exprs = task.exprs()
-    axes = _merged(task, task.axes, exprs)
-    serial = task.serial if isinstance(task.lead, Scan) else _merged(task, task.serial, exprs)
+def schedule_of(task: Task, device_type: DeviceType, rows: int = 0) -> Schedule:
+    """Of a map, a reduction or a scan. Its first ``rows`` axes stay as they are, and hold no vectors."""
+    exprs, most_lanes, own = task.exprs(), _SIZES[device_type].lanes, list(task.axes.items())
+    axes = dict(own[:rows]) | merged_axes(task, dict(own[rows:]), exprs)
+    serial = task.serial if isinstance(task.lead, Scan) else merged_axes(task, task.serial, exprs)
     merged = tuple(axis for axis in task.axes | task.serial if axis not in axes | serial)
     task = replace(task, axes=axes, serial=serial)
-    lane_axis = _lane_axis(task, exprs)
+    lane_axis = _lane_axis(task, exprs, list(axes)[rows:][-1:])
     extent = (axes | serial)[lane_axis].constant if lane_axis else 1
     lanes = min(most_lanes, 1 << (extent - 1).bit_length()) if extent else most_lanes
     return Schedule(task, merged, lane_axis if lanes > 1 else "", lanes)
 
 
-def _lane_axis(task: Task, exprs: list[Expr]) -> str:
+def _lane_axis(task: Task, exprs: list[Expr], stored: list[str]) -> str:
     """The last axis that is stored or the last that is reduced, whichever scatters fewer loads."""
-    stored, stage = list(task.axes)[-1:], task.lead
+    stage = task.lead
     if isinstance(stage, Scan):  # its own axis must go in order, and stores must be dense
         return next((axis for axis in stored if stage.axes.index(axis) > stage.axes.index(stage.along)), "")
+    if isinstance(stage, Reduce) and stage.op == "mul" and stage.dtype.kind == "f":  # as NumPy does, in order
+        return next(iter(stored), "")
 
     def scattered(axis: str) -> int:
         loads = (expr for expr in exprs if expr.op == "load" and axis in expr.axes)
@@ -122,8 +129,8 @@ def _lane_axis(task: Task, exprs: list[Expr]) -> str:
     return min([*list(task.serial)[-1:], *stored], key=scattered, default="")
 
 
-def _merged(task: Task, extents: dict[str, Dim], exprs: list[Expr]) -> dict[str, Dim]:
-    stores = [result.buffer.address(result.index) for result in task.results]
+def merged_axes(task: Task, extents: dict[str, Dim], exprs: list[Expr]) -> dict[str, Dim]:
+    stores = [result.buffer.address(result.index) for result in task.results if result.index]
     walked = task.row_axis if task.windows else None
     kept: list[tuple[str, Dim]] = []
     for axis, extent in reversed(extents.items()):
@@ -134,7 +141,7 @@ def _merged(task: Task, extents: dict[str, Dim], exprs: list[Expr]) -> dict[str,
     return dict(kept)
 
 
-def _in_parts(graph: Graph, whole: Schedule) -> Iterator[Schedule]:
+def in_parts(graph: Graph, whole: Schedule) -> Iterator[Schedule]:
     """Split a reduction whose vectors run along a long axis: one kernel for its parts, and one to finish."""
     task, lane_axis, builder = whole.task, whole.lane_axis, graph.builder
     count = math.prod(task.serial.values(), start=Dim.of(1)).constant

@@ -1,6 +1,8 @@
 import numpy as np
 
 from rknn_sobel.compiled import CompiledOp
+from rknn_sobel.graph import trace
+from rknn_sobel.opencl import generate
 from rknn_sobel.opencl.devices import choose_device
 from rknn_sobel.opencl.runner import Runner
 from tests import tier1
@@ -29,6 +31,10 @@ def wrong_outputs(op, calls, device_type, labels=None, **attrs):
                 given = [x[at] if x.shape == wrong.shape else x.shape for x in arrays]
                 lines.append(f"{label}: {given} gives {actual[at]!r} at {at}, not {expected[at]!r}")
     return lines
+
+
+def program_of(op, device_type="gpu"):
+    return generate(trace(op), device_type=device_type)
 
 
 def wrong_cases(chosen, device_type, operands=None, **options):

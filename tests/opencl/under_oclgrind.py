@@ -7,6 +7,7 @@ import numpy as np
 import rknn_sobel as rs
 from rknn_sobel.opencl import devices, helpers
 from tests import tier1, tier2
+from tests.opencl import specs
 from tests.opencl.common import wrong_outputs
 
 ODD_SHAPES = [(2, 11, 19), (1, 7, 7)]
@@ -29,6 +30,14 @@ def structures():
     yield tier2.make("sum of rows"), [[tier2.noise((1, 3, 1031))]]
     grid = np.random.default_rng(0).choice(np.float32([-1, 0.3, 1, 7, -1e30, np.inf, np.nan]), (2, 3, 5, 2))
     yield rs.load_op("GridSample"), [[tier2.noise((2, 3, 5, 7), np.float32), grid]]
+
+
+def teams():
+    yield specs.norms, [[specs.normal(shape)] for shape in [(5, 3), (2, 277)]]
+    yield specs.scatters, [specs.scatter_inputs(67)]
+    yield specs.sorts, [[specs.ties(shape)] for shape in [(9, 7), (2, 75)]]
+    yield specs.recurrences, [[specs.normal(shape)] for shape in [(1, 3), (4, 37)]]
+    yield specs.greedy, [[specs.normal((3, 70))]]
 
 
 def operations():

@@ -13,18 +13,34 @@ from rknn_sobel.rknn.plugin.table import size_text
 
 def describe(graphs: Sequence[Graph]) -> dict[str, Any]:
     programs = [opencl.generate(graph, f"v{number}_") for number, graph in enumerate(graphs)]
+    described = [_program(graph, program) for graph, program in zip(graphs, programs, strict=True)]
+    for number, graph in enumerate(graphs):  # a variant finds its own by number, so the others come last
+        if large := programs[number].large:
+            when, other = large
+            described[number]["large"] = {"when": host.dim(when, size_text(graph)), "at": len(programs)}
+            described.append(_program(graph, other))
+            programs.append(other)
     return {
         "lines": opencl.combined_source(programs, entry=True).splitlines(keepends=True),
         "entry_kernel": opencl.ENTRY_KERNEL,
         "build_options": opencl.BUILD_OPTIONS,
-        "programs": [_program(graph, program) for graph, program in zip(graphs, programs, strict=True)],
+        "programs": described,
     }
 
 
 def _program(graph: Graph, program: opencl.Program) -> dict[str, Any]:
     size = size_text(graph)
+    counters = {loop.counter: f"(int64_t)counters[{number}]" for number, loop in enumerate(program.loops)}
     return {
         "float64": program.float64,
+        "large": None,
+        "loops": [
+            {
+                "count": host.dim(loop.count, lambda name: counters.get(name) or size(name)),
+                "launches": loop.launches,
+            }
+            for loop in program.loops
+        ],
         "scratch": [
             {"size": host.dim(scratch.size, size), "data": scratch.data} for scratch in program.scratch
         ],

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
+from rknn_sobel import opencl
+from rknn_sobel.graph import Wire, trace
 from rknn_sobel.rknn import board, standin
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
 from rknn_sobel.rknn.runtime.ffi import abi, ffi, open_library
@@ -32,6 +34,29 @@ def watch(spy):
         return launches, imports, log
 
     return run
+
+
+@rs.op("Smooth", inputs={"x": "float32[T,D]"}, outputs={"y": "float32[T,D]"})
+def smooth(x):
+    y = x - x.max(1, keepdims=True)
+    for t in range(1, len(x)):
+        for earlier in range(t - 1):
+            y[t] += y[earlier] * 0.25
+        y[t] *= 0.5
+    return y
+
+
+@pytest.mark.parametrize(("fail", "width"), [("", 300), ("local size", 300), ("", 70001)])
+def test_loops_and_rows_run_in_one_kernel_each_or_from_the_host_when_large(spy, fail, width):
+    environment = {**os.environ, "LD_PRELOAD": spy(False), "SPY_FAIL": fail}
+    x = np.random.default_rng(0).standard_normal((4, width), np.float32)
+    model = rs.one_node_model(smooth, [x.shape], offset=68)
+    host = board.Board(model, standin.library(), [build_plugin(smooth, "opencl")], environment=environment)
+    np.testing.assert_array_equal(host.run(x)[0], smooth(x))
+    sizes = {"T": 4, "D": width}
+    program = opencl.generate(trace(smooth, wire=Wire())).for_sizes(sizes)
+    assert len(program.loops) == (2 if width > 300 else 0)
+    assert host.close() == f"spy: {len(list(program.order(sizes)))} launches, 0 imports, 0 objects left\n"
 
 
 def test_the_op_describes_its_kernel():
