@@ -25,6 +25,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
         *("np.nanmax(a, 0)", "np.nanmin(a[:1], 0)", "np.nanargmax(a, 1)", "np.nansum(a[:2], 0)"),
         *("np.nanmean(a[:2], 0)", "np.nanstd(a[:2], 0)", "np.nanmean(u, 1)"),
         *("np.isclose(a, a[::-1], 0.5, 2, True)", "np.isclose(u, 3, atol=1)", "np.allclose(a, a)"),
+        *("np.nanmedian(a, 0)", "np.nanmedian(a, keepdims=True)", "np.delete(i, -2, 1)", "np.delete(i, 3)"),
+        *("np.insert(i, 0, 7, 1)", "np.insert(i, -1, u[:, 0], 1)", "np.insert(i, 5, u[:2], 0)"),
+        *("u.sum(0, int, where=i > 0, initial=3)", "a.max(1, initial=0)", "u.mean(1, where=i > 0)"),
+        *("np.histogram2d(u[0], a[1], (3, 4), [[0, 255], [-9, 99]])[0]", "np.histogram2d(u[0], u[1], 3)[0]"),
+        "np.histogram2d(u[0], i[1], [[0, 9, 200], range(-9, 99, 9)], weights=u[2])[0]",
         *("np.signbit(a)", "np.copysign(u, a)", "np.copysign(1, i)", "np.bitwise_count(i)"),
         *("np.bitwise_count(u)", "np.bitwise_count(i.astype(np.int64) << 32)"),
         *(
@@ -48,3 +53,17 @@ def test_equals_numpy(text, fixed):
     }
     arrays["a"][0, 5] = np.nan
     check(text, arrays, fixed=fixed)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("np.linalg.inv(m)", "np.linalg.inv(m[0, :1, :1])", "np.linalg.det(m[:, :3, :3])"),
+        *("np.linalg.solve(m, a[0, :4])", "np.linalg.solve(m[0], a[:4])", "np.cov(a)", "np.cov(a[0], a[1])"),
+        *("np.cov(a, rowvar=False, bias=True)", "np.unwrap(a, axis=0)", "np.cbrt(a)", "np.sinc(a)"),
+        *("a * np.hanning(a.shape[1])", "np.blackman(len(a))", "np.hamming(len(a[:1]))"),
+    ],
+)
+def test_is_close_to_numpy(text):
+    arrays = {"m": noise((2, 4, 4), "float32", -1, 1), "a": noise((5, 12), "float32", -9, 9)}
+    check(text, arrays, fixed="linalg" in text, atol=1e-5, rtol=1e-5)

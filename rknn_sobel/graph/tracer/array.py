@@ -367,6 +367,8 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
 
     def __getitem__(self, key: Any) -> Array:
+        if any(isinstance(item, Masked) for item in _leaves([self, key])):
+            return Masked.read(self, key)
         items = _key(key)
         if indexing.is_mask(items):
             return Masked(self.node, items[0])
@@ -384,6 +386,8 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         return view
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if any(isinstance(item, Masked) for item in _leaves(key)):
+            return Masked.write(self, key, value)
         items = _key(key)
         if isinstance(value, Array) and value._base is self and value._key == repr(items):
             return  # the last step of "x[key] += y", whose view has written already
@@ -476,12 +480,17 @@ Number.__array_ufunc__ = Array.__array_ufunc__
 class Masked(Array):
     """``x[mask]``, whose shape depends on the data. It serves element-wise steps that end in ``y[mask] = ``.
 
-    Those are done on the ``whole`` array instead. Any other use is refused.
+    Those are done on the ``whole`` array instead. The module "masks" adds indexing and reductions, and any
+    other use is refused.
     """
+
+    read: ClassVar[Callable[[Any, Any], Masked]]
+    write: ClassVar[Callable[[Any, Any, Any], None]]
+    is_shared = False  # with a view, which would miss a change in place
 
     def __init__(self, whole: Node, mask: Node, refusal: Refusal | None = None) -> None:
         super().__init__(whole, is_scalar=False)
-        self.mask, self._refusal = mask, refusal or Refusal(indexing.MASK_REFUSAL)
+        self.mask, self.refusal = mask, refusal or Refusal(indexing.MASK_REFUSAL)
 
     @property
     def whole(self) -> Node:
@@ -489,15 +498,15 @@ class Masked(Array):
 
     @property
     def node(self) -> Node:
-        raise self._refusal
+        raise self.refusal
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        raise self._refusal
+        raise self.refusal
 
     @property
     def ndim(self) -> int:
-        raise self._refusal
+        raise self.refusal
 
     @staticmethod
     def apply(function: Callable[..., Any], *args: Any, out: Any = None, **kwargs: Any) -> Masked:
@@ -510,14 +519,14 @@ class Masked(Array):
                 rank = len(as_node(arg).shape) if isinstance(arg, Array | np.ndarray | list | tuple) else 0
                 fits = rank <= len(first.whole.shape) - len(first.mask.shape)
             if not fits:
-                raise first._refusal
+                raise first.refusal
             return Array(arg.whole) if isinstance(arg, Masked) else arg
 
         result = function(*map(unmasked, args), **{name: unmasked(arg) for name, arg in kwargs.items()})
         if out is None:
-            return Masked(as_node(result), first.mask, first._refusal)
-        if not isinstance(out, tuple) or out[0] is not first:
-            raise first._refusal
+            return Masked(as_node(result), first.mask, first.refusal)
+        if not isinstance(out, tuple) or out[0] is not first or first.is_shared:
+            raise first.refusal
         first._node = as_node(result, first.dtype)
         return first
 

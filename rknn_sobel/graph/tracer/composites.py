@@ -13,9 +13,10 @@ from rknn_sobel.graph.ir import BOOL, FLOAT32, FLOAT64
 from rknn_sobel.graph.tensors import Node, position, positions
 from rknn_sobel.graph.tracer import numbers, shapes, ufuncs
 from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, as_array, as_node, call, operand
-from rknn_sobel.graph.tracer.functions import numpy
+from rknn_sobel.graph.tracer.functions import flat_unless, numpy
 from rknn_sobel.graph.tracer.shapes import axes_of, axis_of
 from rknn_sobel.graph.tracer.state import Refusal, require
+from rknn_sobel.spec import Dim
 
 # Arranging
 
@@ -67,6 +68,43 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
         return shapes.view(source, shape, index)
 
     return as_array(x).viewed(windows)
+
+
+def _cut_at(arr: Any, place: Any, axis: Any, name: str) -> tuple[Array, int, Dim]:
+    x, at = flat_unless(arr, axis)
+    if not (numbers.is_weak(place) or isinstance(place, np.integer)):
+        raise Refusal(f"np.{name} at more than one place, or at one that comes from the data,")
+    index = numbers.as_dim(place)
+    index = index + x.shape[at] if place < 0 else index
+    for margin in (index, x.shape[at] - index - (name == "delete")):
+        require(margin, "the index is out of bounds")
+    return Array(x), at, index
+
+
+@numpy("delete")
+def delete(arr: Any, obj: Any, axis: Any = None) -> Node:
+    x, at, index = _cut_at(arr, obj, axis, "delete")
+    require((length := x.node.shape[at] - 1) - 1, "nothing is left")
+    before, after = (shapes.remap(x.node, at, length, position(at) + skip) for skip in (0, 1))
+    return shapes.choose([position(at) - index], after, before)
+
+
+@numpy("insert")
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Node:
+    x, at, index = _cut_at(arr, obj, axis, "insert")
+    new = as_node(values, x.dtype)
+    new = shapes.expand(new, range(x.ndim - len(new.shape)))
+    new = call("moveaxis", Array(new), 0, at).node
+    size, count = x.node.shape[at], new.shape[at]
+    shape, offset = shapes.replaced(x.node.shape, at, size + count), position(at) - index
+
+    def placed(piece: Node, place: Dim) -> Node:
+        return shapes.broadcast(
+            shapes.remap(piece, at, shape[at], Dim.apply("clamp", place, piece.shape[at])), shape
+        )
+
+    rest = shapes.choose([offset - count], placed(x.node, position(at) - count), placed(new, offset))
+    return shapes.choose([offset], rest, placed(x.node, position(at)))
 
 
 # Grids of coordinates
@@ -189,6 +227,7 @@ def _of_floats(formula: Callable[..., Any], *operands: ufuncs.Operand) -> Node:
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "heaviside": lambda x, middle: np.where(x == 0, middle, np.maximum(np.sign(x), 0)),
+    "cbrt": lambda x: np.copysign(abs(x) ** (1 / 3), x),
     "degrees": lambda x: x * np.degrees(x.dtype.type(1)),
     "radians": lambda x: x * np.radians(x.dtype.type(1)),
 }

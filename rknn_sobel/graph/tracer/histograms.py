@@ -1,4 +1,4 @@
-"""``np.bincount`` and ``np.histogram``."""
+"""``np.bincount``, ``np.histogram`` and ``np.histogram2d``."""
 
 from __future__ import annotations
 
@@ -88,8 +88,17 @@ def _take(table: Any, at: Any) -> Any:
 
 
 def _uneven_bins(x: Any, edges: Any) -> Any:
-    search = (lambda *args: call("searchsorted", *args)) if is_symbolic([x, edges]) else np.searchsorted
-    return np.where(x <= edges[-1], search(edges[:-1], x, "right") - 1, -1)
+    return np.where(x <= edges[-1], np.searchsorted(edges[:-1], x, "right") - 1, -1)
+
+
+def _is_count(bins: Any) -> bool:
+    if isinstance(bins, str):
+        raise Refusal(f"np.histogram with bins={bins!r}, whose number depends on the data,")
+    return not isinstance(bins, Array | np.ndarray | list | tuple | range)
+
+
+def _given_edges(bins: Any) -> Any:
+    return as_array(bins) if is_symbolic(bins) else np.histogram_bin_edges(np.empty(0), bins)
 
 
 @numpy("histogram")
@@ -98,12 +107,10 @@ def histogram(
 ) -> tuple[Array, Any]:
     x = as_array(a)
     x = x.astype("uint8") if x.dtype.kind == "b" else x
-    if isinstance(bins, str):
-        raise Refusal(f"np.histogram with bins={bins!r}, whose number depends on the data,")
-    if is_even := not isinstance(bins, Array | np.ndarray | list | tuple):
+    if is_even := _is_count(bins):
         first, last, edges = _even_edges(x, operator.index(bins), range)
     else:
-        edges = as_array(bins) if is_symbolic(bins) else np.histogram_bin_edges(np.empty(0), bins)
+        edges = _given_edges(bins)
     values: Any = x
     amounts, dtype = None, ufuncs.INT64
     if weights is not None:
@@ -119,3 +126,26 @@ def histogram(
         amounts = _counted(as_node(places), length, amounts)
     counts, edges = Array(as_node(amounts, dtype)), as_array(edges)
     return counts / call("diff", edges).astype(FLOAT64) / counts.sum() if density else counts, edges
+
+
+@numpy("histogram2d")
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    """Here NumPy searches the edges even where they are evenly spaced, and counts in float64."""
+    dtype = np.result_type(as_node(x).dtype, as_node(y).dtype)
+    pair = [bins, bins] if _is_count(bins) or len(bins) != 2 else bins
+    places, edges = [], []
+    for given, own, limits in zip((x, y), pair, (None, None) if range is None else range, strict=True):
+        values = as_array(given).astype(dtype)
+        if not _is_count(own):
+            edges.append(_given_edges(own))
+        elif limits is None:
+            edges.append(_even_edges(values, operator.index(own), None)[2])
+        else:
+            edges.append(np.histogram_bin_edges(np.empty(0), own, (float(limits[0]), float(limits[1]))))
+        places.append(as_node(_uneven_bins(values, edges[-1])))
+    shape = [as_node(line).shape[0] - 1 for line in edges]
+    amounts = ufuncs.cast(1, INT32) if weights is None else as_node(weights, FLOAT64)
+    start = shapes.broadcast(ufuncs.cast(0, amounts.dtype), tuple(shape))
+    flat = indexing.place_of(places, shape, wraps=False)
+    counts = indexing.scatter_flat(start, flat, amounts, "add", is_unique=False)
+    return Array(ufuncs.cast(counts, FLOAT64)), *map(as_array, edges)

@@ -1,12 +1,14 @@
-"""Diagonals, and the products of vectors and small matrices."""
+"""Diagonals, products of vectors, and the inverses of small matrices."""
 
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
 
+from rknn_sobel.graph.ir import FLOAT32, FLOAT64
 from rknn_sobel.graph.tensors import Node, position, positions
 from rknn_sobel.graph.tracer import numbers, shapes, ufuncs
 from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, as_array, as_node, call
@@ -73,6 +75,51 @@ _OUTER = ("add", "subtract", "multiply", "divide", "minimum", "maximum", "equal"
 FUNCTIONS.update(
     {f"{name}.outer": functools.partial(_outer, name) for name in _OUTER},
     vdot=lambda a, b: call("ravel", a) @ call("ravel", b),
+    matrix_transpose=lambda x: call("swapaxes", x, -1, -2),
+    diag_indices=lambda n, ndim=2: (call("arange", n),) * ndim,
     identity=lambda n, dtype=np.float64: call("eye", n, dtype=dtype),
 )
 methods("diagonal", "trace")
+
+
+# Linear algebra, by cofactors in float64, for the small matrices of geometry and tracking
+
+_LARGEST_MATRIX = 4
+
+
+def _entries(a: Any, name: str) -> list[list[Array]]:
+    x = as_array(a)
+    size = agree(*x.node.shape[-2:]).constant
+    if size is None or size > _LARGEST_MATRIX:
+        raise Refusal(f"np.linalg.{name} of anything but a fixed size of up to {_LARGEST_MATRIX}")
+    return [[x[..., row, column].astype(FLOAT64) for column in range(size)] for row in range(size)]
+
+
+def _cofactor(rows: list[list[Array]], row: int, column: int) -> Any:
+    minor = _determinant([line[:column] + line[column + 1 :] for line in rows[:row] + rows[row + 1 :]])
+    return -minor if (row + column) % 2 else minor
+
+
+def _determinant(rows: list[list[Array]]) -> Any:
+    terms = [entry * _cofactor(rows, 0, at) for at, entry in enumerate(rows[0])] if rows else [1.0]
+    return functools.reduce(operator.add, terms)
+
+
+def _inverse(a: Any, name: str) -> Array:
+    rows = _entries(a, name)
+    scale, places = 1 / _determinant(rows), range(len(rows))
+    lines = [shapes.stack([(_cofactor(rows, j, i) * scale).node for j in places], scale.ndim) for i in places]
+    return Array(shapes.stack(lines, scale.ndim))
+
+
+def _precision(*arrays: Any) -> np.dtype:
+    return FLOAT32 if all(as_node(a).dtype == FLOAT32 for a in arrays) else FLOAT64
+
+
+FUNCTIONS.update(
+    {
+        "linalg.det": lambda a: _determinant(_entries(a, "det")).astype(_precision(a)),
+        "linalg.inv": lambda a: _inverse(a, "inv").astype(_precision(a)),
+        "linalg.solve": lambda a, b: (_inverse(a, "solve") @ b).astype(_precision(a, b)),
+    }
+)

@@ -1,7 +1,8 @@
-"""Filters, derivatives and polynomials along an axis."""
+"""Filters, windows, derivatives and polynomials along an axis."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import FLOAT32, FLOAT64
 from rknn_sobel.graph.tensors import Node, position
-from rknn_sobel.graph.tracer import shapes
-from rknn_sobel.graph.tracer.array import Array, as_array, as_node, call
+from rknn_sobel.graph.tracer import shapes, ufuncs
+from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, as_array, as_node, call
 from rknn_sobel.graph.tracer.functions import numpy
 from rknn_sobel.graph.tracer.state import Refusal, require
 from rknn_sobel.spec import Dim
@@ -101,3 +102,26 @@ def sinc(x: Any) -> Array:
     angle = np.pi * as_array(x)
     angle = np.where(angle != 0, angle, np.finfo(angle.dtype).eps)
     return np.sin(angle) / angle
+
+
+@numpy("unwrap")
+def unwrap(p: Any, *, axis: Any = -1, period: Any = 2 * np.pi) -> Array:
+    x, half = call("moveaxis", p, axis, -1), period / 2
+    if x.dtype.kind != "f":
+        raise Refusal("np.unwrap of integers (cast them to float32)")
+    jump = call("diff", x, prepend=x[..., :1])
+    folded = (jump + half) % period - half
+    folded = np.where((folded == -half) & (jump > 0), half, folded)
+    correction = call("where", abs(jump) < half, 0, folded - jump)
+    return call("moveaxis", x + correction.cumsum(-1), -1, axis).copy()
+
+
+def _cosine_window(weights: tuple[float, ...], M: Any) -> Any:
+    if M.fixable_names:  # NumPy's own table is cheaper, and exact
+        M.need_value("a window")
+    angle = np.pi * (2 * call("arange", M) + 1 - M) / ufuncs.limited("max", M - 1, 1)
+    return sum((weight * np.cos(k * angle) for k, weight in enumerate(weights[1:], 1)), weights[0])
+
+
+_WINDOWS = {"hanning": (0.5, 0.5), "hamming": (0.54, 0.46), "blackman": (0.42, 0.5, 0.08)}
+FUNCTIONS.update({name: functools.partial(_cosine_window, weights) for name, weights in _WINDOWS.items()})

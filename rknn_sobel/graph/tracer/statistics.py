@@ -1,4 +1,4 @@
-"""Weighted means, reductions that skip NaN, and comparisons within a tolerance."""
+"""Weighted means, covariances, reductions that skip NaN, and comparisons within a tolerance."""
 
 from __future__ import annotations
 
@@ -58,6 +58,29 @@ def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -
     deviations = call("where", x == x, x - nanmean(x, axis, keepdims=True), 0)
     count = (x == x).sum(axis, INT32, keepdims=keepdims) - ddof
     return np.where(count > 0, _divided((deviations**2).sum(axis, keepdims=keepdims), count), np.nan)
+
+
+@numpy("nanmedian")
+def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    x = as_array(a)
+    if x.dtype.kind != "f":
+        return call("median", x, axis, keepdims=keepdims)
+    axes = shapes.axes_of(axis, x.ndim)
+    rows = call("moveaxis", x, axes, list(range(-len(axes), 0)))
+    rows = rows.reshape(*rows.shape[: -len(axes)], -1)
+    count, ranked = (rows == rows).sum(-1, INT32, keepdims=True), call("sort", rows)
+    low, high = (call("take_along_axis", ranked, rank // 2, -1)[..., 0] for rank in (count - 1, count))
+    middle = _divided(low.astype(np.promote_types(x.dtype, FLOAT32)) + high, as_array(2)).astype(x.dtype)
+    return call("expand_dims", middle, axes) if keepdims else middle
+
+
+@numpy("cov")
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    given = [as_array(item).astype(FLOAT64) for item in (m, y) if item is not None]
+    x = call("vstack", [item if rowvar else item.T for item in given])
+    x = x - x.mean(1, keepdims=True)
+    result = x @ x.T / (x.shape[1] - (int(not bias) if ddof is None else ddof))
+    return result[0, 0] if x.node.shape[0] == shapes.ONE else result
 
 
 @numpy("isclose")

@@ -38,6 +38,11 @@ class _StrictInterpreter(Interpreter):
             assert places.max() < values.size, f"{stage} writes out of bounds"
             repeats = np.unique(places[places >= 0], return_counts=True)[1] > 1
             assert not (stage.is_unique and repeats.any()), f"{stage} updates an element twice"
+            valid = places >= 0
+            for axis in stage.apart:
+                along = np.indices(places.shape)[list(stage.over).index(axis)]
+                pairs = np.unique(np.stack([places[valid], along[valid]]), axis=1)
+                assert pairs.shape[1] == repeats.size, f"{stage} collides along {axis}"
         return values, flags
 
     def expr(self, expr, known):
