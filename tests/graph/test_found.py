@@ -199,7 +199,7 @@ def test_a_guard_on_the_sizes_becomes_a_check(guard):
         ("gray[: int((np.array(gray.shape) * 0.5)[0])]", "each size by itself"),
         ("gray[gray > 9]", "mask"),
         ("gray[gray > 9] = gray[gray > 9][::-1] ;; gray", "mask"),
-        ("gray[gray > 9] -= gray[gray > 9].argmin() ;; gray", "mask"),
+        ("gray[gray > 9] -= np.sort(gray[gray > 9])[0] ;; gray", "mask"),
         ("gray[gray > 9] = gray[::-1][gray[::-1] > 9] ;; gray", "mask"),
     ],
 )
