@@ -111,7 +111,21 @@ class Buffer:
         offset = Dim.of(0)
         for extent, item in zip(self.shape, index, strict=True):
             offset = offset * extent + (item if isinstance(item, Dim) else 0)
+        return _undivided(offset)
+
+
+def _undivided(offset: Dim) -> Dim:
+    """Without the divisions that a reshape's indices undo: ``i // W * W + i % W`` is ``i``."""
+
+    def calls(dim: Dim) -> int:
+        return sum(isinstance(atom, Call) for atom in dim.atoms())
+
+    def apply(function: str, a: Dim, b: Dim) -> Dim:
+        return a - a // b * b if function == "mod" else Dim.apply(function, a, b)
+
+    if not any(isinstance(atom, Call) and atom.function == "mod" for atom in offset.atoms()):
         return offset
+    return min(offset, offset.fold(Dim.of, Dim.of, apply), key=calls)
 
 
 class Input(Buffer):

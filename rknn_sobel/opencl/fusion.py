@@ -226,9 +226,13 @@ def _unrolled_axes(stage: Stage) -> list[int]:
     if _has_plain_channels(stage):
         return []
     unrolled, count = [], 1
+    # Along a stack, such as an FFT's butterfly, each element would otherwise compute all the others.
+    stacked = {name for expr in walk([stage.body]) if expr.op == "holds" for name in expr.value.names}
     for at, extent in reversed(list(enumerate(stage.shape))):
         scanned = isinstance(stage, Scan) and stage.axes[at] == stage.along
-        if is_small(extent) and 1 < extent.offset <= _MOST_UNROLLED // count and not scanned:
+        is_stack = isinstance(stage, Map) and stage.axes[at] in stacked and at < len(stage.shape) - 1
+        is_short = is_small(extent) or (is_stack and extent.constant is not None)
+        if is_short and 1 < extent.offset <= _MOST_UNROLLED // count and not scanned:
             unrolled.append(at)
             count *= extent.offset
     return unrolled
