@@ -178,6 +178,49 @@ def greedy_suppression(x):
     return gone.astype(np.float32) + kept
 
 
+@case(ROLLED)
+def suppression_that_stops(x):
+    keep, count, alive = np.full(4, -1, np.int32), 0, np.ones(len(x), bool)
+    for i in np.argsort(-x[:, 1]):
+        if not alive[i]:
+            continue
+        keep[count] = i
+        count += 1
+        if count == 4 or x[i, 1] < -0.5:
+            break
+        alive &= abs(x[:, 0] - x[i, 0]) > 0.3
+    else:
+        pass
+    return keep.astype(np.float32) * count
+
+
+@case(ROLLED)
+def short_loop_that_stops_on_the_data(x):
+    y = x.copy()
+    for step in range(6):  # noqa: B007
+        if y.max() < 1:
+            break
+        y *= 0.7
+    return y + step
+
+
+@case(ROLLED)
+def collapsing_repeats(x):
+    labels, out, n, previous = x.argmax(1), np.zeros(len(x), np.int64), 0, -1
+    for label in labels:
+        if label != previous and label != 0:
+            out[n] = label
+            n += 1
+        previous = label
+    return out.astype(np.float32)
+
+
+@case(ROLLED)
+def comprehensions(x):
+    rows = np.stack([row * t for t, row in enumerate(x)])
+    return rows + sum(x[t] * x[-1 - t] for t in range(len(x)))
+
+
 class Cell:
     def __init__(self, first):
         self.state = {"h": first, "both": (first, first * 2)}

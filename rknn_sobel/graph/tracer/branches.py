@@ -49,7 +49,7 @@ def _merged(path: Path, ways: Sequence[Way], slots: Sequence[Slot]) -> Any:
 def _unlike(path: Path) -> Refusal:
     return Refusal(
         f"a condition on the data that decides the type or the length of {describe(path)} "
-        "(start it as an array of its final dtype and shape)"
+        "(start it with its final dtype and shape, as np.float32(0) and not 0.0)"
     )
 
 

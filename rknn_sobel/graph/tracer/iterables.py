@@ -14,7 +14,7 @@ import numpy as np
 from rknn_sobel.graph.tracer import frames, loops, numbers
 from rknn_sobel.graph.tracer.array import Array, Constant, Rows, is_symbolic
 from rknn_sobel.graph.tracer.numbers import Number
-from rknn_sobel.graph.tracer.state import Proxy, Refusal
+from rknn_sobel.graph.tracer.state import Proxy, Refusal, current
 from rknn_sobel.spec import Dim
 
 
@@ -40,7 +40,8 @@ class _Items:
         if frames.starts_loop(frame):
             return loops.rounds(frame, self.count, self.item)
         if isinstance(count, Number):
-            count.need_value("iterating other than by a `for` statement")
+            current().rewrite((frame.f_code.co_filename, frame.f_lineno))
+            count.need_value("iterating other than by a `for` statement or a plain comprehension")
         return map(self.item, range(count))
 
     @property

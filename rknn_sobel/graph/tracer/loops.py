@@ -50,7 +50,9 @@ class _Loop:
     def __init__(self, frame: FrameType, count: Dim, item: Callable[[Any], Any]) -> None:
         self.frame, self.count, self.item, self.state = frame, count, item, current()
         self.plan, self.offset = self.state.plan_for(frame), frame.f_lasti
-        self.running = Running(self.plan, count, self.state.origin())
+        self.running = Running(
+            self.plan, count, self.state.origin(), (frame.f_code.co_filename, frame.f_lineno)
+        )
 
     def run(self) -> Iterator[Any]:
         plan, fixed = self.plan, self.count.constant
@@ -99,7 +101,11 @@ class _Loop:
                 start.restore(ends[-1][1])
             given = waiting.pop()
             self.running.way = way = Way(list(given), next(Array.serials))
-            yield self.item(numbers.size(at))
+            try:
+                yield self.item(numbers.size(at))
+            except GeneratorExit:
+                self.running.is_left = True
+                raise
             self.state.check_innermost(self.running)
             self.running.way = None
             if any(id(root) not in start.roots for root in way.written):

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.graph import scalars
-from rknn_sobel.graph.tracer import composites, iterables, numbers, vocabulary
+from rknn_sobel.graph.tracer import composites, iterables, numbers, rewriting, vocabulary
 from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.frames import is_library, names_in
 from rknn_sobel.graph.tracer.numbers import Number
@@ -226,6 +226,7 @@ _BUILTINS = {
     "min": _extreme("min"),
     "max": _extreme("max"),
     **iterables.BUILTINS,
+    **rewriting.BUILTINS,
     "__import__": _import,
 }
 
@@ -284,7 +285,8 @@ class _Copier:
     def _function(self, function: types.FunctionType) -> types.FunctionType:
         scope = {**function.__globals__, "__builtins__": _BUILTINS}
         cells = tuple(types.CellType() for _ in function.__closure__ or ())
-        copy = types.FunctionType(function.__code__, scope, function.__name__, None, cells)
+        code = rewriting.rewritten(function.__code__, current().rewritten)
+        copy = types.FunctionType(code, scope, function.__name__, None, cells)
         self.copies[id(function)] = function, copy
         copy.__defaults__ = self.convert(function.__defaults__)
         copy.__kwdefaults__ = function.__kwdefaults__

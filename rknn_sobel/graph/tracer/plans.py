@@ -68,7 +68,9 @@ class Running:
     plan: Plan
     count: Dim
     origin: Origin
+    line: tuple[str, int]  # with its file
     counter: Counter | None = None
     way: Way | None = None
+    is_left: bool = False  # before its end
     is_ending: bool = False  # in the last rounds, whose counter is a size
     lists: dict[int, Path] = field(default_factory=dict)  # by id, those that the round started with

@@ -143,6 +143,7 @@ class State:
     plans: dict[object, Plan]
     rolls: bool  # whether a long fixed loop becomes a loop of the graph
     deadline: float
+    rewritten: set[tuple[str, int]]  # the files and lines of the loops that are respelled
     checks: dict[Check, None] = field(default_factory=dict)
     computed_sizes: dict[Scalar, str] = field(default_factory=dict)
     loops: tuple[Counter, ...] = ()  # those that the spec is in
@@ -220,8 +221,16 @@ class State:
     def can_unroll(self) -> bool:
         return all(loop.count.constant is not None for loop in self.running)
 
+    def rewrite(self, line: tuple[str, int]) -> None:
+        """Trace again with the loop at this line respelled, unless that has been tried."""
+        if line not in self.rewritten:
+            self.rewritten.add(line)
+            self.plans.clear()
+            raise NeedsPlan
+
     def check_innermost(self, loop: Running | None) -> None:
         if self.running and self.running[-1] is not loop:
+            self.rewrite(self.running[-1].line)
             refusal = Refusal("leaving a loop early (keep a flag, and np.where on it)", peel=False)
             refusal.origin = self.running[-1].origin
             raise refusal
@@ -241,6 +250,8 @@ class State:
         """Whether there is another way to trace some loop, which might get past this error."""
         if isinstance(error, TooLarge):
             return False
+        if self.running and self.running[-1].is_left:
+            self.rewrite(self.running[-1].line)
         refusal = error if isinstance(error, Refusal) else Refusal(str(error))
         blamed = [loop for loop in self.running if loop.counter and loop.counter.name in refusal.counters]
         for loop in reversed(blamed or self.running):

@@ -94,6 +94,7 @@ def trace(
     traced_constants: set[Origin] = set()
     answers: list[bool] = []
     plans: dict[object, Plan] = {}
+    rewritten: set[tuple[str, int]] = set()
     rolls, deadline = backend not in _WITHOUT_LOOPS, time.monotonic() + MOST_SECONDS
     lengths = OpenLengths()
 
@@ -108,6 +109,7 @@ def trace(
             plans,
             rolls,
             deadline,
+            rewritten,
         )
         state.open_lengths, lengths.origins = lengths, {}
         token = STATE.set(state)
