@@ -189,8 +189,6 @@ def suppression_that_stops(x):
         if count == 4 or x[i, 1] < -0.5:
             break
         alive &= abs(x[:, 0] - x[i, 0]) > 0.3
-    else:
-        pass
     return keep.astype(np.float32) * count
 
 
@@ -219,6 +217,36 @@ def collapsing_repeats(x):
 def comprehensions(x):
     rows = np.stack([row * t for t, row in enumerate(x)])
     return rows + sum(x[t] * x[-1 - t] for t in range(len(x)))
+
+
+@case(ROLLED)
+def rows_of_the_result_as_the_state(x):
+    y, y1, y2 = np.empty_like(x), 0.0, 0.0
+    for n in range(len(x)):
+        y[n] = x[n] - 0.4 * y1 + 0.1 * y2
+        y1, y2 = y[n], y1
+    return y + y2
+
+
+@case(ROLLED)
+def view_carried_past_a_write(x):
+    y = x.copy()
+    previous = y[0]
+    for t in range(len(x)):
+        y += 1
+        y[t] += previous
+        previous = y[t]
+    return y
+
+
+@case(ROLLED)
+def farthest_points(x):
+    chosen, distance, far = np.zeros(40, np.float32), np.full(len(x), np.inf, np.float32), 0
+    for i in range(40):
+        chosen[i] = far
+        distance = np.minimum(distance, abs(x - x[far]).max(1))
+        far = int(distance.argmax())
+    return chosen
 
 
 class Cell:
@@ -342,13 +370,13 @@ def one_array_appended_again_and_again(x):
 
 
 @case(REFUSED, "share memory")
-def view_carried_past_a_write(x):
+def view_of_any_row_carried_past_a_write(x):
     y = x.copy()
     previous = y[0]
     for t in range(len(x)):
         y += 1
         y[t] += previous
-        previous = y[t]
+        previous = y[y[:, 0].argmax()]
     return y
 
 

@@ -54,11 +54,20 @@ dispatched.register(np.ndarray, lambda value: 2)
 dispatched.register(numbers.Real, lambda value: 3)
 
 
+CALLS = 0
+
+
+def count_call():
+    global CALLS
+    CALLS += 1
+
+
 def as_op(body):
     lines = "".join(f"    {line}\n" for line in body.split("; "))
     source = "def spec(x, *, gain: float = 1.5, k: int = 3):\n    y = x * 2\n    n = len(x)\n"
     source += f"{lines}    return y\n"
     scope = dict(globals(), contextlib=contextlib, copy=copy, json=json, math=math, pickle=pickle)
+    scope["count_call"] = type(count_call)(count_call.__code__, scope)
     exec(compile(source, "spec.py", "exec"), scope)
     return rs.op("Trap", inputs={"x": "float32[S,S]"}, outputs={"y": "float32[...]"})(scope["spec"])
 
@@ -105,6 +114,11 @@ RIGHT = [
     "c = np.zeros(200, np.float32); v = c[:n]; c[2] = 5; y += v",
     "c = np.zeros(6, np.float32); v = np.reshape(c, 6).copy(); v[0] = x.max(); y += c[0] + v[0]",
     "c = np.zeros(6, np.float32); v = np.flip(c); v[0] = x.max(); y += c[5]",
+    "z = np.zeros(x.shape, np.float32); v = z.ravel(); v[::2] = 1; z += 2; y = y + z + v[1]",
+    "z = y.T.copy(); z.reshape(-1)[3] = 0; y = z",
+    "f = np.float32; y += (x.dtype.type is f) + 2 * (type(x.max()) is f) + np.float32(gain)",
+    "y += ((n > 0) is True) + 2 * isinstance(range(n), collections.abc.Sequence)",
+    "global CALLS; CALLS = 0; count_call(); y += CALLS",
     "try: len(gain); except TypeError: y += 1",
     "try: y += x.shape[2]; except IndexError: y += 1",
     "try: k = int(k) + [1, 2, 3, 4][k]; except: k = 0; y += k",
@@ -123,6 +137,8 @@ REFUSED = [
     *(f"y = y / {name}(x[x > 9])" for name in ("len", "np.size")),
     "y += Library().is_exactly_an_array(x)",
     "y.flat = 0",
+    "y = y * np.matrix(np.eye(7, dtype=np.float32)[:1])",
+    "y = (y * np.ma.masked_array(np.ones(1, np.float32), [True])).sum(1)",
     "y += pickle.loads(pickle.dumps(y))",
     "y += len(str(n))",
     "y += f'{x.shape}' == '(7, 7)'",

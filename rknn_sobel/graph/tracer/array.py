@@ -89,6 +89,8 @@ def as_node(value: Any, dtype: Any = None) -> Node:
     if isinstance(value, list | tuple) and is_symbolic(value):
         items = [as_node(item, dtype) for item in value]
         return shapes.concatenate([shapes.expand(item, [0]) for item in ufuncs.promoted(*items)], 0)
+    if isinstance(value, np.ndarray) and type(value) not in (np.ndarray, Constant, np.memmap):
+        raise Refusal(f"a {type(value).__name__}, whose arithmetic is its own (np.asarray has none),")
     array = np.array(value, dtype, order="C")
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise Refusal(f"a value of type {type(value).__name__} ({array.dtype})")
@@ -117,6 +119,8 @@ def call(name: str, *args: Any, **kwargs: Any) -> Any:
     except TypeError:
         _refuse(f"np.{name} with these arguments", [*args, *kwargs.values()])
     result = _deliver(FUNCTIONS[name](*args, **kwargs), out)
+    if name in ("zeros", "ones", "empty", "full", "arange"):
+        result.is_dense = True
     if type(result) is _Scalar and (
         _NEVER_SCALAR.fullmatch(name) or (name == "astype" and not as_array(args[0]).is_scalar)
     ):
@@ -183,7 +187,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 def _key(key: Any) -> list[Any]:
     def convert(item: Any) -> Any:
-        if item is None or item is Ellipsis or isinstance(item, slice):
+        if item is None or item is Ellipsis or isinstance(item, slice | Dim):
             return item
         if isinstance(item, Number) and item.formula.varies and item.formula.op != "size":
             return as_node(item)
@@ -224,7 +228,8 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         self._serial = next(self.serials)
         self._sharers: dict[int, Array] = {}
         self._stale: Refusal | None = None
-        self._key: str | None = None
+        self._key: list[Any] | None = None
+        self.is_dense = False  # surely in row-major order, so that reshaping it gives a view
         self._base: Array | None = None
         self._seen: Node | None = None
         self._derive: Callable[[Node], Node] | None = None
@@ -251,6 +256,11 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         while array._base is not None:
             array = array._base
         return array
+
+    @property
+    def indexing(self) -> tuple[Array, list[Any]] | None:
+        """The array and the key, if this is the view that they give."""
+        return None if self._base is None or self._key is None else (self._base, self._key)
 
     @property
     def sharers(self) -> list[Array]:
@@ -336,13 +346,17 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         return call("reshape", self, shape[0] if len(shape) == 1 else shape, **kwargs)
 
     def copy(self, order: str = "C") -> Any:
-        return self if self.is_scalar else call("copy", self, order)
+        if self.is_scalar:
+            return self
+        result = call("copy", self, order)
+        result.is_dense = order == "C"
+        return result
 
     def __copy__(self) -> Any:
-        return self.copy()
+        return self.copy("K")
 
     def __deepcopy__(self, memo: Any) -> Any:
-        return self.copy()
+        return self.copy("K")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name[0] != "_" and hasattr(np.ndarray, name):
@@ -382,14 +396,14 @@ class Array(NDArrayOperatorsMixin, Symbolic):
         if is_element or not is_plain or self.is_scalar:
             return Array(indexing.read(self.node, items), is_element)
         view = self.viewed(lambda x: indexing.read(x, items), lambda x, part: slices.write(x, items, part))
-        view._key = repr(items)
+        view._key = items
         return view
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if any(isinstance(item, Masked) for item in _leaves(key)):
             return Masked.write(self, key, value)
         items = _key(key)
-        if isinstance(value, Array) and value._base is self and value._key == repr(items):
+        if isinstance(value, Array) and value._base is self and repr(value._key) == repr(items):
             return  # the last step of "x[key] += y", whose view has written already
         if isinstance(value, Masked) and indexing.is_mask(items) and is_same(items[0], value.mask):
             self._assign(indexing.write_where(self.node, items[0], ufuncs.cast(value.whole, self.dtype)))
@@ -434,7 +448,9 @@ class Array(NDArrayOperatorsMixin, Symbolic):
 
     def __bool__(self) -> bool:
         if all(size == shapes.ONE for size in self.node.shape) and (current().running or current().unrolling):
-            is_known = not any(x.op in ("input", "state") or x.loops for x in walk([self.node]))
+            is_known = not current().running and not any(
+                x.op in ("input", "state") or x.loops for x in walk([self.node])
+            )
             answer = None if is_known else current().branch(shapes.reshape(as_node(self, BOOL), []))
             if answer is not None:
                 return answer

@@ -7,6 +7,7 @@ import ctypes
 import dis
 import functools
 import inspect
+import itertools
 import sys
 from types import CodeType, FrameType
 from typing import Any
@@ -97,6 +98,13 @@ def handled(code: CodeType) -> set[str]:
             run | {each.argval} if each.opname == "LOAD_GLOBAL" else run if "TUPLE" in each.opname else set()
         )
     return names
+
+
+@functools.lru_cache(maxsize=256)
+def identities(code: CodeType) -> set[Any]:
+    """What stands to the right of the code's ``is`` tests: True, False, or ``...`` for no constant."""
+    pairs = itertools.pairwise(_instructions(code)[0])
+    return {a.argval if a.opname == "LOAD_CONST" else ... for a, b in pairs if b.opname == "IS_OP"} - {None}
 
 
 def assign(frame: FrameType, name: str, value: Any) -> None:

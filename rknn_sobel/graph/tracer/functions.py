@@ -244,7 +244,11 @@ def flip(m: Any, axis: Any = None) -> Array:
 
 @numpy("reshape")
 def reshape(a: Any, shape: Any) -> Array:
-    return as_array(a).viewed(lambda x: shapes.reshape(x, _dims(shape)), sure=False)
+    source = as_array(a)
+    back = (lambda base, x: shapes.reshape(x, base.shape)) if source.is_dense else None
+    view = source.viewed(lambda x: shapes.reshape(x, _dims(shape)), back, sure=source.is_dense)
+    view.is_dense = source.is_dense
+    return view
 
 
 @numpy("ravel")

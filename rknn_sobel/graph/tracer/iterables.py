@@ -14,15 +14,20 @@ import numpy as np
 from rknn_sobel.graph.tracer import frames, loops, numbers
 from rknn_sobel.graph.tracer.array import Array, Constant, Rows, is_symbolic
 from rknn_sobel.graph.tracer.numbers import Number
-from rknn_sobel.graph.tracer.state import Proxy, Refusal, current
+from rknn_sobel.graph.tracer.state import Proxy, Refusal, Symbolic, current
 from rknn_sobel.spec import Dim
 
 
-class _Items:
+class _Items(Symbolic):
     """``count`` may be negative. Only a range may be iterated over twice."""
 
     def __init__(self, count: Dim, item: Callable[[Any], Any], is_range: bool = False) -> None:
         self.count, self.item, self.is_range, self.is_used = count, item, is_range, False
+        self.kind: type = range
+
+    @property
+    def real_class(self) -> type:
+        return self.kind
 
     def use(self) -> _Items:
         if self.is_used:
@@ -124,13 +129,12 @@ class _Builtin(Proxy):
         if is_taken or any(map(_is_named, args)) or (self._real is range and is_symbolic(args)):
             items = self._make(*args, **kwargs)
             if items is not None:
+                items.kind = self._real
                 return items
         return self._real(*args, **kwargs)
 
     def __instancecheck__(self, value: Any) -> bool:
-        if type(value) is _Items:
-            raise Refusal("a type test of an iterator over a named size")
-        return isinstance(value, self._real)
+        return value.kind is self._real if type(value) is _Items else isinstance(value, self._real)
 
 
 def _is_named(value: Any) -> bool:

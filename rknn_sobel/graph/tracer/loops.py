@@ -33,7 +33,7 @@ from rknn_sobel.graph.tracer.state import (
     require,
     stored,
 )
-from rknn_sobel.graph.tracer.variables import HIDDEN, UNBOUND, Slot, Variables, describe
+from rknn_sobel.graph.tracer.variables import UNBOUND, Slot, Variables, describe
 from rknn_sobel.spec import Dim
 
 # A fixed loop is unrolled, so that its rounds fuse, up to this many rounds and nodes.
@@ -129,6 +129,8 @@ class _Loop:
         self._enter(before)
         state.loops += (counter,)
         state.spans[counter.name], self.running.counter = count, counter
+        for path in self.moving:
+            before.put(path, self._view(path, Dim.of(counter.name)))
         start = self._variables()
         self.shared = self._sharing(start)
         yield from self._round(Dim.of(counter.name) + plan.first)
@@ -170,11 +172,18 @@ class _Loop:
         self.written: dict[int, tuple[Array, Node]] = {}  # by id
         self.rebound: dict[Path, tuple[Node, Any]] = {}
         self.counted: dict[Path, Dim] = {}
+        self.moving: dict[Path, tuple[Array, list[Any]]] = {}
         values = {path: slot.value for path, slot in before.slots.items()}
         for path, value in values.items():
             if path in self.plan.steps and _as_size(value) is not None:
                 self.counted[path] = first = numbers.as_dim(value)
                 before.put(path, numbers.size(first + self.plan.steps[path] * Dim.of(self.counter.name)))
+            elif (
+                path in self.plan.views
+                and (found := _indexing(value))
+                and len(found[1]) == len(self.plan.views[path])
+            ):
+                self.moving[path] = found
             elif path in self.plan.rebound and _type_of(value) is not None:
                 x = self._state(_node_of(path, before.slots[path]), path)
                 self.rebound[path] = x, _like(value, x)
@@ -191,6 +200,14 @@ class _Loop:
         for path, (_, value) in self.rebound.items():
             if isinstance(first := values[path], Array):
                 value.may_share(first, *first.sharers)
+
+    def _key(self, path: Path, rounds: Dim) -> list[Any]:
+        pairs = zip(self.moving[path][1], self.plan.views[path], strict=True)
+        return [item if step is None else item + step * rounds for item, step in pairs]
+
+    def _view(self, path: Path, rounds: Dim) -> Array:
+        """A view such as ``previous = y[t]`` needs no state: it is the same view, of an earlier round."""
+        return self.moving[path][0][tuple(self._key(path, rounds))]
 
     def _stays(self, path: Path, value: Any) -> bool:
         return isinstance(value, Array) and path not in self.rebound
@@ -261,12 +278,28 @@ class _Loop:
         if path in self.rebound:
             is_unbounded = _type_of(b.value) is int and not varying.is_bounded(numbers.formula_of(b.value))
             return _type_of(a.value) == _type_of(b.value) and not is_unbounded
+        if path in self.moving:
+            base, key = _indexing(b.value) or (None, None)
+            if base is self.moving[path][0] and repr(key) == repr(self._key(path, Dim.of(name) + 1)):
+                return True
+            del plan.views[path]
+            plan.rebound.add(path)
+        elif (
+            path not in plan.rebound and path not in plan.views and (steps := _steps(a.value, b.value, name))
+        ):
+            plan.views[path] = steps
+            return False
         first, second = _as_size(a.value), _as_size(b.value)
         if path in self.counted:
             if first is not None and second == first + plan.steps[path]:
                 return True
             del plan.steps[path]
-        elif a.is_like(b) and (a.value is b.value or not isinstance(a.value, np.ndarray) or plan.first):
+            plan.rebound.add(path)
+        elif (
+            path not in self.moving
+            and a.is_like(b)
+            and (a.value is b.value or not isinstance(a.value, np.ndarray) or plan.first)
+        ):
             return True
         elif first is not None and second is not None and path not in plan.rebound:
             step = second.substitute({name: 0}) - first
@@ -294,6 +327,8 @@ class _Loop:
             root.reset(x.value)
         for path, first in self.counted.items():
             end.put(path, numbers.size(first + self.plan.steps[path] * counter.count))
+        for path in self.moving:
+            end.put(path, self._view(path, counter.count))
         results = {path: _like(value, x.value) for path, (x, value) in self.rebound.items()}
         for path, result in results.items():
             end.put(path, result)
@@ -313,6 +348,27 @@ class _Loop:
 def _as_size(value: Any) -> Dim | None:
     is_size = type(value) is int or (type(value) is Number and value.formula.op == "size")
     return numbers.as_dim(value) if is_size else None
+
+
+def _indexing(value: Any) -> tuple[Array, list[Any]] | None:
+    found = value.indexing if isinstance(value, Array) else None
+    return None if found is None or any(isinstance(item, Node) for item in found[1]) else found
+
+
+def _steps(before: Any, after: Any, counter: str) -> list[Dim | None] | None:
+    """How far each index moves, if both are views of one array. The next attempt tests this guess."""
+    a, b = _indexing(before), _indexing(after)
+    if (
+        before is after
+        or a is None
+        or b is None
+        or a[0] is not b[0]
+        or list(map(type, a[1])) != list(map(type, b[1]))
+    ):
+        return None
+    pairs = zip(a[1], b[1], strict=True)
+    steps = [y.substitute({counter: 0}) - x if isinstance(x, Dim) else None for x, y in pairs]
+    return steps if all(step is None or step.constant is not None for step in steps) else None
 
 
 def _type_of(value: Any) -> Any:
@@ -338,7 +394,7 @@ def _like(value: Any, x: Node) -> Any:
 
 
 def _fault(path: Path, a: Slot | None, b: Slot | None) -> Refusal:
-    name = describe(path[: path.index(HIDDEN)] if HIDDEN in path else path)
+    name = describe(path)
     if a is None or b is None or a.value is UNBOUND or _type_of(a.value) is None or a.put is None:
         return Refusal(f"a loop that changes {name} (only arrays and numbers can be carried)")
     if _type_of(a.value) is int is _type_of(b.value):

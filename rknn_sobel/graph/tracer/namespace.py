@@ -12,6 +12,7 @@ import functools
 import math
 import operator
 import re
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.graph import scalars
-from rknn_sobel.graph.tracer import composites, iterables, numbers, rewriting, vocabulary
+from rknn_sobel.graph.tracer import composites, frames, iterables, numbers, rewriting, vocabulary
 from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.frames import is_library, names_in
 from rknn_sobel.graph.tracer.numbers import Number
@@ -43,6 +44,9 @@ class _Type(Proxy):
             return array if array.ndim else array[()]
         if isinstance(args[0], Array) and (number := numbers.from_node(args[0].node)) is not None:
             return self(number)
+        if isinstance(args[0], Array) and (current().running or current().unrolling):
+            number = numbers.from_data(args[0].node, self._real)
+            return self._real(*args) if number is None else number
         if not isinstance(args[0], Number):
             return self._real(*args)
         if args[0].formula.kind is self._real:
@@ -107,8 +111,9 @@ class _Numpy(Proxy):
         value = getattr(np, name)
         if isinstance(value, type) and issubclass(value, np.generic) and value in np.sctypeDict.values():
             # No proxy can pass the test in "x.dtype.type is np.float32".
-            is_compared = re.search(rf"\bis (not )?\w+\.{name}\b(?!\()", current().origin().text)
-            return value if is_compared else _Type(value)
+            if current().lessons.tests_identity and not _is_called(sys._getframe(1), name):
+                return value
+            return _Type(value)
         if isinstance(value, np.ufunc):
             return _Ufunc(value)
         if name in ("mgrid", "ogrid"):
@@ -125,6 +130,13 @@ class _Fourier(Proxy):
 
     def __getattr__(self, name: str) -> Any:
         return functools.partial(_call_numpy, f"fft.{getattr(np.fft, name).__name__}")
+
+
+def _is_called(frame: types.FrameType, name: str) -> bool:
+    """Whether the attribute that the frame is loading is surely about to be called."""
+    line = current().origin().text
+    is_always = re.search(rf"\.{name}\(", line) and not re.search(rf"\.{name}\b(?!\()", line)
+    return bool(is_always) or frames.upcoming(frame, 1) == ["LOAD_METHOD"]
 
 
 def _call_numpy(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -153,7 +165,9 @@ def _wrap(value: Any) -> Any:
         return value
     origin = current().origin()
     if origin in current().traced_constants:
-        return call("array", value)
+        array = call("array", value)
+        array.is_dense = value.flags.c_contiguous
+        return array
     constant = value.view(Constant)
     constant.origin = origin
     return constant
@@ -239,6 +253,8 @@ def with_proxies(function: Callable[..., Any]) -> Callable[..., Any]:
 class _Copier:
     def __init__(self) -> None:
         self.copies: dict[int, tuple[Any, Any]] = {}  # by id; holding the original keeps that id its own
+        # The functions of a module share their globals. With each scope are the names converted so far.
+        self.scopes: dict[int, tuple[dict[str, Any], set[str]]] = {}
 
     def convert(self, value: Any) -> Any:
         if id(value) not in self.copies:
@@ -283,15 +299,19 @@ class _Copier:
         return function
 
     def _function(self, function: types.FunctionType) -> types.FunctionType:
-        scope = {**function.__globals__, "__builtins__": _BUILTINS}
+        if id(function.__globals__) not in self.scopes:
+            self.scopes[id(function.__globals__)] = {**function.__globals__, "__builtins__": _BUILTINS}, set()
+        scope, converted = self.scopes[id(function.__globals__)]
         cells = tuple(types.CellType() for _ in function.__closure__ or ())
-        code = rewriting.rewritten(function.__code__, current().rewritten)
+        code = rewriting.rewritten(function.__code__, current().lessons.rewritten)
         copy = types.FunctionType(code, scope, function.__name__, None, cells)
         self.copies[id(function)] = function, copy
         copy.__defaults__ = self.convert(function.__defaults__)
         copy.__kwdefaults__ = function.__kwdefaults__
         for name in names_in(function.__code__) & function.__globals__.keys():
-            scope[name] = self.convert(scope[name])
+            if name not in converted:
+                converted.add(name)
+                scope[name] = self.convert(scope[name])
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # a cell may be empty
                 cell.cell_contents = self.convert(original.cell_contents)

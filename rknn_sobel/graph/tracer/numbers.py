@@ -8,12 +8,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
+import numpy as np
+
 from rknn_sobel.graph import intervals, scalars
 from rknn_sobel.graph.ir import BOOL
 from rknn_sobel.graph.operations import COMPARISONS
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Node, counters_in
-from rknn_sobel.graph.tracer import varying
+from rknn_sobel.graph.tracer import frames, varying
 from rknn_sobel.graph.tracer.state import (
     NeedsPlan,
     NeedsValues,
@@ -85,6 +87,14 @@ def from_node(x: Node) -> Any:
     return apply("float", number) if x.dtype.kind == "f" else math.trunc(number)
 
 
+def from_data(x: Node, kind: type) -> Number | None:
+    """``int(x)`` or ``float(x)`` in a loop, where the kernel computes Python's numbers anyway."""
+    source = x.args[0] if x.op == "cast" and np.can_cast(x.args[0].dtype, x.dtype) else x
+    if x.shape or (kind is int and (x.dtype.kind == "f" or source.dtype.itemsize > 4)):
+        return None
+    return Number(Scalar("node", kind, value=varying.cast(x, varying.DTYPES[kind])))
+
+
 def apply(op: str, *operands: Any) -> Any:
     """One of ``scalars.OPERATIONS``, on weak numbers."""
     args = tuple(map(formula_of, operands))
@@ -118,7 +128,9 @@ def _is_wide(formula: Scalar) -> bool:
 def _binary(op: str, swap: bool = False) -> Callable[[Number, Any], Any]:
     def method(self: Number, other: Any) -> Any:
         if is_weak(other):
-            return apply(op, *((other, self) if swap else (self, other)))
+            result = apply(op, *((other, self) if swap else (self, other)))
+            is_tested = op in COMPARISONS and frames.identities(sys._getframe(1).f_code) & {True, False}
+            return bool(result) if is_tested else result  # no stand-in "is True"
         if isinstance(other, list | tuple | str) and op == "mul":
             self.need_value("repeating a sequence")
         if type(other) is complex:

@@ -1,4 +1,4 @@
-"""What tracing has learnt of each ``for`` statement, and keeps from one attempt to the next."""
+"""What tracing has learnt of the spec's loops, and keeps from one attempt to the next."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ class Plan:
     rebound: set[Path] = field(default_factory=set)
     written: set[Path] = field(default_factory=set)  # in place
     steps: dict[Path, Dim] = field(default_factory=dict)  # of the integers that count
+    views: dict[Path, list[Dim | None]] = field(default_factory=dict)  # the steps of their indices
     lists: dict[Path, Any] = field(default_factory=dict)  # what is appended to each
     shared: set[tuple[Path, Path]] = field(default_factory=set)
     constants: set[Origin] = field(default_factory=set)  # the lines whose constant arrays it changes
@@ -31,17 +32,29 @@ class Plan:
     @property
     def size(self) -> tuple[int, ...]:
         return tuple(
-            map(len, (self.rebound, self.written, self.steps, self.lists, self.shared, self.constants))
+            map(
+                len,
+                (self.rebound, self.written, self.steps, self.views, self.lists, self.shared, self.constants),
+            )
         )
 
     def peel(self, first: int = 0, last: int = 0) -> None:
         self.first, self.last = self.first + first, self.last + last
-        for learnt in (self.rebound, self.written, self.steps, self.shared):
+        for learnt in (self.rebound, self.written, self.steps, self.views, self.shared):
             learnt.clear()
 
     def unroll(self, obstacle: str) -> None:
         self.is_unrolled, self.obstacle = True, obstacle
         self.constants.clear()
+
+
+@dataclass
+class Lessons:
+    """All that is kept between attempts, but for the values that are fixed."""
+
+    plans: dict[object, Plan] = field(default_factory=dict)
+    rewritten: set[tuple[str, int]] = field(default_factory=set)  # the files and lines of respelled loops
+    tests_identity: bool = False  # the spec has an ``is``, which no proxy of a type can pass
 
 
 @dataclass

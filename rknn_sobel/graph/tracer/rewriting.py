@@ -86,7 +86,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, loop: ast.For) -> Any:
         """After a ``break``, the rounds that are left do nothing."""
         self.generic_visit(loop)
-        if self.lines.isdisjoint(
+        if loop.orelse or self.lines.isdisjoint(
             range(loop.lineno, loop.body[0].lineno + (loop.body[0].lineno == loop.lineno))
         ):
             return loop
@@ -95,11 +95,11 @@ class _Rewriter(ast.NodeTransformer):
         body = breaks.visit(ast.Module(loop.body, [])).body
         if not breaks.found:
             return loop
-        template = f"{flag} = False\nfor {item} in _:\n if {flag}: continue\n _ = {item}\nif not {flag}: pass"
-        start, new, otherwise = _parsed(template, loop)
-        new.iter, new.body[1].targets, otherwise.body = loop.iter, [loop.target], loop.orelse
+        template = f"{flag} = False\nfor {item} in _:\n if {flag}: continue\n _ = {item}"
+        start, new = _parsed(template, loop)
+        new.iter, new.body[1].targets = loop.iter, [loop.target]
         new.body += body
-        return [start, new, otherwise] if loop.orelse else [start, new]
+        return [start, new]
 
     def visit_ListComp(self, comprehension: ast.ListComp) -> Any:
         return self._as_call("_rs_collected", comprehension) or self.generic_visit(comprehension)

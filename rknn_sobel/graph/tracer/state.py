@@ -24,7 +24,7 @@ from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import STAGED, Counter, Node, counters_in, scope
 from rknn_sobel.graph.tracer import frames
 from rknn_sobel.graph.tracer.open_lengths import OpenLengths
-from rknn_sobel.graph.tracer.plans import Plan, Running
+from rknn_sobel.graph.tracer.plans import Lessons, Plan, Running
 from rknn_sobel.spec import Dim
 
 _NOT_THE_SPEC = tuple(
@@ -41,6 +41,12 @@ def is_ours(filename: str) -> bool:
 
 def is_the_spec(filename: str) -> bool:
     return not filename.startswith(_NOT_THE_SPEC)
+
+
+def _is_users(frame: FrameType) -> bool:
+    return is_the_spec(frame.f_code.co_filename) and not frames.is_library(
+        frame.f_globals.get("__name__") or ""
+    )
 
 
 _MOST_PEELED = 2
@@ -114,6 +120,9 @@ class Symbolic:
     def __reduce_ex__(self, protocol: Any) -> NoReturn:
         raise Refusal("pickling or copying this value")
 
+    def __sizeof__(self) -> int:
+        raise Refusal("sys.getsizeof")
+
     def as_text(self, text: str) -> str:
         """Text with a placeholder for the value serves a message or a log, and nothing else."""
         asker = sys._getframe(2)
@@ -140,10 +149,9 @@ class State:
     traced_constants: set[Origin]
     answers: list[bool]  # to the conditions on sizes that are still to come, in their order
     fixable: Set[str]  # the sizes whose values the spec may ask for
-    plans: dict[object, Plan]
+    lessons: Lessons
     rolls: bool  # whether a long fixed loop becomes a loop of the graph
     deadline: float
-    rewritten: set[tuple[str, int]]  # the files and lines of the loops that are respelled
     checks: dict[Check, None] = field(default_factory=dict)
     computed_sizes: dict[Scalar, str] = field(default_factory=dict)
     loops: tuple[Counter, ...] = ()  # those that the spec is in
@@ -161,7 +169,7 @@ class State:
     def origin(self) -> Origin:
         """The spec's line that is running. Each time that changes, the variables so far name their nodes."""
         frame: FrameType | None = sys._getframe(1)
-        while frame and frame is not self.entry and not is_the_spec(frame.f_code.co_filename):
+        while frame and frame is not self.entry and not _is_users(frame):
             frame = frame.f_back
         if frame is None or frame is self.entry:
             return self._last[1] if self._last else self.start
@@ -215,7 +223,7 @@ class State:
         while caller and caller is not self.entry:
             calls.append((caller.f_code, caller.f_lineno if calls else caller.f_lasti))
             caller = caller.f_back
-        return self.plans.setdefault(tuple(calls), Plan())
+        return self.lessons.plans.setdefault(tuple(calls), Plan())
 
     @property
     def can_unroll(self) -> bool:
@@ -223,9 +231,9 @@ class State:
 
     def rewrite(self, line: tuple[str, int]) -> None:
         """Trace again with the loop at this line respelled, unless that has been tried."""
-        if line not in self.rewritten:
-            self.rewritten.add(line)
-            self.plans.clear()
+        if line not in self.lessons.rewritten:
+            self.lessons.rewritten.add(line)
+            self.lessons.plans.clear()
             raise NeedsPlan
 
     def check_innermost(self, loop: Running | None) -> None:
@@ -362,7 +370,8 @@ def _require_in_each_round(dim: Dim, problem: str, counters: Set[str]) -> None:
     least = state.least(dim)
     low, high = intervals.interval(least)
     if high < 0 or counters_in([least]):
-        raise Refusal(f"a loop in some round of which {problem}", counters=counters)
+        fix = " (use the whole axis, and np.where on np.arange)" * ("slice" in problem)
+        raise Refusal(f"a loop in some round of which {problem}{fix}", counters=counters)
     if low < 0:
         for counter in state.loops:  # a loop that does not run needs nothing
             if not counters_in([counter.count]) and intervals.interval(counter.count)[0] < 1:

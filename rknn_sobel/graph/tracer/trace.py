@@ -28,7 +28,7 @@ from rknn_sobel.graph.tracer.namespace import with_proxies
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.numbers import size as as_number
 from rknn_sobel.graph.tracer.open_lengths import OpenLengths
-from rknn_sobel.graph.tracer.plans import Plan
+from rknn_sobel.graph.tracer.plans import Lessons
 from rknn_sobel.graph.tracer.state import (
     MOST_SECONDS,
     STATE,
@@ -93,23 +93,21 @@ def trace(
     start = Origin(Path(code.co_filename).name, code.co_firstlineno)
     traced_constants: set[Origin] = set()
     answers: list[bool] = []
-    plans: dict[object, Plan] = {}
-    rewritten: set[tuple[str, int]] = set()
+    lessons = Lessons()
     rolls, deadline = backend not in _WITHOUT_LOOPS, time.monotonic() + MOST_SECONDS
     lengths = OpenLengths()
 
     def attempt(*guesses: bool) -> Graph:
-        constants = traced_constants.union(*(plan.constants for plan in plans.values()))
+        constants = traced_constants.union(*(plan.constants for plan in lessons.plans.values()))
         state = State(
             start,
             sys._getframe(),
             constants,
             [*answers, *guesses],
             _fixable(op, sizes),
-            plans,
+            lessons,
             rolls,
             deadline,
-            rewritten,
         )
         state.open_lengths, lengths.origins = lengths, {}
         token = STATE.set(state)
@@ -132,7 +130,7 @@ def trace(
             fixed |= needed.attrs
             known |= {name: sizes[name] for name in needed.attrs & sizes.keys()}
             answers.clear()
-            plans.clear()
+            lessons.plans.clear()
         except NeedsPlan:
             answers.clear()
         except NeedsTracing as needed:

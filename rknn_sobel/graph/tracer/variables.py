@@ -19,12 +19,13 @@ from rknn_sobel.graph.tracer.array import Array
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.plans import Path
 from rknn_sobel.graph.tracer.state import Proxy, Refusal, Symbolic
+from rknn_sobel.spec import Dim
 
 Put = Callable[[Any], None]
 
 HIDDEN = ""  # the step to a copy of an object's inner state, which shows a change but cannot make one
 UNBOUND = type("Unbound", (), {})()
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, np.dtype, type(...))
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, np.generic, np.dtype, type(...), Dim)
 
 
 @dataclass
@@ -56,6 +57,7 @@ class Root(NamedTuple):
 
 
 def describe(path: Path) -> str:
+    path = path[: path.index(HIDDEN)] if HIDDEN in path else path
     return "`" + "".join(step if isinstance(step, str) else f"[{step[0]!r}]" for step in path) + "`"
 
 
@@ -76,7 +78,7 @@ class Variables:
 
     def put(self, path: Path, value: Any) -> None:
         if (put := self.slots[path].put) is None:
-            raise Refusal(f"a loop that changes {describe(path)}")
+            raise Refusal(f"a loop that changes {describe(path)} (keep it in a variable, as an array)")
         put(value)
 
     def restore(self, now: Variables) -> None:

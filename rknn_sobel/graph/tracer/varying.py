@@ -33,7 +33,7 @@ def as_node(formula: Scalar, dtype: np.dtype) -> Node:
         limits = Range.of_dtype(dtype)
         for margin in (formula.value - int(limits.low), int(limits.high) - formula.value):
             require(margin, f"a loop's counter does not fit {dtype}")
-    return _cast(_computed(formula), dtype)
+    return cast(_computed(formula), dtype)
 
 
 def is_bounded(formula: Scalar) -> bool:
@@ -67,7 +67,7 @@ def _magnitude(formula: Scalar) -> float:
     return math.inf
 
 
-def _cast(x: Node, dtype: np.dtype) -> Node:
+def cast(x: Node, dtype: np.dtype) -> Node:
     return x if x.dtype == dtype else node("cast", dtype, (), [x])
 
 
@@ -90,14 +90,14 @@ def _computed(formula: Scalar) -> Node:
     if op == "where":
         return node(op, dtype, (), args)
     common = FLOAT64 if float in (formula.kind, *(arg.kind for arg in formula.args)) else DTYPES[int]
-    args = [_cast(arg, common) for arg in args]
+    args = [cast(arg, common) for arg in args]
     if op in COMPARISONS:
         return node(op, BOOL, (), args)
     if op in ("min", "max"):  # of a NaN and a number, Python keeps the first
         is_second = node("lt", BOOL, (), args[::-1] if op == "min" else args)
         return node("where", dtype, (), [is_second, args[1], args[0]])
     if is_rounding or op == "float":
-        return _cast(args[0] if op in ("trunc", "float") else node(op, common, (), args), dtype)
+        return cast(args[0] if op in ("trunc", "float") else node(op, common, (), args), dtype)
     divisor = formula.args[-1]
     is_positive = divisor.op in ("const", "size") and intervals.interval(Dim.of(divisor.value))[0] > 0
     if (
@@ -115,7 +115,7 @@ def _size(dim: Dim) -> Node:
     if not counters_in([dim]):
         return _computed(Scalar("size", int, value=dim))
     if dim.name or _magnitude(Scalar("size", int, value=dim)) < 2**31:
-        return _cast(node("index", INT32, (), value=dim), wide)
+        return cast(node("index", INT32, (), value=dim), wide)
     return dim.fold(
         lambda number: _computed(Scalar("const", int, value=number)),
         lambda name: _size(Dim.of(name)),

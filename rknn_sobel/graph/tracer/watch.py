@@ -12,7 +12,15 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rknn_sobel.graph.tracer import frames
-from rknn_sobel.graph.tracer.state import Interruption, Refusal, Symbolic, is_ours, is_the_spec
+from rknn_sobel.graph.tracer.state import (
+    Interruption,
+    NeedsPlan,
+    Refusal,
+    Symbolic,
+    current,
+    is_ours,
+    is_the_spec,
+)
 
 # With these, code asks whether a value is a sequence, and a stand-in answers as the real thing would.
 _PROBES = re.compile("has no len|not iterable|not subscriptable|unsized object|0-d array")
@@ -44,6 +52,10 @@ def watched(function: Callable[[], Any]) -> Any:
             is_installed = "site-packages" in frame.f_code.co_filename  # a logger, say
             if not is_installed or any(issubclass(type(each), Symbolic) for each in frame.f_locals.values()):
                 caught.append(Refusal("type() in a method (write isinstance)"))
+        is_users = is_copy or not (frames.is_library(module) or "site-packages" in frame.f_code.co_filename)
+        if is_users and ... in frames.identities(frame.f_code) and not current().lessons.tests_identity:
+            current().lessons.tests_identity = True
+            caught.append(NeedsPlan())
         frame.f_trace_lines = False
         return on_exception if getattr(frame.f_code, "co_exceptiontable", True) else None
 
