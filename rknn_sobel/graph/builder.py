@@ -132,6 +132,8 @@ class Builder:
                 below, above = (kept, other) if op == "min" else (other, kept)
                 if kept is other or (below.range.high <= above.range.low and not other.range.nan):
                     return kept
+        if op in ("eq", "ne") and a is b and not a.range.nan:
+            return self.const(op == "eq", BOOL)
         if op in ROUNDINGS and a.range.step >= 0:
             return a
         if op == "abs" and (a.range.low > 0 or (a.range.low == 0 and dtype.kind != "f")):

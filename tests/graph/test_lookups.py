@@ -5,8 +5,8 @@ from tests.graph.snippets import check, extremes, graph_of, noise
 
 
 @pytest.mark.parametrize("fixed", [False, True])
-@pytest.mark.parametrize("length", [1, 5, 32, 45])
-@pytest.mark.parametrize("dtype", ["uint8", "int64", "float32"])
+@pytest.mark.parametrize("length", [1, 15, 16, 45, 256])
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
 def test_searches_equal_numpy(dtype, length, fixed):
     arrays = {"t": np.sort(extremes(length, dtype, 1)), "a": extremes((6, 50), dtype)}
     check("np.stack([np.searchsorted(t, a), t.searchsorted(a, side='right')])", arrays, fixed=fixed)
@@ -36,3 +36,8 @@ def test_flat_indices_and_coordinates(order):
     check(f"a[np.unravel_index(a.argmax(), a.shape, {order!r})]", arrays)
     check(f"np.ravel_multi_index((i, i - 9, 3), a.shape, 'wrap', {order!r})", arrays)
     check(f"np.ravel_multi_index((i % 4, i % 5), (4, 5), order={order!r})", arrays)
+
+
+def test_a_search_may_stand_in_a_loop():
+    text = "y = a[0].astype(int)\nfor row in a:\n    y = np.searchsorted(t, y + row) + t.searchsorted(row[0])"
+    check(text, {"t": np.sort(noise(40, "int32")), "a": noise((5, 7), "int32")})

@@ -30,6 +30,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
         *("u.sum(0, int, where=i > 0, initial=3)", "a.max(1, initial=0)", "u.mean(1, where=i > 0)"),
         *("np.histogram2d(u[0], a[1], (3, 4), [[0, 255], [-9, 99]])[0]", "np.histogram2d(u[0], u[1], 3)[0]"),
         "np.histogram2d(u[0], i[1], [[0, 9, 200], range(-9, 99, 9)], weights=u[2])[0]",
+        *("(u > 200).argmax(0)", "(u > 40).argmin(0, keepdims=True)"),
         *("np.signbit(a)", "np.copysign(u, a)", "np.copysign(1, i)", "np.bitwise_count(i)"),
         *("np.bitwise_count(u)", "np.bitwise_count(i.astype(np.int64) << 32)"),
         *(

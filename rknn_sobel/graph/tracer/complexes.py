@@ -253,7 +253,8 @@ def _linear(name: str, value: Any, *args: Any, **kwargs: Any) -> Complex:
     fills = _split(kwargs.pop("constant_values")) if "constant_values" in kwargs else None
     if kwargs.get("dtype") is not None and is_complex(kwargs["dtype"]):
         value = _converted("asarray", value, kwargs.pop("dtype"))
-    if is_complex([args, list(kwargs.values())]) or kwargs.get("dtype") is not None:
+    is_affine = kwargs.keys() & {"initial", "prepend", "append"} or (name == "diff" and len(args) > 2)
+    if is_affine or is_complex([args, list(kwargs.values())]) or kwargs.get("dtype") is not None:
         raise Refusal(f"np.{name} of complex values with these arguments")
     if name in _JOINS:
         parts = _parts(*value)

@@ -115,6 +115,8 @@ def histogram(
     amounts, dtype = None, ufuncs.INT64
     if weights is not None:
         amounts, dtype = shapes.broadcast(as_node(weights), x.node.shape), as_node(weights).dtype
+        if dtype.kind == "b":
+            raise Refusal("np.histogram with weights of bool (cast them with astype first)")
         amounts = ufuncs.cast(amounts, FLOAT64) if dtype.kind == "f" else amounts
     if x.dtype.itemsize == 1:  # count each of the 256 values, and find the bins of those alone
         amounts = _counted(as_node(x, "uint8"), Dim.of(256), amounts)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ir import FLOAT32, FLOAT64, INT32
-from rknn_sobel.graph.tensors import Node
+from rknn_sobel.graph.tensors import Counter, Node
 from rknn_sobel.graph.tracer import ufuncs
 from rknn_sobel.graph.tracer.array import Array, as_array, as_node, call, is_symbolic
 from rknn_sobel.graph.tracer.bounds import range_of
 from rknn_sobel.graph.tracer.functions import methods, numpy
-from rknn_sobel.graph.tracer.state import Refusal, agree
+from rknn_sobel.graph.tracer.state import Refusal, agree, current, node, require, stored
+from rknn_sobel.spec import Dim
 
 _LONGEST_SCANNED = 16  # comparing with each entry needs no gather
+_MOST_DIGITS = 7
 
 
 def _comparable(table: Any, values: Array, side: str) -> tuple[Array, Array]:
@@ -55,10 +58,31 @@ def _search(table: Any, values: Array, side: str) -> Array:
             half = length // 2
             count, length = count + is_before(entries[count + (half - 1)]) * np.int32(half), length - half
         return count + is_before(entries[count])
-    for bit in reversed(range(intervals.interval(entries.node.shape[0])[1].bit_length())):
-        last = count + ((1 << bit) - 1)
-        count = count + ((last < length) & is_before(entries[last])) * np.int32(1 << bit)
-    return count
+    (size,) = entries.node.shape
+    require(16**_MOST_DIGITS - 1 - size, "the table is too long")
+    digits = sum((Dim.apply("min", size // 16**digit, 1) for digit in range(_MOST_DIGITS)), Dim.of(0))
+
+    def with_digit(found: Node, done: Dim) -> Node:
+        """Each round finds one hexadecimal digit, so that a short table takes few."""
+        count = Array(found)
+        unit = 1 << Array(node("index", INT32, (), value=4 * (digits - 1 - done)))
+        for step in (8 * unit, 4 * unit, 2 * unit, unit):
+            last = count + (step - 1)
+            count = call("where", (last < length) & is_before(entries[last]), count + step, count)
+        return count.node
+
+    return Array(_repeated(digits, call("zeros", values.shape, INT32).node, with_digit))
+
+
+def _repeated(count: Dim, first: Node, step: Callable[[Node, Dim], Node]) -> Node:
+    """A loop of the graph, which carries one array. ``step`` gets that, and how many rounds are done."""
+    state = current()
+    counter = Counter(f"{intervals.COUNTER}{next(state.counters)}", count)
+    x = node("state", first.dtype, first.shape, [first], counter)
+    state.loops, state.spans[counter.name] = (*state.loops, counter), count
+    x.value = node("carry", x.dtype, x.shape, [x, stored(step(x, Dim.of(counter.name)))])
+    state.loops = state.loops[:-1]
+    return x.value
 
 
 @numpy("searchsorted")

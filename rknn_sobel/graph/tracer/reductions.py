@@ -125,6 +125,12 @@ def place_of(kind: str, x: Node, axis: Any = None, keepdims: bool = False) -> No
         flat = place_of(kind, shapes.reshape(x, [Dim.of(-1)]), 0)
         return shapes.expand(flat, range(len(x.shape))) if keepdims else flat
     axis = shapes.axis_of(axis, len(x.shape))
+    if x.dtype == BOOL:  # the extreme is known, so one pass finds it. If it is absent, all are equal
+        index, size = node("index", INT32, x.shape, value=position(axis)), numbers.size(x.shape[axis])
+        first = reduce(
+            "min", where(x, *(index, size)[:: 1 if kind == "max" else -1]), axis, keepdims=keepdims
+        )
+        return cast(where(compare("lt", first, size), first, 0), INT64)
     found = UFUNCS["logical_or"](compare("eq", x, reduce(kind, x, axis, keepdims=True)), compare("ne", x, x))
     places = where(
         found, node("index", INT32, x.shape, value=position(axis)), numbers.size(x.shape[axis] - 1)
