@@ -431,6 +431,13 @@ def test_one_graph_serves_a_loop_that_never_runs():
     assert trace(as_op(iir), shapes=[(9, 5)]).serves([(1, 5)])
 
 
+def test_an_inner_loop_writes_where_the_outer_one_does():
+    graph = trace(as_op(nested_and_triangular), shapes=[(9, 5)])
+    homes = share_storage(graph)
+    whole = [stage for stage in graph.stages if stage.loops and len(stage.shape) == 2]
+    assert len({homes[stage] for stage in whole}) == 1
+
+
 def test_assigning_a_row_costs_a_row():
     graph = trace(as_op(iir), shapes=[(9, 5)])
     (scatter,) = (stage for stage in graph.stages if isinstance(stage, Scatter))

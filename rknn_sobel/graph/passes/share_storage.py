@@ -21,15 +21,24 @@ def share_storage(graph: Graph, times: Mapping[Stage, int] | None = None) -> dic
     # The loops in whose every round an array has new contents.
     scopes = {stage: stage.loops[: -1 if stage in homes else None] for stage in graph.stages}
     scopes |= {states[stage.state]: stage.loops for stage in graph.stages if isinstance(stage, Carry)}
+    carries = {states[s.state]: s for s in graph.stages if isinstance(s, Carry)}
     for stage in graph.stages:
         base = stage.copied
-        if not isinstance(stage, Scatter) or not isinstance(base, Scatter | State | Carry):
+        is_inner_state = isinstance(stage, State) and bool(stage.loops)
+        if not (isinstance(stage, Scatter) or is_inner_state) or not isinstance(
+            base, Scatter | State | Carry
+        ):
             continue
         home = homes.get(base, base)
         is_last = all(time[reader] < time[stage] for reader in graph.readers(base) if reader is not stage)
-        is_read = any(load.value is base for load in loads(stage.place, stage.value))
-        is_swapped = any(isinstance(r, Carry) and homes[r] is not home for r in graph.readers(stage))
-        is_state_of_loop = isinstance(home, State) and scopes[home] == stage.loops
-        if scopes[base] == stage.loops and is_last and not is_read and not (is_swapped and is_state_of_loop):
-            homes[stage] = home
+        is_read = any(load.value is base for load in loads(*stage.roots[1:]))
+        result = carries[stage] if isinstance(stage, State) else stage
+        is_swapped = any(isinstance(r, Carry) and homes[r] is not home for r in graph.readers(result))
+        if (
+            scopes[base] == stage.loops
+            and is_last
+            and not is_read
+            and not (is_swapped and isinstance(home, State))
+        ):
+            homes[stage] = homes[result] = home
     return homes

@@ -344,7 +344,7 @@ def _depth(loops: tuple[Counter, ...], counters: Set[str]) -> int:
 
 def stored(x: Node) -> Node:
     """``x`` as a stage that is computed here and now."""
-    is_stage = x.op in STAGED and x.op not in ("state", "carry") and x.loops == current().loops
+    is_stage = x.op in STAGED and x.op != "state" and scope(x) == current().loops
     if x.loops and x.loops == current().loops and x.op in OPERATIONS:
         # The node itself becomes the stage, so that its earlier readers in the round need not compute it too.
         x.args, x.op, x.value = (replace(x),), "stored", None
