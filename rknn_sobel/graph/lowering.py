@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from rknn_sobel.graph import intervals, ranges
 from rknn_sobel.graph.builder import Builder, is_wide
-from rknn_sobel.graph.ir import INT32, Buffer, Expr, Input, Table, is_small, walk
+from rknn_sobel.graph.ir import INT32, Buffer, Expr, Input, Origin, Table, is_small, walk
 from rknn_sobel.graph.operations import CONVERSIONS, OPERATIONS
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.stages import Carry, Map, Reduce, Scan, Scatter, Sort, Stage, State, position_in
@@ -32,15 +32,24 @@ class _Site:
 
 
 def lower(
-    inputs: Sequence[Node], outputs: dict[str, Node], builder: Builder
+    inputs: Sequence[Node],
+    outputs: dict[str, Node],
+    builder: Builder,
+    tick: Callable[[Origin], None] = lambda origin: None,
 ) -> tuple[list[Input], list[Stage], list[Stage]]:
-    """The inputs, the intermediate stages and the output stages."""
-    return _Lowering(inputs, outputs, builder).run()
+    """The inputs, the intermediate stages and the output stages. ``tick`` is told of each piece of work."""
+    return _Lowering(inputs, outputs, builder, tick).run()
 
 
 class _Lowering:
-    def __init__(self, inputs: Sequence[Node], outputs: dict[str, Node], builder: Builder) -> None:
-        self.builder, self.outputs = builder, outputs
+    def __init__(
+        self,
+        inputs: Sequence[Node],
+        outputs: dict[str, Node],
+        builder: Builder,
+        tick: Callable[[Origin], None],
+    ) -> None:
+        self.builder, self.outputs, self.tick = builder, outputs, tick
         self.nodes = _reachable(outputs.values())
         builder.extents |= {counter.name: counter.count for node in self.nodes for counter in node.loops}
         self.inputs = [Input(n.value, n.dtype, n.shape, Range.of_dtype(n.dtype)) for n in inputs]
@@ -110,6 +119,7 @@ class _Lowering:
                 self.sites[arg][_Site(axes, index, site.loops)] = None
 
     def _operands(self, node: Node, index: Dims) -> list[tuple[Node, Dims]]:
+        self.tick(node.origin)
         if node.op == "view":
             return [(node.args[0], tuple(self._placed(dim, index) for dim in node.value))]
         if node.op == "stack":

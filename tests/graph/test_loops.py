@@ -119,6 +119,16 @@ def nested_and_triangular(x):
 
 
 @case(ROLLED)
+def nested_and_swapped(x):
+    a, b = x.copy(), -x
+    for i in range(len(x)):
+        for j in range(x.shape[1]):
+            a[i, j] += b[i, j] + a[0, j]
+        a, b = b, a
+    return a + 3 * b
+
+
+@case(ROLLED)
 def nested_lists(x):
     flat, rows = [], []
     for row in x:
@@ -345,10 +355,11 @@ def integer_passes_64_bits(x):
 
 
 @case(UNROLLED)
-def shape_grows(x):
-    for _ in range(34):
-        x = np.pad(x, ((0, 0), (1, 0)))
-    return x
+def shape_changes(x):
+    y = x[:, 0]
+    for at in range(34):
+        y = y + x[:, : 1 + at % 2].max(1)
+    return y
 
 
 @case(REFUSED, "changes `seen")

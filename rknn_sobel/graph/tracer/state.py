@@ -188,9 +188,12 @@ class State:
     def count(self, origin: Origin) -> None:
         """One more node. Tracing must end, and so must all that follows it."""
         self.made += 1
-        self.costs[origin] += 1
+        self.tick(origin)
         if self.made > MOST_NODES:
             raise self.too_large(f"more than {MOST_NODES:,} operations")
+
+    def tick(self, origin: Origin) -> None:
+        self.costs[origin] += 1
         if time.monotonic() > self.deadline:
             raise self.too_large(f"more than {MOST_SECONDS} s of tracing")
 

@@ -225,7 +225,9 @@ class _Attempt:
         free = {n: len(v) if isinstance(v, tuple) else None for n, v in self.values.items() if n not in fixed}
         computed = {name: formula for formula, name in self.state.computed_sizes.items()}
         checks = list(self.state.checks)
-        graph = Graph(op, *lower(inputs, outputs, builder), checks, computed, fixed, free, builder)
+        graph = Graph(
+            op, *lower(inputs, outputs, builder, self.state.tick), checks, computed, fixed, free, builder
+        )
         close_lengths(graph)
         overflow.fix_wide_attributes(graph, self.values)
         graph.checks += overflow.index_checks(graph)
