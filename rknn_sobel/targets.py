@@ -15,10 +15,11 @@ class InstructionSet:
 
     name: str
     level: int  # what rs_cpu_level() must reach
-    halide: str
+    halide: str  # the architecture and its features, named as Halide's targets are
     vector_bytes: int
     native_half: bool = False
     flags: frozenset[str] = frozenset()  # as /proc/cpuinfo has them
+    cpu: str = "baseline"  # Zig's -mcpu
 
     @property
     def is_x86(self) -> bool:
@@ -27,6 +28,10 @@ class InstructionSet:
     @property
     def is_armhf(self) -> bool:
         return self.halide.startswith("arm-32")
+
+    @property
+    def has_fma(self) -> bool:
+        return "fma" in self.halide or self.halide.startswith("arm-64")
 
     @property
     def converts_half(self) -> bool:
@@ -77,6 +82,7 @@ _AVX2 = "x86-64-linux-sse41-avx-f16c-fma-avx2"
 _AVX512 = f"{_AVX2}-avx512-avx512_skylake-avx512_cannonlake"
 # AVX-512 is used only with VBMI, whose byte shuffles split RGB.
 _AVX512_FLAGS = frozenset({"avx512vbmi", "avx512ifma", "avx512vl"})
+_AVX512_CPU = "x86_64_v4+avx512vbmi-prefer_256_bit"
 
 _ARCHES = (
     Arch(
@@ -87,9 +93,9 @@ _ARCHES = (
         elf_machine=62,
         pointer_bits=64,
         instruction_sets=(
-            InstructionSet("sse41", 0, "x86-64-linux-sse41", 16),
-            InstructionSet("avx2", 1, _AVX2, 32, flags=frozenset({"avx2", "fma", "f16c"})),
-            InstructionSet("avx512", 2, _AVX512, 64, flags=_AVX512_FLAGS),
+            InstructionSet("sse41", 0, "x86-64-linux-sse41", 16, cpu="penryn"),
+            InstructionSet("avx2", 1, _AVX2, 32, flags=frozenset({"avx2", "fma", "f16c"}), cpu="x86_64_v3"),
+            InstructionSet("avx512", 2, _AVX512, 64, flags=_AVX512_FLAGS, cpu=_AVX512_CPU),
         ),
         tunes_baseline=False,
     ),
@@ -102,7 +108,9 @@ _ARCHES = (
         pointer_bits=64,
         instruction_sets=(
             InstructionSet("neon", 0, "arm-64-linux", 16),
-            InstructionSet("fp16", 1, "arm-64-linux-arm_fp16", 16, True, frozenset({"asimdhp"})),
+            InstructionSet(
+                "fp16", 1, "arm-64-linux-arm_fp16", 16, True, frozenset({"asimdhp"}), "baseline+fullfp16"
+            ),
         ),
         emulation=Emulation(
             "qemu-aarch64", Path("/usr/aarch64-linux-gnu"), "lib/ld-linux-aarch64.so.1", "arm64"
@@ -115,8 +123,8 @@ _ARCHES = (
         kernel_names=("armv7l", "armv8l"),
         elf_machine=40,
         pointer_bits=32,
-        instruction_sets=(InstructionSet("neon", 0, "arm-32-linux", 16),),
-        keeps_denormals=InstructionSet("vfp", 0, "arm-32-linux-no_neon", 16),
+        instruction_sets=(InstructionSet("neon", 0, "arm-32-linux", 16, cpu="cortex_a7"),),
+        keeps_denormals=InstructionSet("vfp", 0, "arm-32-linux-no_neon", 16, cpu="cortex_a7-neon"),
         emulation=Emulation("qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf"),
     ),
 )

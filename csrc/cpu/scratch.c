@@ -20,7 +20,7 @@ rs_block *rs_take_block(size_t bytes) {
         if ((found = *link)) *link = found->next;
         atomic_flag_clear(&busy);
     }
-    if (!found && posix_memalign((void **)&found, RS_MARGIN, bytes + 3 * RS_MARGIN)) return NULL;
+    if (!found && posix_memalign((void **)&found, RS_MARGIN, bytes + RS_MARGIN)) return NULL;
     found->bytes = bytes;
     return found;
 }

@@ -1,10 +1,10 @@
-/* Memory for a pipeline's intermediates. */
+/* Memory for a kernel's intermediates. */
 #ifndef RS_SCRATCH_H
 #define RS_SCRATCH_H
 
 #include <stddef.h>
 
-/* A pipeline may read up to a vector beyond either end of its own buffers. It is also their alignment. */
+/* Room for the header, and the data's alignment. */
 #define RS_MARGIN 128
 
 /* The data starts RS_MARGIN bytes after it. */

@@ -65,6 +65,15 @@ OPENCL = Dialect(
     "my_{}_",
 )
 
+# The CPU's kernels. The operators are also those of vectors; the functions are csrc/cpu/rs_index.h's.
+CPU = Dialect(
+    {**OPENCL.forms, **{op: f"rs_{op}_index({{}})" for op in FUNCTIONS}},
+    re.compile(
+        _C_WORDS + r"| [iuf][0-9x]+ | \w+_t | (rs|[A-Z][A-Z0-9]+)_\w* | NAN|NULL|INFINITY|restrict",
+        re.VERBOSE,
+    ),
+)
+
 # The functions take an int32_t or a Span: see op_kernel/_spans.h.j2.
 ASCEND_KERNEL = Dialect(
     {

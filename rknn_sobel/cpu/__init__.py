@@ -1,4 +1,4 @@
-"""The CPU backend: graph → schedule → Halide pipeline → objects. Halide is imported only to build."""
+"""The CPU backend: graph → schedule → C in vectors → objects."""
 
 from rknn_sobel.cpu.build import fingerprint, link_args
 from rknn_sobel.cpu.kernel import Kernel

@@ -4,34 +4,33 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import importlib.util
-import json
+import os
+from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rknn_sobel.codegen import host
-from rknn_sobel.cpu import access
-from rknn_sobel.cpu.schedule import schedules
 from rknn_sobel.cpu.targets import Target, targets_for
-from rknn_sobel.errors import ToolMissingError
+from rknn_sobel.errors import BuildError
 from rknn_sobel.graph import Graph
-from rknn_sobel.spec import Dim
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cached
 from rknn_sobel.support.files import PACKAGE, digest_of, resource
 from rknn_sobel.support.templates import render
 
-_MEMORY_COST = 8  # of storing an element, in the units of access.cost
+# The code is in vectors already, and no sum or product may be fused or regrouped.
+_FLAGS = (
+    *("-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-fno-vectorize"),
+    *("-fno-slp-vectorize", "-fno-unroll-loops", "-fomit-frame-pointer", "-fno-stack-protector"),
+)
 
 
 @functools.cache
 def fingerprint() -> str:
     """Changes whenever the same graph might be built into other code."""
-    sources = [*(PACKAGE / name for name in ("cpu", "codegen", "graph")), PACKAGE / "targets.py"]
-    sources += [resource("csrc/cpu"), resource("csrc/include/rs_arith.h")]
-    halide = importlib.util.find_spec("halide")
-    home = Path(halide.origin or "").parent.parent if halide else PACKAGE
-    return json.dumps([digest_of(sources), sorted(path.name for path in home.glob("halide-*"))])
+    sources = [PACKAGE / name for name in ("cpu", "codegen", "graph", "targets.py")]
+    return digest_of([*sources, resource("csrc/cpu"), resource("csrc/include/rs_arith.h")])
 
 
 def link_args(graphs: Sequence[Graph], arch: str = "host", portable: bool = True) -> list[str]:
@@ -44,7 +43,7 @@ def link_args(graphs: Sequence[Graph], arch: str = "host", portable: bool = True
     targets = [targets_for(graph, machine, portable) for graph in graphs]
     keys = [_key(graph, machine, *chosen) for graph, chosen in zip(graphs, targets, strict=True)]
     folders = [
-        cached("cpu", [key], functools.partial(_build_kernel, graph, key, *chosen))
+        cached("cpu", [key], functools.partial(_build_kernel, graph, key, machine, *chosen))
         for graph, key, chosen in zip(graphs, keys, targets, strict=True)
     ]
     table = cached("cpu", [keys], functools.partial(_build_table, keys, folders, machine))
@@ -60,45 +59,42 @@ def _key(graph: Graph, arch: str, fast: list[Target], fallback: Target) -> str:
     return f"rs_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
-def _build_kernel(graph: Graph, name: str, fast: list[Target], fallback: Target, folder: Path) -> None:
-    if importlib.util.find_spec("halide") is None:
-        raise ToolMissingError(
-            "the 'cpu' backend needs Halide, which has wheels for x86-64 alone. Build the plugin there with "
-            "--arch aarch64, or use --backend numpy."
-        )
-    from rknn_sobel.cpu.pipeline import compile_object
+def _build_kernel(
+    graph: Graph, name: str, arch: str, fast: list[Target], fallback: Target, folder: Path
+) -> None:
+    from rknn_sobel.cpu.schedule import schedules
+    from rknn_sobel.cpu.source import source_of
 
     def size(name: str) -> str:
         return f"(int64_t)sizes[{graph.sizes.index(name)}]"
 
-    pipelines = []
-    for at, schedule in enumerate(schedules(graph, fast, fallback)):
-        compile_object(schedule, f"{name}_{at}", folder / f"{at}.o")
-        pipelines.append(
-            {
-                "text": str(schedule),
-                "level": schedule.target.level,
-                "requirements": [host.dim(dim, size) for dim in schedule.requirements],
-                "outputs": [
-                    (
-                        schedule.outputs.index(stage),
-                        [host.dim(n, size) for n in reversed(step.extents.values())],
-                    )
-                    for step in schedule.steps
-                    for stage in step.stages
-                    if stage in schedule.outputs
-                ],
-            }
-        )
-    work = [
-        (
-            host.dim(Dim.product(stage.domain.values()), size),
-            access.cost(stage.body) + _MEMORY_COST,
-        )
-        for stage in graph.all_stages
-    ]
-    text = render(__package__, "kernel.h.j2", name=name, graph=graph, pipelines=pipelines, work=work)
-    (folder / "kernel.h").write_text(text)
+    plans = schedules(graph, fast, fallback)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        jobs = [pool.submit(_build_tables, graph, name, arch, folder)] if graph.tables else []
+        for at, plan in enumerate(plans):
+            (source := folder / f"{at}.c").write_text(source_of(plan, f"{name}_{at}", f"{name}_table_"))
+            jobs.append(pool.submit(_compile, source, arch, folder, f"-mcpu={plan.target.cpu}", *_FLAGS))
+        try:
+            for job in jobs:
+                job.result()
+        except toolchain.LimitError as error:
+            pool.shutdown(cancel_futures=True)
+            origin, count = Counter(expr.origin for expr in graph.exprs).most_common(1)[0]
+            raise BuildError(
+                f"{origin}: {error}. This line makes {count} of {graph.op.name}'s {len(graph.exprs)} operations. "
+                "Write it on whole arrays, with fewer unrolled rounds, or use --backend numpy."
+            ) from None
+    choices = [(plan.target.level, [host.dim(dim, size) for dim in plan.requirements]) for plan in plans]
+    (folder / "kernel.h").write_text(
+        render(__package__, "kernel.h.j2", name=name, graph=graph, choices=choices)
+    )
+
+
+def _build_tables(graph: Graph, name: str, arch: str, folder: Path) -> None:
+    for at, table in enumerate(graph.tables):
+        (folder / f"table{at}.bin").write_bytes(table.values.tobytes())
+    (folder / "tables.c").write_text(render(__package__, "tables.c.j2", name=name, tables=graph.tables))
+    _compile(folder / "tables.c", arch, folder)
 
 
 def _build_table(names: list[str], folders: list[Path], arch: str, folder: Path) -> None:
@@ -112,6 +108,7 @@ def _build_runtime(arch: str, folder: Path) -> None:
         _compile(source, arch, folder)
 
 
-def _compile(source: Path, arch: str, folder: Path) -> None:
+def _compile(source: Path, arch: str, folder: Path, *flags: str) -> None:
     includes = [f"-I{resource(name)}" for name in ("csrc/cpu", "csrc/include")]
-    toolchain.cc(["-O2", "-g0", "-fPIC", *includes, "-c", source, "-o", folder / f"{source.stem}.o"], arch)
+    output = folder / f"{source.stem}.o"
+    toolchain.cc(["-O2", "-g0", "-fPIC", *flags, *includes, "-c", source, "-o", output], arch, limited=True)

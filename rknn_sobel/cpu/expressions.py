@@ -1,160 +1,172 @@
-"""A graph's expressions as Halide's. Each operation works in the narrowest type that its values allow."""
+"""Writes the statements that compute expressions, for some lanes of a row."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence, Set
 
-import halide as hl
 import numpy as np
 
-from rknn_sobel.cpu import conversions, floats, halves, integers
-from rknn_sobel.cpu.floats import F16, F32, F64, I32
-from rknn_sobel.cpu.halide_values import OPERATORS, Names, constant, halide_type, index, opaque
-from rknn_sobel.cpu.narrowing import narrowest
+from rknn_sobel.codegen.printer import Text, infix
+from rknn_sobel.cpu.access import is_byte_table
+from rknn_sobel.cpu.arithmetic import Arithmetic, binary, lane_numbers
+from rknn_sobel.cpu.function import Function
+from rknn_sobel.cpu.memory import Lanes, Memory
+from rknn_sobel.cpu.steps import long_items
+from rknn_sobel.cpu.storage import Storage
 from rknn_sobel.cpu.targets import Target
-from rknn_sobel.graph import Expr, Range, walk
-from rknn_sobel.graph.ir import FLOAT16
-from rknn_sobel.graph.operations import APPROXIMATE, COMPARISONS
+from rknn_sobel.cpu.values import Value, literal
+from rknn_sobel.graph import Expr, walk
+from rknn_sobel.graph.ir import INT32
+from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
+
+ONE_LANE = Lanes("", 1)
+_BYTE, _MASK = np.dtype("uint8"), np.dtype("int8")
 
 
-class Translator:
-    """``leaf`` gives the value of a load, whose operands are translated, or of a parameter."""
+class Expressions:
+    """``slot_of`` gives the slot in which a fused stage has the place that a load picks."""
 
-    def __init__(self, target: Target, leaf: Callable[[Expr, Names, Sequence[hl.Expr]], hl.Expr]) -> None:
-        self.target, self.leaf = target, leaf
+    def __init__(
+        self,
+        function: Function,
+        target: Target,
+        storages: Mapping[str, Storage],
+        extents: Mapping[str, Dim],
+        slot_of: Callable[[Expr], Dim | int],
+    ) -> None:
+        self._function, self._storages, self._extents, self._slot_of = function, storages, extents, slot_of
+        self.arithmetic = Arithmetic(target, function.name)
+        self.memory = Memory(function, self._vector)
+        self._indices: dict[str, Expr] = {}  # those from data, by the name that each has in an address
 
-    def type_of(self, dtype: np.dtype, values: Range) -> hl.Type:
-        return halide_type(narrowest(dtype, values, self.target))
+    def hoist(self, roots: Sequence[Expr], inner: Set[str]) -> None:
+        """Before the loops over the ``inner`` axes, compute all that does not change in them."""
+        exprs = walk(roots)
+        self.evaluate([expr for expr in exprs if expr.axes.isdisjoint(inner)], ONE_LANE)
+        for atom in dict.fromkeys(atom for expr in exprs for dim in expr.dims for atom in dim.atoms()):
+            if isinstance(atom, Call) and Dim.of(atom).names.isdisjoint(inner):
+                self._function.index(Dim.of(atom))
 
-    def translate(self, roots: Sequence[Expr], names: Names) -> list[hl.Expr]:
-        done: dict[Expr, hl.Expr] = {}
-        for expr in walk(roots):
-            value = self._value(expr, done, names)
-            wraps = expr.op == "cast" and not (
-                expr.args[0].dtype.kind in "iu" and expr.exact.fits(expr.dtype)
-            )
-            is_settled = expr.dtype.kind in "iu" and not wraps  # narrowing is left to whatever reads it
-            done[expr] = value if is_settled else hl.cast(self.type_of(expr.dtype, expr.range), value)
-            if _misleads_halide(expr):
-                done[expr] = opaque(done[expr])
-        return [done[root] for root in roots]
+    def evaluate(self, roots: Sequence[Expr], lanes: Lanes) -> list[Value]:
+        known = self._function.known
+        exprs = [expr for expr in walk(roots) if expr not in known]
+        addresses = {expr: self.address(expr) for expr in exprs if expr.op == "load"}
+        near: dict[tuple[str, Dim], list[int]] = defaultdict(list)
+        for load, address in addresses.items():
+            near[load.value.name, address - address.offset].append(address.offset)
+        for expr in exprs:
+            self._function.code.origin = expr.origin
+            if expr.op == "load":
+                address = addresses[expr]
+                value = self._load(expr, address, lanes, near[expr.value.name, address - address.offset])
+            else:
+                value = self._value(expr, lanes)
+            known[expr] = self._function.name(value, expr.name)
+        return [known[root] for root in roots]
 
-    def stored(self, x: hl.Expr, dtype: np.dtype, kind: hl.Type) -> hl.Expr:
-        """A value in a buffer's type, which holds it exactly."""
-        return halves.to_bits(x, self.target) if dtype == FLOAT16 and kind == halves.U16 else hl.cast(kind, x)
+    def address(self, load: Expr) -> Dim:
+        index = [
+            item if isinstance(item, Dim) else self._named(item)
+            for item in long_items(load.value, load.index)
+        ]
+        return self._storages[load.value.name].address(index, self._slot_of(load))
 
-    def loaded(self, x: hl.Expr, dtype: np.dtype) -> hl.Expr:
+    def stored(self, value: Value, dtype: np.dtype, kind: np.dtype, lanes: int) -> Value:
+        """As memory of this ``kind`` holds a value."""
+        value = value.to(kind, lanes)
+        return binary("and", value, literal(1, kind)) if dtype.kind == "b" else value
+
+    def loaded(self, value: Value, dtype: np.dtype) -> Value:
         """The reverse of ``stored``."""
-        if dtype == FLOAT16 and x.type() == halves.U16:
-            return halves.from_bits(x, self.target)
-        return x != 0 if dtype.kind == "b" else x
+        return binary("ne", value, literal(0, value.kind)) if dtype.kind == "b" else value
 
-    def combine(self, op: str, dtype: np.dtype, a: hl.Expr, b: hl.Expr) -> hl.Expr:
-        """One step of a reduction or a scan: "add", "min" or "max"."""
-        anything = Range.of_dtype(dtype)
-        if op != "add":
-            return _extreme(op, a, b, anything, anything) if dtype.kind == "f" else OPERATORS[op](a, b)
-        return (
-            self._rounded(a + b, dtype, anything)
-            if dtype.kind == "f"
-            else integers.ring("add", a.type(), a, b, wraps=True)
+    def _named(self, index: Expr) -> Dim:
+        name = next(
+            (name for name, known in self._indices.items() if known is index), f"@{len(self._indices)}"
         )
+        self._indices[name] = index
+        return Dim.of(name)
 
-    def _value(self, expr: Expr, done: Mapping[Expr, hl.Expr], names: Names) -> hl.Expr:
-        args = [done[arg] for arg in expr.args]
-        kind = self.type_of(expr.dtype, expr.range)
+    def _value(self, expr: Expr, lanes: Lanes) -> Value:
         match expr.op:
             case "const":
-                return constant(expr.value.item(), kind)
-            case "load" | "param":
-                return self.loaded(self.leaf(expr, names, args), expr.dtype)
+                return self.arithmetic.const(expr)
+            case "param":
+                return self.loaded(
+                    Value(self._function.field(expr), expr.dtype, 0).to(
+                        _BYTE if expr.dtype.kind == "b" else self.arithmetic.kind_of(expr.dtype, expr.range),
+                        1,
+                    ),
+                    expr.dtype,
+                )
+            case "index" | "holds" if lanes.count == 1 or lanes.axis not in expr.axes:
+                code = self._function.index(expr.value)
+                if expr.op == "holds":
+                    return Value(Text(f"-({infix(code, '>=', Text('0'))})"), _MASK, 0).to(_MASK, 1)
+                return Value(code, INT32, 0).to(INT32, 1)
             case "index":
-                return index(expr.value, names)
+                return self._vector(expr.value, lanes)
             case "holds":
-                return index(expr.value, names) >= 0
-            case "where":
-                return hl.select(args[0], hl.cast(kind, args[1]), hl.cast(kind, args[2]))
-            case "saturate":
-                return conversions.saturate(args[0], expr.dtype)
-            case "cast":
-                return self._cast(expr, done)
-        if expr.args[0].dtype.kind == "f":
-            return self._float(expr, args)
-        if expr.args[0].dtype.kind == "b":
-            return integers.logical(expr.op, args)
-        return integers.integer(expr, args, self.target)
+                return binary("le", literal(0, INT32).to(INT32, lanes.count), self._vector(expr.value, lanes))
+        return self.arithmetic.apply(expr, self._function.known)
 
-    def _cast(self, expr: Expr, done: Mapping[Expr, hl.Expr]) -> hl.Expr:
-        (source,) = expr.args
-        x = done[source]
-        if expr.dtype.kind != "f":
-            if source.op in ("floor", "ceil") and x.type() == F32:
-                x = conversions.before_truncation(source, done[source.args[0]], x)
-            # Through int32, so that a float that does not fit cannot give bits beyond the type's own.
-            narrow = source.dtype.kind == "f" and expr.dtype.itemsize < 4 and x.type() != F16
-            return hl.cast(I32, x) if narrow else x
-        if source.op == "saturate" and source.dtype.itemsize <= 2:
-            x = conversions.saturate_as_float(done[source.args[0]], source.dtype)
-        if expr.dtype != FLOAT16 or (self.target.native_half and x.type().bits() <= 16):
-            return x
-        return self._rounded(
-            halves.round_to_odd(x) if x.type() == F64 else hl.cast(F32, x), FLOAT16, expr.exact
-        )
+    def _load(self, expr: Expr, address: Dim, lanes: Lanes, near: Sequence[int]) -> Value:
+        known, storage = self._function.known, self._storages[expr.value.name]
+        varying = {lanes.axis} if lanes.count > 1 else set()
+        for name in address.names & self._indices.keys():
+            if (index := known[self._indices[name]]).lanes > 1:
+                varying.add(name)
+            else:
+                known[name] = self._function.number(index.scalar).text
+        if is_byte_table(expr) and storage.kind == _BYTE and len(names := address.names & varying) == 1:
+            (name,) = names
+            if name in self._indices and address.stride(name) == 1:
+                index = known[self._indices[name]].to(_BYTE)
+                return self.memory.look_up(storage, address - Dim.of(name), index)
+        return self.loaded(self.memory.load(storage, address, lanes, varying, near), expr.dtype)
 
-    def _rounded(self, x: hl.Expr, dtype: np.dtype, exact: Range) -> hl.Expr:
-        if dtype != FLOAT16 or exact.fits(FLOAT16):
-            return x
-        return hl.cast(F16, x) if self.target.native_half else halves.rounded(x, exact, self.target)
+    def _vector(self, dim: Dim, lanes: Lanes) -> Value:
+        """An index for each lane."""
+        function_, count = self._function, lanes.count
 
-    def _float(self, expr: Expr, args: list[hl.Expr]) -> hl.Expr:
-        op, ranges = expr.op, [arg.range for arg in expr.args]
-        if op in ("min", "max"):
-            return _extreme(op, args[0], args[1], *ranges)
-        if op in ("floor", "ceil", "rint"):
-            return floats.whole(op, args[0], ranges[0], not self.target.is_armhf)
-        if op == "neg":
-            return args[0] * constant(-1, args[0].type())
-        if op == "ne":
-            return hl.logical_not(args[0] == args[1])
-        if op == "le" and any(values.nan for values in ranges):  # Halide's is "not greater"
-            return (args[0] < args[1]) | (args[0] == args[1])
-        if op == "abs" or op in COMPARISONS:
-            return OPERATORS[op](*args)
-        if op == "div" and ranges[1].low <= 0 <= ranges[1].high:
-            # Halide refuses a divisor that it finds to be 0. It leaves this product alone; LLVM drops it.
-            args = [args[0], args[1] * constant(1, args[1].type())]
-        if op == "fmod":
-            return floats.fmod(args[0], args[1], *ranges)
-        if op in APPROXIMATE:
-            wide = [hl.cast(F32, arg) if arg.type() == F16 else arg for arg in args]
-            return self._rounded(floats.approximate(op, *wide), expr.dtype, expr.exact)
-        by_constant = op == "mul" and expr.args[1].op == "const" and args[0].type() == F32
-        if (
-            by_constant
-            and expr.dtype == FLOAT16
-            and halves.has_spare_bit(expr.exact)
-            and not expr.exact.fits(FLOAT16)
-        ):
-            return halves.rounded_product(args[0], expr.args[1].value.item())
-        return self._rounded(OPERATORS[op](*args), expr.dtype, expr.exact)
+        def spread(item: Dim | Value) -> Value:
+            return (Value(function_.index(item), INT32, 0) if isinstance(item, Dim) else item).to(
+                INT32, count
+            )
 
+        if dim.names.isdisjoint(self._indices) and (pattern := lanes.pattern(dim)):
+            gaps = Text(f"((i32x{count}){{{', '.join(map(str, pattern[1]))}}})")
+            return binary("add", spread(pattern[0]), Value(gaps, INT32, count))
 
-def _misleads_halide(expr: Expr) -> bool:
-    """Whether Halide must not see where this value comes from.
+        def name(name: str) -> Dim | Value:
+            if name == lanes.axis:
+                return binary("add", spread(Dim.of(name)), lane_numbers(count))
+            return function_.known[self._indices[name]] if name in self._indices else Dim.of(name)
 
-    It merges a cast from a float with any later cast, and the merged one does not wrap around. And it bounds
-    a result by its operands' bounds, which leaves out a NaN that arises here.
-    """
-    computed = [arg for arg in expr.args if arg.op != "const"]
-    if expr.op in ("cast", "saturate") and expr.dtype.kind in "iu":
-        return expr.args[0].dtype.kind == "f" and (expr.op == "cast" or expr.dtype.itemsize > 2)
-    return expr.range.nan and bool(computed) and not any(arg.range.nan for arg in computed)
+        def apply(op: str, a: Dim | Value, b: Dim | Value) -> Dim | Value:
+            if isinstance(a, Dim) and isinstance(b, Dim):
+                return Dim.apply(op, a, b)
+            is_constant = isinstance(b, Dim) and b.constant is not None
+            return function_.name(self._index_function(op, spread(a), spread(b), is_constant))
 
+        return spread(dim.fold(Dim.of, name, apply))
 
-def _extreme(op: str, a: hl.Expr, b: hl.Expr, first: Range, second: Range) -> hl.Expr:
-    if not first.nan and not second.nan:
-        return OPERATORS[op](a, b)
-    if not second.nan:
-        a, b = b, a
-    wins = a < b if op == "min" else a > b
-    return hl.select(wins | floats.is_nan(a) if first.nan and second.nan else wins, a, b)
+    def _index_function(self, op: str, a: Value, b: Value, is_constant: bool) -> Value:
+        def extreme(op: str, x: Value, y: Value) -> Value:
+            return self.arithmetic.combine(op, INT32, x, y.to(INT32, x.lanes))
+
+        one = literal(1, INT32)
+        match op:
+            case "floordiv" | "mod":
+                return self.arithmetic.divide(op, a, b, False, is_constant)
+            case "min" | "max":
+                return extreme(op, a, b)
+            case "clamp":
+                return extreme("max", extreme("min", a, binary("sub", b, one)), literal(0, INT32))
+            case "reflect":
+                period = extreme("max", binary("mul", binary("sub", b, one), literal(2, INT32)), one)
+                phase = self._function.name(self.arithmetic.divide("mod", a, period, False, is_constant))
+                return extreme("min", phase, binary("sub", period, phase))
+        return binary(op, a, b)

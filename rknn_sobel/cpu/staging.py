@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from rknn_sobel.cpu import access
-from rknn_sobel.graph import Buffer, Expr, Graph, Input, Map, Stage
-from rknn_sobel.graph.ir import calls_in, loads
-from rknn_sobel.graph.passes.borders import find_interior
+from rknn_sobel.graph import Buffer, Expr, Graph, Map, Range, Reduce, Scatter, Sort, Stage, walk
+from rknn_sobel.graph.ir import INT32, calls_in, loads
 from rknn_sobel.graph.passes.inline import inlined
+from rknn_sobel.spec import Dim
 
+# Channels that a gather fetches at once. A 128×128 block of 8 fits a core's L2 cache; one of 16 does not.
+BLOCK = 8
 # What keeping a stage costs beyond its store, in instructions: its own loop, and its room in the cache.
 _KEEPING_COST = 5
+_INT64 = np.dtype("int64")
+_PLACE_BITS = 31
+
+
+def _loop_axes(stage: Stage) -> list[str]:
+    """The large axes that its work runs over, the innermost last."""
+    if isinstance(stage, Scatter):
+        return access.large_axes(stage.over, stage.roots[1:])
+    own = access.large_axes(dict(zip(stage.axes, stage.shape, strict=True)), stage.roots)
+    return [*stage.reduced, *own] if isinstance(stage, Reduce) else own
 
 
 def is_cheap(graph: Graph, stage: Map) -> bool:
@@ -19,44 +35,138 @@ def is_cheap(graph: Graph, stage: Map) -> bool:
     readers = graph.readers(stage)
     if not all(_reads_once(reader, stage) for reader in readers):
         return False
-    kept = access.cost(stage.body) + _KEEPING_COST + sum(access.cost(reader.body) for reader in readers)
-    return sum(access.cost(inlined(graph, reader.body, stage)) for reader in readers) <= kept
+    roots = [root for reader in readers for root in reader.roots]
+    kept = access.cost(stage.body) + _KEEPING_COST + sum(map(access.cost, roots))
+    return sum(access.cost(inlined(graph, root, stage)) for root in roots) <= kept
 
 
 def _reads_once(reader: Stage, stage: Stage) -> bool:
     """Whether each load of ``stage`` moves on with each of the reader's loops, and with plain indices."""
-    loops = {*access.large_axes(reader), *reader.domain.keys() - reader.axes}
-    mine = [load for load in loads(reader.body) if load.value is stage]
+    loops = set(_loop_axes(reader))
+    mine = [load for load in loads(*reader.roots) if load.value is stage]
     is_plain = not any(call.a.names & loops for call in calls_in(*mine))
-    return is_plain and all(not load.args and loops <= load.axes for load in mine)
+    is_window = any(len(dim.names & loops) > 1 for load in mine for dim in load.dims)
+    return is_plain and not is_window and all(not load.args and loops <= load.axes for load in mine)
 
 
-def stage_borders(graph: Graph) -> None:
-    """An output with borders is made in a row buffer: Halide fuses producers into one loop alone."""
-    for stage in graph.outputs:
-        large = access.large_axes(stage)
-        if isinstance(stage, Map) and large and find_interior(graph, [stage.body], large[-1]):
-            stage_apart(graph, stage)
+def tabulate_columns(graph: Graph) -> Graph:
+    """What is the same in every row, such as a resize's places and weights, is computed once, as a table."""
+    graph = graph.copy()
+    for stage in graph.all_stages:
+        if len(axes := _loop_axes(stage)) < 2:
+            continue
+        column, exprs = axes[-1], walk(stage.roots)
+        used = dict.fromkeys([*stage.roots, *(arg for e in exprs if e.axes != {column} for arg in e.args)])
+        known = {}
+        for expr in used:
+            is_test = any(e.op == "holds" for e in walk([expr]) if expr.axes == {column})  # those cut the row
+            if expr.axes == {column} and not is_test and access.cost(expr) >= _KEEPING_COST:
+                extent = graph.builder.extents[column]
+                table = _new(graph, expr.name or "column", [extent], stage, _at(graph, expr, [column]))
+                known[expr] = graph.builder.cast(graph.builder.load(table, [Dim.of(column)]), expr.dtype)
+        stage.change(lambda root, known=known: graph.rewrite(root, {}, known=known))  # type: ignore[misc]
+    return graph
 
 
-def stage_apart(graph: Graph, stage: Map) -> Map:
-    """Move a map's work into a new stage, which the map then copies."""
-    work = _new(graph, f"{stage.name}_rows", stage, lambda new: graph.at(stage, new.position), stage)
-    stage.body = graph.builder.load(work, stage.position)
-    return work
+def pack_sorts(graph: Graph) -> Graph:
+    """A sort's places come from sorting keys that have them as their low bits, which vectors do well.
+
+    Keys too wide for that become a stage, which the sort looks up.
+    """
+    graph, builder = graph.copy(), graph.builder
+    for stage in [stage for stage in graph.stages if isinstance(stage, Sort) and stage.places]:
+        keys, scale = stage.body.range, builder.const(2**_PLACE_BITS, _INT64)
+        if keys.high - keys.low >= 2 ** (64 - _PLACE_BITS):
+            wide = _new(graph, "keys", stage.shape, stage, _at(graph, stage.body, stage.axes))
+            stage.body = builder.load(wide, stage.position)
+            continue
+        middle = builder.const(
+            math.ceil((keys.low + keys.high) / 2 if keys.magnitude >= 2**32 else 0), _INT64
+        )
+        high = builder.make("mul", builder.make("sub", builder.cast(stage.body, _INT64), middle), scale)
+        body = builder.make("add", high, builder.cast(builder.index(stage.position[-1]), _INT64))
+        packed = replace(stage, dtype=_INT64, range=Range.of_dtype(_INT64), body=body, places=False)
+        graph.stages[graph.stages.index(stage)] = packed
+
+        def unpacked(load: Expr, index: list[Dim | Expr], old: Sort = stage, new: Sort = packed) -> Expr:
+            if load.value is not old:
+                return builder.load(load.value, index)
+            low = builder.make("and", builder.load(new, index), builder.const(2**_PLACE_BITS - 1, _INT64))
+            return builder.cast(low, INT32)
+
+        for reader in graph.readers(stage):
+            reader.change(lambda root, load=unpacked: graph.rewrite(root, {}, load))  # type: ignore[misc]
+    return graph
 
 
-def copy_input(graph: Graph, source: Input, reader: Map) -> None:
-    """Let a stage read an input through a copy, whose layout the schedule may choose."""
-    copy = _new(
-        graph, f"{source.name}_copy", source, lambda new: graph.builder.load(source, new.position), reader
+def block_gathers(graph: Graph, requirements: list[Dim]) -> dict[Stage, str]:
+    """Find the maps that gather the same places from each channel, as a warp does, and that axis of each.
+
+    They get a copy of their source with ``BLOCK`` channels innermost, where a gather is one dense load.
+    """
+    found: dict[Stage, str] = {}
+    for stage in graph.all_stages:
+        *outer, row = _loop_axes(stage) or [""]
+        gathers = [load for load in loads(stage.body) if any(row in arg.axes for arg in load.args)]
+        moving = {axis for load in gathers for arg in load.args for axis in arg.axes}
+        channels = [a for a in outer if a not in moving and all(Dim.of(a) in load.index for load in gathers)]
+        is_planar = all(isinstance(load.index[-1], Expr) for load in gathers)
+        is_flat = all(len({i for i in load.index if isinstance(i, Expr)}) == 1 for load in gathers)
+        if isinstance(stage, Map) and gathers and channels and is_planar and not is_flat:
+            found[stage] = channels[-1]
+            requirements += _block(graph, stage, gathers, Dim.of(channels[-1]))
+    return found
+
+
+def _block(graph: Graph, stage: Map, gathers: Sequence[Expr], channel: Dim) -> list[Dim]:
+    """Gives what makes the copies worth their cost."""
+    copies: dict[tuple[Buffer, int], Map] = {}
+    count = graph.builder.extents[str(channel)]
+
+    def blocked(load: Expr, index: list[Dim | Expr]) -> Expr:
+        if load not in gathers:
+            return graph.builder.load(load.value, index)
+        source, at = load.value, load.index.index(channel)
+
+        def body(place: Sequence[Dim]) -> Expr:
+            where = [
+                *place[:at],
+                Dim.apply("min", place[at] * BLOCK + place[-1], count - 1),
+                *place[at + 1 : -1],
+            ]
+            is_only_reader = isinstance(source, Map) and graph.readers(source) == [stage] and not stage.loops
+            return graph.at(source, where) if is_only_reader else graph.builder.load(source, where)
+
+        if (source, at) not in copies:
+            shape = [*source.shape[:at], (count + BLOCK - 1) // BLOCK, *source.shape[at + 1 :], Dim.of(BLOCK)]
+            copies[source, at] = _new(graph, f"{source.name}_blocks", shape, stage, body)
+        where = [*index[:at], channel // BLOCK, *index[at + 1 :], channel % BLOCK]
+        return graph.builder.cast(graph.builder.load(copies[source, at], where), load.dtype)
+
+    stage.body = graph.rewrite(stage.body, {}, blocked)
+    graph.stages[:] = [
+        s
+        for s in graph.stages
+        if not any(s is x for x, _ in copies) or not isinstance(s, Map) or graph.readers(s)
+    ]
+    return [
+        count - 3,
+        *(BLOCK * Dim.product(stage.shape) - Dim.product(source.shape) for source, _ in copies),
+    ]
+
+
+def _at(graph: Graph, expr: Expr, axes: Sequence[str]) -> Callable[[Sequence[Dim]], Expr]:
+    return lambda place: graph.rewrite(expr, dict(zip(axes, place, strict=True)))
+
+
+def _new(
+    graph: Graph, stem: str, shape: Sequence[Dim], before: Stage, body: Callable[[Sequence[Dim]], Expr]
+) -> Map:
+    axes = tuple(map(graph.builder.axis, shape))
+    value = body(
+        [Dim.of(0 if extent.constant == 1 else axis) for axis, extent in zip(axes, shape, strict=True)]
     )
-    reader.body = graph.redirect(reader.body, {source: copy})
-
-
-def _new(graph: Graph, name: str, like: Buffer, body: Callable[[Map], Expr], before: Map) -> Map:
-    axes = tuple(map(graph.builder.axis, like.shape))
-    stage = Map(name, like.dtype, like.shape, like.range, axes, before.body, before.origin)
-    stage.body = body(stage)
+    name = f"{stem if stem.isidentifier() and stem.isascii() else 'stage'}{axes[0]}"
+    stage = Map(name, value.dtype, tuple(shape), value.range, axes, value, before.origin, loops=before.loops)
     graph.stages.insert(graph.all_stages.index(before), stage)
     return stage

@@ -15,7 +15,7 @@ _LEAST_NORMAL_STEP = -126
 
 
 def targets_for(graph: Graph, arch: str, portable: bool) -> tuple[list[Target], Target]:
-    """The targets of the fast schedules, best first, and the target of the schedule that serves any size."""
+    """The targets of the fast schedules, best first, and the target that every CPU in question has."""
     row = ARCHES[arch]
     base, *better = row.instruction_sets
     if row.keeps_denormals and _may_meet_denormals(graph):
@@ -23,7 +23,8 @@ def targets_for(graph: Graph, arch: str, portable: bool) -> tuple[list[Target], 
     has_half = any(expr.dtype == FLOAT16 for expr in graph.exprs)
     fast = [target for target in reversed(better) if has_half or not target.native_half]
     if not portable:
-        return [next((target for target in fast if target.flags <= _host_flags()), base)], base
+        best = next((target for target in fast if target.flags <= _host_flags()), base)
+        return [best], best
     return [*fast, base] if row.tunes_baseline else fast, base
 
 

@@ -77,7 +77,7 @@ class Graph:
     def tables(self) -> list[Table]:
         return list(dict.fromkeys(expr.value for expr in self.exprs if isinstance(expr.value, Table)))
 
-    def _with_computed(self, given: Mapping[str, int]) -> dict[str, int]:
+    def with_computed(self, given: Mapping[str, int]) -> dict[str, int]:
         """One that cannot be computed, or is too large, is 0, which fails its check."""
         sizes = dict(given)
         for name, formula in self.computed_sizes.items():
@@ -89,7 +89,7 @@ class Graph:
         return sizes
 
     def failed_check(self, sizes: Mapping[str, int]) -> Check | None:
-        sizes = self._with_computed(sizes)
+        sizes = self.with_computed(sizes)
         for check in self.checks:
             (value,) = evaluate_shape([check.dim], sizes)
             if value != 0 if check.equal else value < 0:
@@ -111,7 +111,7 @@ class Graph:
             raise InputError(f"{self.op.name}: {given} does not fit the input {self.inputs[misfit]}.")
         if check := self.failed_check(sizes):
             raise InputError(f"{check.origin}: needs {check}, which is not so for {given}.")
-        sizes = self._with_computed(sizes)
+        sizes = self.with_computed(sizes)
         for buffer in (*self.inputs, *self.all_stages):
             if math.prod(evaluate_shape(buffer.shape, sizes)) > LARGEST_SIZE:
                 raise InputError(
@@ -141,7 +141,12 @@ class Graph:
 
     def redirect(self, root: Expr, new: Mapping[Buffer, Buffer]) -> Expr:
         """``root``, reading other buffers."""
-        return self.rewrite(root, {}, lambda load, at: self.builder.load(new.get(load.value, load.value), at))
+
+        def load(expr: Expr, index: list[Dim | Expr]) -> Expr:
+            is_same = expr.value not in new and tuple(index) == expr.index
+            return expr if is_same else self.builder.load(new.get(expr.value, expr.value), index)
+
+        return self.rewrite(root, {}, load)
 
     def at(self, stage: Stage, index: Sequence[Dim | int]) -> Expr:
         """A stage's body at ``index``, simplified.
@@ -165,19 +170,30 @@ class Graph:
     ) -> Expr:
         """``root`` with axes replaced by ``values``, each load by what ``load`` makes of its new index, and
         the expressions in ``known`` by their values."""
+        return self.rewrite_all([root], lambda dim: dim.substitute(values), load, known)[0]
+
+    def rewrite_all(
+        self,
+        roots: Sequence[Expr],
+        change: Callable[[Dim], Dim],
+        load: Callable[[Expr, list[Dim | Expr]], Expr] | None = None,
+        known: Mapping[Expr, Expr] | None = None,
+    ) -> list[Expr]:
+        """As ``rewrite``, with any ``change`` to each index."""
         builder = self.builder
         new: dict[Expr, Expr] = {}
-        for expr in walk([root]):
+        for expr in walk(roots):
             builder.origin = expr.origin
             if known and expr in known:
                 made = known[expr]
             elif expr.op in ("const", "param"):
                 made = expr
             elif expr.op in ("index", "holds"):
-                made = getattr(builder, expr.op)(expr.value.substitute(values))
+                made = getattr(builder, expr.op)(change(expr.value))
             elif expr.op == "load":
-                where = [i.substitute(values) if isinstance(i, Dim) else new[i] for i in expr.index]
-                made = load(expr, where) if load else builder.load(expr.value, where)
+                where = [change(i) if isinstance(i, Dim) else new[i] for i in expr.index]
+                is_same = tuple(where) == expr.index
+                made = load(expr, where) if load else expr if is_same else builder.load(expr.value, where)
             elif all(new[arg] is arg for arg in expr.args):
                 made = expr
             elif expr.op in CONVERSIONS:
@@ -186,7 +202,7 @@ class Graph:
                 made = builder.make(expr.op, *(new[arg] for arg in expr.args))
             made.name = made.name or expr.name
             new[expr] = made
-        return new[root]
+        return [new[root] for root in roots]
 
     def __str__(self) -> str:
         """All that the graph computes, and so a cache key."""

@@ -216,8 +216,10 @@ class _Lowering:
                 place, value = (self.values[arg, updates.index] for arg in node.args[1:])
                 over = dict(zip(updates.axes, node.args[1].shape, strict=True))
                 values = body.range.union(value.range) if op in (None, "min", "max") else anything
-                update = op, over, place, value, is_unique, tuple(updates.axes[axis] for axis in told)
-                return Scatter(*head, values, axes, body, node.origin, *update)
+                apart = tuple(updates.axes[axis] for axis in told)
+                return Scatter(
+                    *head, values, axes, body, node.origin, op, over, place, value, is_unique, apart
+                )
             case "sort":
                 length = node.shape[-1]
                 values = Range(0, intervals.interval(length)[1] - 1) if node.value else body.range

@@ -17,6 +17,8 @@ from rknn_sobel.support.files import digest_of, resource
 ARCHES = ("host", *targets.BOARD_ARCHES)
 SHARED = ("-shared", "-fPIC", "-fvisibility=hidden")
 
+MOST_SECONDS, MOST_GIGABYTES = 60, 4.0
+
 
 def resolve_arch(arch: str = "host") -> str:
     """The name of a row in ``targets.ARCHES``."""
@@ -40,12 +42,26 @@ def zig_path() -> Path:
     return Path(package.origin).with_name("zig")
 
 
+class LimitError(BuildError):
+    """The compiler was stopped. The message lacks the fix, which the caller knows."""
+
+
 def cc(
-    args: Sequence[str | os.PathLike[str]], arch: str = "host", cxx: bool = False, cwd: Path | None = None
+    args: Sequence[str | os.PathLike[str]],
+    arch: str = "host",
+    cxx: bool = False,
+    cwd: Path | None = None,
+    limited: bool = False,
 ) -> None:
-    """Compile or link for ``arch``. A failure names the compiler's first error and the full log."""
+    """Compile or link for ``arch``. A failure names the compiler's first error and the full log.
+
+    If ``limited``, it gets ``MOST_SECONDS`` on a core, however busy the machine is, and ``MOST_GIGABYTES``.
+    """
     target = targets.ARCHES[resolve_arch(arch)].zig
     command = [str(zig_path()), "c++" if cxx else "cc", "-target", *target, *map(str, args)]
+    if limited:
+        limits = f"ulimit -c 0; ulimit -S -t {MOST_SECONDS}; ulimit -S -d {int(MOST_GIGABYTES * 2**20)}"
+        command = ["/bin/sh", "-c", f'{limits}; exec "$@"', "sh", *command]
     zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(cache_dir() / "zig")
     environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache}
     done = subprocess.run(
@@ -54,6 +70,12 @@ def cc(
     if done.returncode == 0:
         return
     output = (done.stdout + done.stderr).decode(errors="replace")
+    if (
+        limited
+        and "error:" not in output.replace("LLVM ERROR", "")
+        and (done.returncode < 0 or not output.count(": error"))
+    ):
+        raise LimitError(f"compiling takes more than {MOST_SECONDS} s or {MOST_GIGABYTES} GB")
     log = log_path("cc")
     log.write_text(f"{command}\n{output}", errors="replace")
     cause = next((line for line in output.splitlines() if "error" in line), f"exit status {done.returncode}")

@@ -62,5 +62,5 @@ def test_a_stencil_keeps_rows_and_no_frame(op):
 def test_a_schedule_prints_as_its_loops():
     baseline, avx2, _ = TARGETS["x86_64"]
     fast, _ = schedules(trace(make("sum of rows")), [avx2], baseline)
-    assert str(fast).splitlines()[0] == "avx2, if H-8 >= 0:"
+    assert str(fast).splitlines()[0] == "avx2, for any size:"
     assert "for N, shared by threads:" in str(fast)

@@ -1,0 +1,104 @@
+/* The functions of floats, for vectors of RS_LANES. It is included once for each width that a kernel has.
+ *
+ * Each is a series on a reduced argument, within 3 units in the last place. What is rare, such as the sine of
+ * a huge angle, goes to the C library lane by lane. */
+#define RS_JOIN_(a, b) a##x##b
+#define RS_JOIN(a, b) RS_JOIN_(a, b)
+#define RS_SHARED RS_INLINE __attribute__((overloadable))
+#define RS_EACH(function, type, ...)                                                              \
+    ({                                                                                            \
+        type rs_result;                                                                           \
+        for (int lane = 0; lane < RS_COUNT(rs_result); lane++) rs_result[lane] = function(__VA_ARGS__); \
+        rs_result;                                                                                \
+    })
+#define RS_ANY(mask) __builtin_expect(__builtin_reduce_or(mask) != 0, 0)
+
+RS_VECTOR(f32, RS_LANES);
+RS_VECTOR(f64, RS_LANES);
+RS_VECTOR(i32, RS_LANES);
+RS_VECTOR(i64, RS_LANES);
+#define RS_FLOATS RS_JOIN(f32, RS_LANES)
+#define RS_INTS RS_JOIN(i32, RS_LANES)
+#define RS_DOUBLES RS_JOIN(f64, RS_LANES)
+#define RS_LONGS RS_JOIN(i64, RS_LANES)
+
+#define RS_IS_DOUBLE 1
+#include "rs_math_any.h"
+#define RS_IS_DOUBLE 0
+#include "rs_math_any.h"
+
+#define F RS_FLOATS
+#define I RS_INTS
+#define D RS_DOUBLES
+
+RS_SHARED D rs_sin(D x) { return RS_EACH(__builtin_sin, D, x[lane]); }
+RS_SHARED D rs_cos(D x) { return RS_EACH(__builtin_cos, D, x[lane]); }
+RS_SHARED D rs_tan(D x) { return RS_EACH(__builtin_tan, D, x[lane]); }
+RS_SHARED D rs_pow(D x, D y) { return RS_EACH(__builtin_pow, D, x[lane], y[lane]); }
+RS_SHARED D rs_fmod(D x, D y) { return RS_EACH(__builtin_fmod, D, x[lane], y[lane]); }
+
+/* A float64 that is a float32, and rounds to the same float16 as x. An inexact one is made odd, so no tie. */
+RS_SHARED D rs_round_to_odd(D x) {
+    const RS_LONGS bits = RS_BITS(x, RS_LONGS), dropped = 0x1fffffff;
+    return RS_BITS((bits | ((bits & dropped) + dropped)) & ~dropped, D);
+}
+
+/* x less the nearest multiple of pi/2. The low bits of *turns count those. */
+RS_SHARED F rs_reduce_angle(F x, I *turns) {
+    const F shifted = rs_fma(x, (F)0.636619772f, (F)0x1.8p23f), n = shifted - 0x1.8p23f;
+    *turns = RS_BITS(shifted, I);
+#ifdef RS_HAS_FMA
+    return rs_fma(n, (F)-0x1.84698ap-48f, rs_fma(n, (F)-0x1.5110b4p-22f, rs_fma(n, (F)-0x1.921fb0p0f, x)));
+#else
+    const D wide = RS_CONVERT(n, D);
+    return RS_CONVERT(RS_CONVERT(x, D) - wide * 0x1.921fb544p0 - wide * 0x1.0b4611a626331p-34, F);
+#endif
+}
+
+RS_SHARED F rs_sin_reduced(F r) {
+    const F z = r * r;
+    return rs_fma(r * z, RS_SERIES(z, -1 / 6., 1 / 120., -1 / 5040., 1 / 362880.), r);
+}
+
+RS_SHARED F rs_cos_reduced(F r) { return RS_SERIES(r * r, 1, -0.5, 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800.); }
+
+RS_SHARED F rs_sin_turned(F r, I turns) {
+    const F size = (turns & 1) == 0 ? rs_sin_reduced(r) : rs_cos_reduced(r);
+    return RS_BITS(RS_BITS(size, I) ^ (turns >> 1 << 31), F);
+}
+
+#define RS_ANGLE(name, result)                                                                       \
+    RS_SHARED F rs_##name(F x) {                                                                     \
+        if (RS_ANY(__builtin_elementwise_abs(x) > 50000.0f)) return RS_EACH(__builtin_##name, F, x[lane]); \
+        I turns;                                                                                     \
+        const F r = rs_reduce_angle(x, &turns);                                                      \
+        return result;                                                                               \
+    }
+RS_ANGLE(sin, x == 0 ? x : rs_sin_turned(r, turns))
+RS_ANGLE(cos, rs_sin_turned(r, turns + 1))
+RS_ANGLE(tan, x == 0 ? x : rs_sin_turned(r, turns) / rs_sin_turned(r, turns + 1))
+
+/* In float64, whose spare bits take the error that y multiplies. */
+RS_SHARED F rs_pow(F x, F y) {
+    const F size = __builtin_elementwise_abs(x), huge = __builtin_inff();
+    if (RS_ANY(!(size < huge) | !(__builtin_elementwise_abs(y) < 0x1p24f)))
+        return RS_EACH(__builtin_pow, F, x[lane], y[lane]);
+    const F power = RS_CONVERT(rs_exp(RS_CONVERT(y, D) * rs_log(RS_CONVERT(size, D))), F);
+    const I whole = RS_CONVERT(y, I), is_whole = RS_CONVERT(whole, F) == y;
+    const F result = RS_BITS(RS_BITS(power, I) | (whole << 31 & is_whole & RS_BITS(x, I)), F);
+    return y == 0 ? (F)1 : (x < 0) & ~is_whole ? (F)__builtin_nanf("") : result;
+}
+
+/* float64 holds the quotient's product exactly, if the quotient is small. */
+RS_SHARED F rs_fmod(F x, F y) {
+    const F size = __builtin_elementwise_abs(x), divisor = __builtin_elementwise_abs(y);
+    if (RS_ANY(!(size < divisor * 0x1p24f) | !(divisor < __builtin_inff())))
+        return RS_EACH(__builtin_fmod, F, x[lane], y[lane]);
+    const D a = RS_CONVERT(size, D), b = RS_CONVERT(divisor, D);
+    return __builtin_elementwise_copysign(RS_CONVERT(a - rs_floor(a / b) * b, F), x);
+}
+
+#undef F
+#undef I
+#undef D
+#undef RS_LANES

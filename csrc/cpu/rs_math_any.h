@@ -1,0 +1,142 @@
+/* The part of rs_math.h that float32 and float64 share. F is the vector, and I the integers of its size. */
+#if RS_IS_DOUBLE
+#define T f64
+#define F RS_DOUBLES
+#define I RS_LONGS
+#define RS_DIGITS 52
+#define RS_BIAS 1023
+#define RS_LN2_HIGH 0x1.62e42feep-1 /* so few bits that its product with an exponent is exact */
+#define RS_LN2_LOW 0x1.a39ef35793c76p-33
+#define RS_EXP_LIMIT 750
+#else
+#define T f32
+#define F RS_FLOATS
+#define I RS_INTS
+#define RS_DIGITS 23
+#define RS_BIAS 127
+#define RS_LN2_HIGH 0x1.63p-1f
+#define RS_LN2_LOW -2.12194440e-4f
+#define RS_EXP_LIMIT 105
+#endif
+#define RS_WHOLE ((T)((u64)1 << RS_DIGITS)) /* from here on, every value is whole */
+
+/* A polynomial, the constant term first. */
+#define RS_SERIES(x, ...) rs_series(x, (const f64[]){__VA_ARGS__}, sizeof((const f64[]){__VA_ARGS__}) / 8)
+
+RS_SHARED F rs_series(F x, const f64 *terms, int count) {
+    F total = (T)terms[count - 1];
+    RS_UNROLL for (int at = count - 2; at >= 0; at--) total = rs_fma(total, x, (F)(T)terms[at]);
+    return total;
+}
+
+#ifdef __arm__ /* which has no instruction for these */
+RS_SHARED F rs_rint(F x) {
+    const F size = __builtin_elementwise_abs(x);
+    return size < RS_WHOLE ? __builtin_elementwise_copysign(size + RS_WHOLE - RS_WHOLE, x) : x;
+}
+RS_SHARED F rs_floor(F x) { return rs_rint(x) > x ? rs_rint(x) - 1 : rs_rint(x); }
+RS_SHARED F rs_ceil(F x) { return -rs_floor(-x); }
+#else
+RS_SHARED F rs_rint(F x) { return __builtin_elementwise_roundeven(x); }
+RS_SHARED F rs_floor(F x) { return __builtin_elementwise_floor(x); }
+RS_SHARED F rs_ceil(F x) { return __builtin_elementwise_ceil(x); }
+#endif
+
+/* p such that exp(x) = 2^n * (1 + p). A NaN stays one. */
+RS_SHARED F rs_exp_parts(F x, F *n) {
+    *n = rs_fma(x, (F)(T)1.4426950408889634, (F)(RS_WHOLE * 3 / 2)) - RS_WHOLE * 3 / 2;
+    const F r = rs_fma(*n, (F)-RS_LN2_LOW, rs_fma(*n, (F)-RS_LN2_HIGH, x));
+#if RS_IS_DOUBLE
+    return rs_fma(r * r, RS_SERIES(r, 0.5, 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040., 1 / 40320., 1 / 362880.,
+                                   1 / 3628800., 1 / 39916800., 1 / 479001600., 1 / 6227020800.), r);
+#else
+    return rs_fma(r * r, RS_SERIES(r, 0.5, 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040.), r);
+#endif
+}
+
+/* x * 2^n, for a whole n. Two factors reach both ends of the range. */
+RS_SHARED F rs_scaled(F x, F n) {
+#if defined(__AVX512F__) && !RS_IS_DOUBLE && RS_LANES % 16 == 0
+    typedef float part __attribute__((vector_size(64)));
+    union { F all; part parts[RS_LANES / 16]; } a = {x}, b = {n};
+    RS_UNROLL for (int at = 0; at < RS_LANES / 16; at++)
+        a.parts[at] = __builtin_ia32_scalefps512_mask(a.parts[at], b.parts[at], a.parts[at], -1, 4);
+    return a.all;
+#else
+    const I whole = RS_BITS(n + RS_WHOLE * 3 / 2, I) - RS_BITS((F)(RS_WHOLE * 3 / 2), I), half = whole >> 1;
+    return x * RS_BITS((half + RS_BIAS) << RS_DIGITS, F) * RS_BITS((whole - half + RS_BIAS) << RS_DIGITS, F);
+#endif
+}
+
+RS_SHARED F rs_within(F x, T low, T high) {
+    x = low > x ? (F)low : x;
+    return high < x ? (F)high : x;
+}
+
+RS_SHARED F rs_exp(F x) {
+    F n;
+    const F p = rs_exp_parts(rs_within(x, -RS_EXP_LIMIT, RS_EXP_LIMIT), &n);
+    return rs_scaled(p + 1, n);
+}
+
+RS_SHARED F rs_expm1(F x) {
+    F n;
+    const F p = rs_exp_parts(rs_within(x, -RS_DIGITS, RS_EXP_LIMIT), &n), scale = rs_scaled((F)1, n - 1);
+    const F result = n > RS_DIGITS ? rs_scaled(p + 1, n) : rs_fma(scale, p, scale - (T)0.5) * 2;
+    return x == 0 ? x : result;
+}
+
+RS_SHARED F rs_tanh(F x) {
+    F n;
+    const F p = rs_exp_parts(rs_within(__builtin_elementwise_abs(x), 0, RS_DIGITS / 2) * 2, &n);
+    const F scale = rs_scaled((F)1, n), less_one = rs_fma(scale, p, scale - 1);
+    return __builtin_elementwise_copysign(less_one / (less_one + 2), x);
+}
+
+/* x = m * 2^e with m near 1, and log(m) = 2 * atanh((m - 1) / (m + 1)). */
+RS_SHARED F rs_log(F x) {
+    const I tiny = x < RS_BITS((I)1 << RS_DIGITS, F), bits = RS_BITS(tiny ? x * RS_WHOLE : x, I);
+    const I exponent = (bits - RS_BITS((F)(T)0.7071067811865476, I)) >> RS_DIGITS;
+    const F m = RS_BITS(bits - (exponent << RS_DIGITS), F), s = (m - 1) / (m + 1), z = s * s;
+    const F e = RS_CONVERT(RS_CONVERT(exponent - (tiny & RS_DIGITS), RS_INTS), F);
+#if RS_IS_DOUBLE
+    const F tail = RS_SERIES(z, 2 / 3., 2 / 5., 2 / 7., 2 / 9., 2 / 11., 2 / 13., 2 / 15., 2 / 17., 2 / 19., 2 / 21.);
+#else
+    const F tail = RS_SERIES(z, 2 / 3., 2 / 5., 2 / 7., 2 / 9.);
+#endif
+    const F result = rs_fma(e, (F)RS_LN2_HIGH, rs_fma(s, (F)2, rs_fma(s * z, tail, e * RS_LN2_LOW)));
+    const F special = x == 0 ? (F)(T)-INFINITY : x < 0 ? (F)(T)NAN : x;
+    return (x > 0) & (x < (T)INFINITY) ? result : special;
+}
+
+/* The angle is measured from the nearest multiple of pi/4, where the series is short. */
+RS_SHARED F rs_atan2(F y, F x) {
+    const F a = __builtin_elementwise_abs(y), b = __builtin_elementwise_abs(x);
+    const I steep = a > b;
+    F low = steep ? b : a, high = steep ? a : b;
+    const F scale = high > RS_WHOLE ? (F)(T)0.25 : high < 1 / RS_WHOLE ? (F)RS_WHOLE : (F)1;
+    low *= scale, high *= scale;
+    const I middle = (low > high * (T)0.41421356237309503) | (low == (T)INFINITY);
+    const F ratio = (middle ? low - high : low) / (middle ? low + high : high), t = low == high ? (F)0 : ratio;
+#if RS_IS_DOUBLE
+    const F tail = RS_SERIES(t * t, -1 / 3., 1 / 5., -1 / 7., 1 / 9., -1 / 11., 1 / 13., -1 / 15., 1 / 17., -1 / 19.,
+                             1 / 21., -1 / 23., 1 / 25., -1 / 27., 1 / 29., -1 / 31., 1 / 33., -1 / 35., 1 / 37., -1 / 39.);
+#else
+    const F tail = RS_SERIES(t * t, -1 / 3., 1 / 5., -1 / 7., 1 / 9., -1 / 11., 1 / 13., -1 / 15., 1 / 17.);
+#endif
+    F angle = rs_fma(t * t * t, tail, t) + (middle ? (F)(T)0.7853981633974483 : (F)0);
+    angle = steep ? (T)1.5707963267948966 - angle : angle;
+    return __builtin_elementwise_copysign(RS_BITS(x, I) < 0 ? (T)3.141592653589793 - angle : angle, y);
+}
+
+RS_SHARED F rs_atan(F x) { return rs_atan2(x, (F)1); }
+
+#undef T
+#undef F
+#undef I
+#undef RS_DIGITS
+#undef RS_BIAS
+#undef RS_LN2_HIGH
+#undef RS_LN2_LOW
+#undef RS_EXP_LIMIT
+#undef RS_IS_DOUBLE

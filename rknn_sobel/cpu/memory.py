@@ -1,0 +1,172 @@
+"""Loads and stores of vectors. Elements that lie near each other move as whole vectors, and are shuffled."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rknn_sobel.codegen.printer import Text, call
+from rknn_sobel.cpu.function import Function
+from rknn_sobel.cpu.storage import Storage
+from rknn_sobel.cpu.values import Value, at, element_type, joined
+from rknn_sobel.spec import Dim
+
+_MOST_STRIDE = 8  # beyond it, whole vectors would hold mostly what is not wanted
+_MOST_BYTES = 32  # that one lane of a gather fetches
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """``count`` places on ``axis``. The first is ``period`` times the value of the name ``block``."""
+
+    axis: str
+    count: int
+    period: int = 1
+    block: str = ""
+
+    def pattern(self, dim: Dim) -> tuple[Dim, tuple[int, ...]] | None:
+        """The first lane's value, and each lane's distance from it, if those never change."""
+        if (stride := dim.stride(self.axis)) is not None:
+            return dim, tuple(stride * lane for lane in range(self.count))
+        if self.period == 1:
+            return None
+        first, *others = (
+            dim.substitute({self.axis: Dim.of(self.block) * self.period + lane})
+            for lane in range(self.period + 1)
+        )
+        gaps = [0, *(gap for other in others if (gap := (other - first).constant) is not None)]
+        if len(gaps) <= self.period:
+            return None
+        return first, tuple(
+            gaps[lane % self.period] + lane // self.period * gaps[-1] for lane in range(self.count)
+        )
+
+
+class Memory:
+    """``vector`` computes an index for each lane."""
+
+    def __init__(self, function: Function, vector: Callable[[Dim, Lanes], Value]) -> None:
+        self._function, self._vector = function, vector
+
+    def pointer(self, storage: Storage, address: Dim) -> Text:
+        return self._function.field((storage.home,)) + self._function.index(address)
+
+    def load(
+        self, storage: Storage, address: Dim, lanes: Lanes, varying: set[str], near: Sequence[int]
+    ) -> Value:
+        """``varying`` are the names that differ between lanes. ``near`` are the constant terms of all the
+        addresses that are loaded and differ in nothing else."""
+        if address.names.isdisjoint(varying):
+            return at(self.pointer(storage, address), storage.kind, 1)
+        pattern = lanes.pattern(address) if address.names & varying == {lanes.axis} else None
+        if pattern and max(pattern[1]) - min(pattern[1]) <= _MOST_STRIDE * (lanes.count - 1):
+            return self._near(storage, *pattern, [offset - address.offset for offset in near])
+        return self._gather(storage, address, lanes, varying, near)
+
+    def _near(self, storage: Storage, first: Dim, gaps: Sequence[int], near: Sequence[int]) -> Value:
+        stride, count, name = gaps[1], len(gaps), self._function.name
+        if stride > 1 and list(gaps) == list(range(0, stride * count, stride)):
+            channel = -min(near) % stride
+            if {-channel, stride - 1 - channel} <= set(near):  # all the channels share one load
+                return self._channel(
+                    name(at(self.pointer(storage, first - channel), storage.kind, stride * count)),
+                    channel,
+                    stride,
+                )
+        low, span = min(gaps), max(gaps) - min(gaps) + 1
+        size = 1 << span.bit_length() - 1
+        head, tail = (
+            name(at(self.pointer(storage, first + low + start), storage.kind, size))
+            for start in (0, span - size)
+        )
+        return head.picked([gap - low + (2 * size - span) * (gap - low >= size) for gap in gaps], tail)
+
+    def _channel(self, pixels: Value, channel: int, channels: int) -> Value:
+        """Halving takes fewer shuffles. Arm has one instruction for up to four channels."""
+        if channels % 2 or channels <= 4:
+            return pixels.picked(range(channel, pixels.lanes, channels))
+        half = self._function.name(pixels.picked(range(channel % 2, pixels.lanes, 2)))
+        return self._channel(half, channel // 2, channels // 2)
+
+    def _gather(
+        self, storage: Storage, address: Dim, lanes: Lanes, varying: set[str], near: Sequence[int]
+    ) -> Value:
+        """Each lane fetches a run of elements, which several loads share."""
+        function, kind = self._function, storage.kind
+        start, length = _run_with(
+            address.offset, sorted(near), _MOST_BYTES // kind.itemsize, storage.is_scratch
+        )
+        moving = Dim(tuple(term for term in address.terms if Dim((term,)).names & varying))
+        base = address - address.offset - moving + start
+        if (key := (storage.home, base, moving, length)) not in function.known:
+            pointer = function.code.define(
+                f"{element_type(kind)} *", "from", self.pointer(storage, base).text
+            )
+            places = [Text(pointer) + place for place in self._places(moving, lanes, varying)]
+            if (size := length * kind.itemsize) <= 8:
+                word = np.dtype(f"u{size}") if length > 1 else kind
+                items = ", ".join(at(place, word, 1).scalar.text for place in places)
+                words = Value(Text(""), word, lanes.count)
+                runs = words.written(f"(({words.c_type}){{{items}}})").bits_as(kind)
+            else:
+                runs = joined([at(place, kind, length) for place in places])
+            function.known[key] = function.name(runs, "gathered")
+        return self._channel(function.known[key], address.offset - start, length)
+
+    def _places(self, moving: Dim, lanes: Lanes, varying: set[str]) -> list[Text]:
+        """Each lane's offset, as a scalar."""
+        function, axis = self._function, Dim.of(lanes.axis)
+        step = moving.substitute({lanes.axis: axis + 1}) - moving
+        if moving.names & varying == {lanes.axis} and lanes.axis not in step.names:
+            first, stride = (function.number(function.index(dim)) for dim in (moving, step))
+            return [first + stride * lane for lane in range(lanes.count)]
+        if (key := ("places", moving)) not in function.known:
+            function.known[key] = function.spill(self._vector(moving, lanes), "places")
+        return [Text(f"{function.known[key]}[{lane}]") for lane in range(lanes.count)]
+
+    def store(self, storage: Storage, values: Mapping[Dim, Value], lanes: Lanes) -> None:
+        """Values by their address. Those that fill the gaps between each other's lanes are interleaved."""
+        groups: dict[Dim, dict[int, Value]] = defaultdict(dict)
+        for address, value in values.items():
+            groups[address - address.offset][address.offset] = value
+        for base, planes in groups.items():
+            stride = base.stride(lanes.axis) if lanes.count > 1 else 1
+            for offset in sorted(planes):
+                if offset not in planes:
+                    continue
+                if stride and stride > 0 and all(offset + at in planes for at in range(stride)):
+                    pixels = self._interleaved([planes.pop(offset + at) for at in range(stride)])
+                    self._assign(storage, base + offset, pixels)
+                    continue
+                value = self._function.name(planes.pop(offset))
+                for lane in range(lanes.count):
+                    place = base.substitute({lanes.axis: Dim.of(lanes.axis) + lane}) + offset
+                    self._assign(storage, place, value.picked([lane]))
+
+    def _assign(self, storage: Storage, address: Dim, value: Value) -> None:
+        self._function.code.add(f"{at(self.pointer(storage, address), storage.kind, value.lanes)} = {value};")
+
+    def _interleaved(self, planes: Sequence[Value]) -> Value:
+        count, name = len(planes), self._function.name
+        if count % 2 == 0 and count > 4:
+            planes, count = [self._interleaved(planes[::2]), self._interleaved(planes[1::2])], 2
+        whole = name(joined([name(plane) for plane in planes]))
+        return whole.picked(at % count * planes[0].lanes + at // count for at in range(whole.lanes))
+
+    def look_up(self, storage: Storage, address: Dim, index: Value) -> Value:
+        """In a table of 256 bytes."""
+        return index.written(call("RS_LOOK_UP", self.pointer(storage, address), index))
+
+
+def _run_with(offset: int, offsets: Sequence[int], longest: int, may_overrun: bool) -> tuple[int, int]:
+    """The start and the length, a power of two, of the run that holds ``offset``."""
+    span = max(other for other in offsets if other < offsets[0] + longest) - offsets[0] + 1
+    length = 1 << ((span - 1).bit_length() if may_overrun else span.bit_length() - 1)
+    if offset < offsets[0] + length:
+        return offsets[0], length
+    return _run_with(
+        offset, [other for other in offsets if other >= offsets[0] + length], longest, may_overrun
+    )

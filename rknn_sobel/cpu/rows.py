@@ -1,0 +1,241 @@
+"""The loops along one row: vectors over each piece that is long enough, and single elements over the rest."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rknn_sobel.codegen.printer import Text, call
+from rknn_sobel.cpu import access
+from rknn_sobel.cpu.arithmetic import binary, lane_numbers
+from rknn_sobel.cpu.expressions import Expressions
+from rknn_sobel.cpu.function import Function
+from rknn_sobel.cpu.memory import Lanes
+from rknn_sobel.cpu.steps import Step
+from rknn_sobel.cpu.values import Value
+from rknn_sobel.graph import Expr, Graph, walk
+from rknn_sobel.graph.ir import INT32, calls_in
+from rknn_sobel.graph.passes.borders import Piece, find_pieces
+from rknn_sobel.spec import Dim
+
+_SHORTEST, _MOST_PIECES = 4, 8
+_PERIODS = (2, 4, 8, 16)
+_MOST_COST_TWICE = 400  # a piece that costs more gets no second, narrower loop
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One round of a loop. Each of ``parts`` has the values at one of the ``places`` on the unrolled axes.
+
+    A row's last vector overlaps the one before it, and ``fresh`` then masks the lanes that are new.
+    """
+
+    lanes: Lanes
+    places: Sequence[Mapping[str, Dim | int]]
+    parts: Sequence[Sequence[Expr]]
+    fresh: Callable[[], Value | None]
+
+    @property
+    def exprs(self) -> list[Expr]:
+        return [value for part in self.parts for value in part]
+
+
+@dataclass
+class Work:
+    """What a kind of stage does along a row. ``around`` encloses each run of up to ``batch`` rounds.
+
+    Without ``overlap``, single elements end a row. ``stores`` are addresses, if channels may run as one axis.
+    """
+
+    turn: Callable[[Turn], None]
+    overlap: bool = True
+    around: Callable[[int], contextlib.AbstractContextManager[None]] = lambda _: contextlib.nullcontext()
+    batch: int | None = None
+    inner: frozenset[str] = frozenset()  # the axes of loops within a round
+    stores: Sequence[Dim] = field(default_factory=tuple)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """A piece, along an axis that has ``scale`` elements for each of the row's."""
+
+    piece: Piece
+    axis: str
+    scale: int
+    places: Sequence[Mapping[str, Dim | int]]
+    parts: Sequence[Sequence[Expr]]
+    widths: Sequence[int]
+    period: int
+
+
+class Rows:
+    def __init__(self, graph: Graph, step: Step, function: Function, expressions: Expressions) -> None:
+        self._graph, self._step, self._function, self._expressions = graph, step, function, expressions
+
+    def unroll(self, values: Sequence[Expr], places: Sequence[Mapping[str, Dim | int]]) -> list[list[Expr]]:
+        return [self._graph.rewrite_all(values, lambda dim, at=at: dim.substitute(at)) for at in places]  # type: ignore[misc]
+
+    def write(self, values: Sequence[Expr], work: Work, span: tuple[Text, Text] | None = None) -> None:
+        """``span`` is a part of the row, if not all of it."""
+        step, function = self._step, self._function
+        if (axis := step.vector) is None:
+            work.turn(Turn(Lanes("", 1), step.unrolled(), self.unroll(values, step.unrolled()), lambda: None))
+            return
+        extent = self._graph.builder.extents[axis]
+        start, stop = span or (Text("0"), function.number(function.index(extent), "length"))
+        runs = [
+            run for piece in self._pieces(values, axis, work) if (run := self._run(piece, axis, work)).widths
+        ]
+        whole = len(runs) == 1 and (runs[0].piece.start, runs[0].piece.stop, runs[0].period) == (
+            Dim.of(0),
+            extent,
+            1,
+        )
+        if whole and work.overlap:
+            if extent.constant and not span:
+                self._vectors(runs[0], runs[0].widths[0], start, stop, work)
+                return
+            self._widths(runs[0], start, stop, work)
+            with function.block("else"):
+                self._singles(values, axis, start, stop, work)
+        elif runs:
+            self._in_pieces(values, axis, runs, (start, stop), work)
+        else:
+            self._singles(values, axis, start, stop, work)
+
+    def _pieces(self, values: Sequence[Expr], axis: str, work: Work) -> list[Piece]:
+        """Each has the values of all unrolled places if its ends depend on those, and else the step's own."""
+        if self._step.lanes == 1:
+            return []
+        small = set(self._step.small)
+        conditions = [expr.value for expr in walk(values) if expr.op == "holds"] + list(
+            map(Dim.of, calls_in(*values))
+        )
+        if any(axis in dim.names and dim.names & small for dim in conditions):
+            values = [value for part in self.unroll(values, self._step.unrolled()) for value in part]
+        return find_pieces(self._graph, values, axis, _SHORTEST, _MOST_PIECES, work.inner)
+
+    def _run(self, piece: Piece, axis: str, work: Work) -> _Run:
+        step, scale = self._step, 1
+        places: Sequence[Mapping[str, Dim | int]] = step.unrolled()
+        if len(piece.values) > (size := len(step.values)):
+            parts: Sequence[Sequence[Expr]] = [
+                piece.values[at : at + size] for at in range(0, len(piece.values), size)
+            ]
+        else:
+            if self._can_merge(piece.values, axis, work):
+                scale = math.prod(step.extents[name].offset for name in step.trailing)
+                flat = self._graph.builder.axis(step.extents[axis] * scale)
+                merged = {**dict.fromkeys([axis, *step.trailing], Dim.of(0)), step.trailing[-1]: Dim.of(flat)}
+                places, axis = [{**place, **merged} for place in places[::scale]], flat
+            parts = self.unroll(piece.values, places)
+        exprs = [value for part in parts for value in part]
+        widths = [step.lanes]
+        if (length := (piece.stop - piece.start).constant) is not None:
+            widths = [min(step.lanes, 1 << (length * scale).bit_length() - 1)] if length > 1 else []
+        elif step.lanes >= 2 * _SHORTEST and access.cost(*exprs) <= _MOST_COST_TWICE:
+            widths.append(max(step.lanes // 4, _SHORTEST))
+        divisors = [
+            c.b.constant for c in calls_in(*exprs) if c.function in ("floordiv", "mod") and axis in c.a.names
+        ]
+        period = max((n for n in _PERIODS if n in divisors and widths and n <= widths[-1]), default=1)
+        return _Run(piece, axis, scale, places, parts, widths, period)
+
+    def _can_merge(self, values: Sequence[Expr], axis: str, work: Work) -> bool:
+        """Whether every channel of a pixel gets the same treatment, so that RGB need not be split."""
+        step, channels = self._step, self._step.trailing
+        if not channels or not work.stores or axis not in step.extents:
+            return False
+        exprs = [expr for expr in walk(values) if expr.axes & {axis, *channels}]
+        if any(expr.op == "load" and any(arg in exprs for arg in expr.args) for expr in exprs):
+            return False
+        dims = [
+            self._expressions.address(e) if e.op == "load" else e.value
+            for e in exprs
+            if e.op in ("load", "index", "holds")
+        ]
+        flat = Dim.of(axis)
+        for name in channels:
+            flat = flat * step.extents[name] + Dim.of(name)
+        merged = {**dict.fromkeys([axis, *channels], Dim.of(0)), channels[-1]: flat}
+        return all(dim.substitute(merged) == dim for dim in (*dims, *work.stores))
+
+    def _in_pieces(
+        self, values: Sequence[Expr], axis: str, runs: Sequence[_Run], span: tuple[Text, Text], work: Work
+    ) -> None:
+        """A loop over the pieces, so that the code for single elements stands once."""
+        function, code, (start, stop) = self._function, self._function.code, span
+        firsts, lasts = (
+            ", ".join([*(function.index(getattr(run.piece, end)).text for run in runs), stop.text])
+            for end in ("start", "stop")
+        )
+        periods = ", ".join(str(run.period) for run in (*runs, runs[0]))
+        starts, stops, piece, done, first, last = map(
+            code.names.new, ("starts", "stops", "piece", "done", "first", "last")
+        )
+        code.add(f"const long {starts}[] = {{{firsts}}}, {stops}[] = {{{lasts}}};")
+        with function.block(f"for (long {piece} = 0, {done} = {start}; {done} < {stop}; {piece}++)"):
+            period = (
+                f"(long[]){{{periods}}}[{piece}]" if len({run.period for run in runs}) > 1 else runs[0].period
+            )
+            code.add(f"const long {first} = {call('rs_first_of', f'{starts}[{piece}]', done, stop, period)};")
+            self._singles(values, axis, Text(done), Text(first), work)
+            code.add(f"{done} = {first};")
+            for number, run in enumerate(runs):
+                with function.block(f"if ({piece} == {number})"):
+                    step = run.period if work.overlap else run.widths[-1]
+                    code.add(
+                        f"const long {last} = {call('rs_last_of', first, f'{stops}[{piece}]', stop, step)};"
+                    )
+                    self._widths(run, Text(first), Text(last), work, done)
+
+    def _widths(self, run: _Run, start: Text, stop: Text, work: Work, done: str | None = None) -> None:
+        for at, width in enumerate(run.widths if work.overlap else run.widths[-1:]):
+            with self._function.block(f"{'else ' * bool(at)}if ({stop} >= {start + -(-width // run.scale)})"):
+                self._vectors(run, width, start, stop, work)
+                if done:
+                    self._function.code.add(f"{done} = {stop};")
+
+    def _vectors(self, run: _Run, width: int, start: Text, stop: Text, work: Work) -> None:
+        """There is room for one at least."""
+        function, code = self._function, self._function.code
+        self._expressions.hoist([value for part in run.parts for value in part], work.inner | {run.axis})
+        start, stop = start * run.scale, function.number(stop * run.scale, "end")
+        following = code.names.new("next")
+        with contextlib.ExitStack() as stack:
+            limit = stop
+            if work.batch:
+                batch, size = code.names.new("batch"), work.batch * width
+                stack.enter_context(
+                    function.block(f"for (long {batch} = {start}; {batch} < {stop}; {batch} += {size})")
+                )
+                start, limit = (
+                    Text(batch),
+                    function.number(call("rs_min_index", f"{batch} + {size}", stop), "end"),
+                )
+            stack.enter_context(work.around(width))
+            stack.enter_context(
+                function.block(
+                    f"for (long {following} = {start}; {following} < {limit}; {following} += {width})"
+                )
+            )
+            name, block = function.new_axis(run.axis), ""
+            code.add(
+                f"const long {name} = {call('rs_min_index', following, stop + -width) if work.overlap else following};"
+            )
+            if run.period > 1:
+                block = self._graph.builder.axis(self._graph.builder.extents[run.axis])
+                code.add(f"const long {function.new_axis(block)} = {name} >> {run.period.bit_length() - 1};")
+
+            def fresh() -> Value:
+                overlap = Value(Text(f"({following} - {name})"), INT32, 0).to(INT32, width)
+                return function.name(binary("le", overlap, lane_numbers(width)), "fresh")
+
+            work.turn(Turn(Lanes(run.axis, width, run.period, block), run.places, run.parts, fresh))
+
+    def _singles(self, values: Sequence[Expr], axis: str, start: Text, stop: Text, work: Work) -> None:
+        places = self._step.unrolled()
+        with work.around(1), self._function.loop(axis, start, stop):
+            work.turn(Turn(Lanes(axis, 1), places, self.unroll(values, places), lambda: None))
