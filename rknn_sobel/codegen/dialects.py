@@ -56,10 +56,10 @@ OPENCL = Dialect(
     re.compile(
         _C_WORDS
         + r"""| (u?(char|short|int|long)|float|double|half|bool|quad)[0-9x]* | \w+_t | (M|[A-Z][A-Z0-9]+)_\w*
-        | (as|cl|rs|convert|get|vec|kernel)_\w* | v(load|store)\w* | (read|write)_(only|write)
+        | (as|cl|rs|atomic|convert|get|vec|kernel)_\w* | v(load|store)\w* | (read|write)_(only|write)
         | NAN|NULL|INFINITY|MAXFLOAT|WARN|restrict|complex|imaginary
         | global|local|constant|private|generic|kernel|uniform|pipe
-        | min|max|clamp|fabs|floor|ceil|rint|sqrt|fmod|exp|log|tanh|sin|cos|tan|atan|atan2|pow""",
+        | barrier|min|max|clamp|fabs|floor|ceil|rint|sqrt|fmod|exp|log|tanh|sin|cos|tan|atan|atan2|pow""",
         re.VERBOSE,
     ),
     "my_{}_",

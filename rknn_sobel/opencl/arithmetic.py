@@ -103,7 +103,7 @@ class Arithmetic:
         else:
             helper = f"{'!rs_eq' if op == 'ne' else 'rs_' + op}_{c_type(a.dtype, lanes)}"
             code = call(helper, a.spread(lanes).code, b.spread(lanes).code, "zero")
-        return call(f"convert_int{lanes}", code) if lanes > 1 and a.dtype.itemsize == 8 else code
+        return call(f"convert_int{width(lanes)}", code) if a.dtype.itemsize == 8 else code
 
 
 def _keep(code: Text, like: Value) -> Text:

@@ -64,6 +64,11 @@ def test_scalar_code(dtype):
     assert wrong_outputs(op, [list(pair) for pair in zip(a, b, strict=True)], "gpu", results) == []
 
 
+def test_a_scalar_comparison_of_float64_counts_as_an_int():
+    op = tier1.make_op({"a": "float64[1]", "b": "int32[1]"}, {"np.maximum(b - (a < 2), 0)": "int32[1]"})
+    assert wrong_outputs(op, [[np.float64([a]), np.int32([5])] for a in (1, 3)], "gpu") == []
+
+
 @pytest.mark.parametrize("expressions", [TEMPTING, SIGNED_ZEROS], ids=["tempting", "signed zeros"])
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 def test_fast_math_changes_nothing(dtype, expressions):
