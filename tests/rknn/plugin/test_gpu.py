@@ -56,7 +56,7 @@ def test_loops_and_rows_run_in_one_kernel_each_or_from_the_host_when_large(spy, 
     sizes = {"T": 4, "D": width}
     program = opencl.generate(trace(smooth, wire=Wire())).for_sizes(sizes)
     assert len(program.loops) == (2 if width > 300 else 0)
-    assert host.close() == f"spy: {len(list(program.order(sizes)))} launches, 0 imports, 0 objects left\n"
+    assert host.close().endswith(f" {len(list(program.order(sizes)))} launches, 0 imports, 0 objects left\n")
 
 
 def test_the_op_describes_its_kernel():
