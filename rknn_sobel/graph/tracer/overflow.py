@@ -12,8 +12,8 @@ from rknn_sobel.graph.tracer.state import NeedsValues, Refusal
 from rknn_sobel.spec import Attrs, Dim
 from rknn_sobel.spec.dims import Call
 
-# An index that fits while its sizes multiply to this much gets no check.
-_LARGE = 2**28
+# An index that fits while its sizes multiply to this much gets no check, unless its offset is far.
+_LARGE, _FAR = 2**28, 2**16
 
 
 def index_checks(graph: Graph) -> list[Check]:
@@ -22,7 +22,8 @@ def index_checks(graph: Graph) -> list[Check]:
     for dim, origin in dict(_indices(graph)).items():
         reach = _reach(dim, graph.builder.extents)
         degree = max((len(monomial) for monomial, _ in reach.terms), default=0)
-        if _at(reach, round(_LARGE ** (1 / max(degree, 1)))) <= intervals.LARGEST_SIZE:
+        large = round(_LARGE ** (1 / max(degree, 1)))
+        if _at(reach, large) <= intervals.LARGEST_SIZE and (reach.offset < _FAR or not degree):
             continue
         if _at(reach, 1) > intervals.LARGEST_SIZE:
             refusal = Refusal("an index that passes 32 bits")

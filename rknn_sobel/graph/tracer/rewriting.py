@@ -146,4 +146,5 @@ class _Breaks(ast.NodeTransformer):
         loop.orelse = self.visit(ast.Module(loop.orelse, [])).body
         return loop
 
-    visit_While = visit_For
+    def visit_While(self, loop: ast.While) -> Any:
+        return self.visit_For(loop)
