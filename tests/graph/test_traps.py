@@ -163,6 +163,7 @@ def test_it_computes_what_numpy_does(body):
     np.testing.assert_array_equal(compile_graph(op)(X), op.function(X.copy()), strict=True)
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize("body", REFUSED)
 def test_it_is_refused(body):
     with pytest.raises(UnsupportedError, match=r"\.py:\d+: "):
