@@ -1,6 +1,7 @@
 """Makes an op of a line or two of NumPy, and holds its graph to what NumPy gives."""
 
 import numpy as np
+import pytest
 
 from rknn_sobel.graph import trace_for
 from tests import tier1
@@ -45,6 +46,11 @@ def check(text, arrays, **options):
     assert not wrong.any(), (
         f"{text}: {actual[wrong.reshape(actual.shape)]}, not {expected[wrong.reshape(actual.shape)]}"
     )
+
+
+def quick(values, *chosen):
+    """The parameters, of which all but the chosen are for the long run."""
+    return [value if value in chosen else pytest.param(value, marks=pytest.mark.long) for value in values]
 
 
 def noise(shape, dtype, low=0, high=100, seed=0):

@@ -3,7 +3,7 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.graph import Map
-from tests.graph.snippets import check, graph_of, noise, run
+from tests.graph.snippets import check, graph_of, noise, quick, run
 
 PARTS = "z = {}\ny = np.stack([z.real, z.imag])"
 
@@ -12,7 +12,7 @@ def signals(*shape, dtype="float32"):
     return {"a": noise(shape, dtype, -1, 1), "b": noise(shape, dtype, -1, 1, seed=1)}
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 7, 16, 30, 67, 143, 400, pytest.param(134, marks=pytest.mark.long)])
+@pytest.mark.parametrize("n", quick([1, 2, 3, 7, 16, 30, 67, 134, 143, 400], 1, 2, 7, 16, 30, 67))
 def test_each_transform_equals_numpy(n):
     for text in (f"np.fft.rfft(a, {n})", f"np.fft.ifft(a + 1j * b, {n})", f"np.fft.irfft(a - b * 1j, {n})"):
         check(PARTS.format(text), signals(3, 80), atol=2e-5)

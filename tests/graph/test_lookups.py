@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from tests.graph.snippets import check, extremes, graph_of, noise
+from tests.graph.snippets import check, extremes, graph_of, noise, quick
 
 
 @pytest.mark.parametrize("fixed", [False, True])
-@pytest.mark.parametrize("length", [1, 15, 16, 45, 256])
-@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("length", quick([1, 15, 16, 45, 256], 1, 16, 45))
+@pytest.mark.parametrize("dtype", quick(["uint8", "int64", "float32"], "float32"))
 def test_searches_equal_numpy(dtype, length, fixed):
     arrays = {"t": np.sort(extremes(length, dtype, 1)), "a": extremes((6, 50), dtype)}
     check("np.stack([np.searchsorted(t, a), t.searchsorted(a, side='right')])", arrays, fixed=fixed)
@@ -21,7 +21,7 @@ def test_a_float64_table_sorts_float32_values_without_float64(right):
 
 
 @pytest.mark.parametrize("fixed", [False, True])
-@pytest.mark.parametrize("dtype", ["uint8", "int32", "float32"])
+@pytest.mark.parametrize("dtype", quick(["uint8", "int32", "float32"], "uint8", "float32"))
 def test_interp_equals_numpy(dtype, fixed):
     a = np.concatenate([extremes(99, dtype), noise(99, dtype)])
     arrays = {"a": a, "t": np.sort(noise(21, "int16")), "f": extremes(21, "float32")}

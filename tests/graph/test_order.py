@@ -5,7 +5,7 @@ import pytest
 
 from rknn_sobel.graph import Sort
 from rknn_sobel.graph.tracer import networks
-from tests.graph.snippets import check, extremes, graph_of, noise
+from tests.graph.snippets import check, extremes, graph_of, noise, quick
 
 DTYPES = ["bool", "uint8", "int16", "int32", "int64", "float16", "float32", "float64"]
 
@@ -22,7 +22,7 @@ def test_a_network_sorts_all_zeros_and_ones_and_so_anything(count):
 
 
 @pytest.mark.parametrize("fixed", [False, True])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", quick(DTYPES, "int64", "float32"))
 def test_sorts_equal_numpy(dtype, fixed):
     arrays = {"a": extremes((6, 41), dtype), "b": extremes((6, 41), "float32", 1)}
     for text in (
@@ -35,7 +35,7 @@ def test_sorts_equal_numpy(dtype, fixed):
 
 
 @pytest.mark.parametrize("fixed", [False, True])
-@pytest.mark.parametrize("dtype", DTYPES[1:])
+@pytest.mark.parametrize("dtype", quick(DTYPES[1:], "uint8", "float32"))
 def test_order_statistics_equal_numpy(dtype, fixed):
     a = extremes((5, 4, 7), dtype)
     for text in (

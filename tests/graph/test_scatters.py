@@ -4,7 +4,7 @@ import pytest
 import rknn_sobel as rs
 from rknn_sobel.graph import Scatter
 from tests.conformance.random_specs.traced import compile_graph
-from tests.graph.snippets import check, extremes, graph_of, make, noise, run
+from tests.graph.snippets import check, extremes, graph_of, make, noise, quick, run
 
 ARRAYS = {
     "a": noise((7, 9, 8), "int32"),
@@ -14,7 +14,7 @@ ARRAYS = {
 }
 
 
-@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("fixed", quick([False, True], False))
 @pytest.mark.parametrize(
     "statement",
     [
@@ -87,7 +87,8 @@ def test_values_that_each_update_would_cast_are_refused(statement):
 
 
 @pytest.mark.parametrize(
-    "dtype", ["bool", "uint8", "int8", "int16", "int64", "float16", "float32", "float64"]
+    "dtype",
+    quick(["bool", "uint8", "int8", "int16", "int64", "float16", "float32", "float64"], "uint8", "float32"),
 )
 def test_histograms_equal_numpy(dtype):
     a = noise((30, 40), dtype, -3 * (dtype != "uint8"), 120)

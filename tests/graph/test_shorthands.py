@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from tests.graph.snippets import check, extremes, noise
+from tests.graph.snippets import check, extremes, noise, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("fixed", quick([False, True], False))
 @pytest.mark.parametrize(
     "text",
     [

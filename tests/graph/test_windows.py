@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from rknn_sobel.graph import Map
-from tests.graph.snippets import check, extremes, graph_of, noise
+from tests.graph.snippets import check, extremes, graph_of, noise, quick
 
 
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "int64", "float32"])
+@pytest.mark.parametrize("dtype", quick(["bool", "uint8", "int16", "int64", "float32"], "uint8"))
 @pytest.mark.parametrize(
     "windows",
     [
