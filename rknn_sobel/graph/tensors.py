@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from rknn_sobel.spec import Dim
 Dims = tuple[Dim, ...]
 
 
+@functools.cache
 def position(axis: int) -> Dim:
     """Where an element lies along one axis of the node at hand."""
     return Dim.of(f"@{axis}")

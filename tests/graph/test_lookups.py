@@ -38,6 +38,11 @@ def test_flat_indices_and_coordinates(order):
     check(f"np.ravel_multi_index((i % 4, i % 5), (4, 5), order={order!r})", arrays)
 
 
+def test_bins_from_data_may_rise_or_fall():
+    arrays = {"t": np.sort(noise(20, "int32")), "a": noise(99, "float32")}
+    check("np.digitize(a, t) * 100 + np.digitize(a, t[::-1], right=True)", arrays)
+
+
 def test_a_search_may_stand_in_a_loop():
     text = "y = a[0].astype(int)\nfor row in a:\n    y = np.searchsorted(t, y + row) + t.searchsorted(row[0])"
     check(text, {"t": np.sort(noise(40, "int32")), "a": noise((5, 7), "int32")})

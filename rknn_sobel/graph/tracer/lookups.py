@@ -95,8 +95,9 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Node
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
     side = "left" if right else "right"
     edges = as_array(bins) if is_symbolic(bins) else np.asarray(bins)
-    rising, falling = (Array(searchsorted(table, x, side)) for table in (edges, edges[::-1]))
-    return call("where", edges[0] > edges[-1], edges.shape[0] - falling, rising)
+    is_falling = edges[0] > edges[-1]
+    found = Array(searchsorted(np.where(is_falling, edges[::-1], edges), x, side))
+    return call("where", is_falling, edges.shape[0] - found, found)
 
 
 @numpy("interp")

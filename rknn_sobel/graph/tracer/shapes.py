@@ -58,6 +58,8 @@ def common_shape(shapes: Iterable[Dims]) -> Dims:
 
 
 def broadcast(x: Node, shape: Dims) -> Node:
+    if x.shape == shape:
+        return x
     extra = len(shape) - len(x.shape)
     if extra < 0:
         raise ValueError(f"cannot broadcast {list(x.shape)} to {list(shape)}")
