@@ -63,4 +63,4 @@ def test_a_schedule_prints_as_its_loops():
     baseline, avx2, _ = TARGETS["x86_64"]
     fast, _ = schedules(trace(make("sum of rows")), [avx2], baseline)
     assert str(fast).splitlines()[0] == "avx2, for any size:"
-    assert "for N, shared by threads:" in str(fast)
+    assert "for H*N, shared by threads:" in str(fast)
