@@ -36,6 +36,8 @@ def pad(a, mode):
     return np.pad(a, [(0, 0), (1, 1), (1, 1)] + [(0, 0)] * (a.ndim - 3), mode)
 def rgb(a):
     return np.stack([a, a >> 1, a ^ 5], -1)
+def windows(a, size):
+    return np.lib.stride_tricks.sliding_window_view(a, (size, size), (1, 2))
 def heavy(a):
     return (a * a + 3) // 7 % 1001 ^ a * 9
 """
@@ -84,6 +86,50 @@ SPECS = {
     "gather in rows": ("int32[N,H,W]", "y = np.take_along_axis(heavy(x), x % x.shape[2], 2)"),
     "warp of planes": ("int32[N,H,W]", "y = x[:, x[0] % x.shape[1], x[-1] % x.shape[2]] + 1"),
     "warp of a stage": ("int32[N,H,W]", "y = heavy(x)[:, x[0] % x.shape[1], x[-1] % x.shape[2]]"),
+    "scatter of planes": ("int32[N,H,W]", "y = heavy(x); y[:, x[0] % x.shape[1], x[-1] % x.shape[2]] = x"),
+    "scatter of a row": ("int32[N,H,W]", "y = x.copy(); y[:, x[0, 0, 0] % x.shape[1]] = -x[:, 0]"),
+    "scatter of sums": (
+        "int32[16,W]",
+        "y = np.zeros((16, x.shape[2]), np.int32); np.add.at(y, x[..., 0] % 16, x)",
+    ),
+    "scatter of extremes": (
+        "float32[7]",
+        "y = np.zeros(7, np.float32); np.maximum.at(y, x % 7, heavy(x).astype(np.float32) / 3)",
+    ),
+    "scatter of flags": ("bool[999]", "y = np.zeros(999, bool); np.logical_or.at(y, heavy(x) % 999, x > 99)"),
+    "histogram": ("int64[256]", "y = np.bincount(x.astype(np.uint8).ravel(), minlength=256)"),
+    "histogram of floats": ("int64[9]", "y = np.histogram(x.astype(np.float32) / 7, 9, (1, 30))[0]"),
+    "sort of rows": ("float32[N,H,W]", "y = np.sort(np.sqrt(heavy(x).astype(np.float32) - 200))"),
+    "ranks in columns": (
+        "int32[N,H,W]",
+        "y = 0 * x; np.put_along_axis(y, x.argsort(1, stable=True), np.arange(x.shape[1])[:, None], 1)",
+    ),
+    "sort of all": ("int64[N*H*W]", "y = np.lexsort((heavy(x).ravel(), x.ravel() % 3))"),
+    "top five": ("int64[N,H,5]", "y = np.argsort(-x, stable=True)[..., :5]"),
+    "last three": ("int64[N,3]", "y = np.sort((x.astype(np.int64) << 33).reshape(len(x), -1))[:, -3:]"),
+    "median of frames": ("float64[N]", "y = np.median(x, (1, 2))"),
+    "sort of channels": ("int32[N,H,W,6]", "y = np.sort(np.concatenate([rgb(x), rgb(heavy(x))], -1))"),
+    "erosion": ("int32[N,H-4,W-4]", "y = windows(heavy(x), 5).min((3, 4))"),
+    "long windows": (
+        "int64[N,H,W]",
+        "a = np.pad(x.astype(np.uint8), [(0, 0), (9, 9), (9, 9)], 'edge')\n"
+        "    y = windows(a, 19).sum((3, 4), int) - windows(a, 19).max((3, 4))",
+    ),
+    "median filter": ("int32[N,H-2,W-2]", "y = np.median(windows(x, 3), (3, 4)).astype(np.int32)"),
+    "products": (
+        "int32[N,H,W]",
+        "y = (x | 1).cumprod(2, np.int32) + (x | 1).prod(1, np.int32, keepdims=True)",
+    ),
+    "running extremes": ("int32[N,H,W]", "y = np.maximum.accumulate(x, 2) - np.minimum.accumulate(x, 1)"),
+    "transform": (
+        "float32[N,H,21]",
+        "y = np.rint(np.fft.irfft(np.fft.rfft(x.astype(np.float32), 40), 40))[..., :21]",
+    ),
+    "transform of odd length": (
+        "float64[N,77,W]",
+        "y = np.rint(np.fft.ifft(np.fft.fft(x * (1 + 2j), 77, 1), axis=1).imag)",
+    ),
+    "binary search": ("int64[N,H,W]", "y = np.searchsorted(np.sort(x[0, 0]), x)"),
 }
 
 

@@ -106,7 +106,7 @@ def cast(dtype: np.dtype, a: Range) -> Range:
     return a if dtype.kind == "f" else Range(math.trunc(a.low), math.trunc(a.high)) if a.finite else ANYTHING
 
 
-def saturate(dtype: np.dtype, a: Range) -> Range:
+def any_of_dtype(dtype: np.dtype, a: Range) -> Range:
     return Range.of_dtype(dtype)
 
 
@@ -129,6 +129,14 @@ def extreme(pick: Callable[[float, float], float], dtype: np.dtype, a: Range, b:
 def add(dtype: np.dtype, a: Range, b: Range) -> Range:
     cancels = (a.high, b.low) == (math.inf, -math.inf) or (a.low, b.high) == (-math.inf, math.inf)
     return _spanning([a.low + b.low, a.high + b.high], a.nan or b.nan or cancels, min(a.step, b.step))
+
+
+def total(a: Range, count: int) -> Range:
+    """Of a sum of up to so many values, and of each step toward it, if none is rounded."""
+    if not a.finite:
+        return ANYTHING
+    count = min(count, 2**31 - 1)  # which no array exceeds
+    return Range(min(a.low, 0) * count, max(a.high, 0) * count, False, a.step)
 
 
 def sub(dtype: np.dtype, a: Range, b: Range) -> Range:

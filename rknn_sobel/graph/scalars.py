@@ -6,20 +6,36 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rknn_sobel.graph import intervals
 from rknn_sobel.graph.ranges import Range
+from rknn_sobel.graph.tensors import counters_in
 from rknn_sobel.spec import Attrs
+
+# The functions of floats, by their names in ``math`` and in C.
+MATH = (
+    *("sqrt", "pow", "exp", "expm1", "log", "log2", "log10", "log1p", "erf", "fmod"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+)
+_LONGEST_SHIFT = 2**16
+
+
+def _shift_left(number: int, count: int) -> int:
+    if number and count > _LONGEST_SHIFT:
+        raise OverflowError("the shift is too long")
+    return number << count
+
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
     "div": operator.truediv,
-    "floordiv": operator.floordiv,  # integers only, as is mod
+    "floordiv": operator.floordiv,
     "mod": operator.mod,
     "neg": operator.neg,
     "abs": abs,
@@ -29,9 +45,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "le": operator.le,
     "eq": operator.eq,
     "ne": operator.ne,
-    "shl": lambda number, count: number << min(count, 64),  # beyond 64 bits it fits no dtype either way
+    "shl": _shift_left,
     "shr": operator.rshift,
-    "sqrt": math.sqrt,
+    **{name: getattr(math, name) for name in MATH},
     "trunc": math.trunc,
     "floor": math.floor,
     "ceil": math.ceil,
@@ -43,7 +59,11 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 @dataclass(frozen=True)
 class Scalar:
     """``op`` is in ``OPERATIONS``, or a leaf whose ``value`` is a number ("const"), a ``Dim`` ("size"), or
-    an attribute's name and the position in its tuple or None ("attr"). ``kind`` is bool, int or float."""
+    an attribute's name and the position in its tuple or None ("attr"). ``kind`` is bool, int or float.
+
+    One that ``varies`` in a loop is for the kernel to compute, and never reaches a graph. It may also have
+    the leaf "node", and the operation "where".
+    """
 
     op: str
     kind: type
@@ -56,9 +76,22 @@ class Scalar:
         for arg in self.args:
             yield from arg.leaves()
 
-    @property
+    @cached_property
     def attrs(self) -> frozenset[str]:
-        return frozenset(leaf.value[0] for leaf in self.leaves() if leaf.op == "attr")
+        return frozenset([self.value[0]] if self.op == "attr" else ()).union(
+            *(arg.attrs for arg in self.args)
+        )
+
+    @cached_property
+    def varies(self) -> bool:
+        if self.op == "size":
+            return bool(counters_in([self.value]))
+        return self.op == "node" or any(arg.varies for arg in self.args)
+
+    @cached_property
+    def length(self) -> int:
+        """How many operations and leaves it has, written out."""
+        return 1 + sum(arg.length for arg in self.args)
 
     def evaluate(self, sizes: Mapping[str, int], attrs: Attrs) -> Any:
         if self.op == "const":
@@ -90,6 +123,8 @@ class Scalar:
         return (0, 1) if self.kind is bool else (-(2**63), 2**63 - 1)
 
     def __repr__(self) -> str:
+        if self.op == "node":
+            return f"{self.value.name or 'value'}#{self.value.serial}"
         if self.op == "attr":
             return self.value[0] + ("" if self.value[1] is None else f"[{self.value[1]}]")
         return f"{self.op}({', '.join(map(repr, self.args))})" if self.args else repr(self.value)

@@ -7,8 +7,8 @@ import pytest
 
 import rknn_sobel as rs
 from rknn_sobel.graph import Wire, trace
+from rknn_sobel.oracle import compare, inputs, interpreter
 from rknn_sobel.spec import Dim
-from rknn_sobel.verify import compare, inputs, interpreter
 from tests.conformance.random_specs.traced import compile_graph
 from tests.tier1 import from_source, make_op
 
@@ -199,7 +199,7 @@ def test_a_guard_on_the_sizes_becomes_a_check(guard):
         ("gray[: int((np.array(gray.shape) * 0.5)[0])]", "each size by itself"),
         ("gray[gray > 9]", "mask"),
         ("gray[gray > 9] = gray[gray > 9][::-1] ;; gray", "mask"),
-        ("gray[gray > 9] -= gray[gray > 9].min() ;; gray", "mask"),
+        ("gray[gray > 9] -= np.sort(gray[gray > 9])[0] ;; gray", "mask"),
         ("gray[gray > 9] = gray[::-1][gray[::-1] > 9] ;; gray", "mask"),
     ],
 )

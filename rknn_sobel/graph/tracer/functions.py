@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -11,13 +12,13 @@ import numpy as np
 
 from rknn_sobel.graph.ir import BOOL, FLOAT64, INT32
 from rknn_sobel.graph.ranges import Range
+from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Dims, Node, position, positions
 from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, ufuncs
-from rknn_sobel.graph.tracer.array import FUNCTIONS, Array, as_array, as_node, operand
+from rknn_sobel.graph.tracer.array import FUNCTIONS, MEMBERS, Array, as_array, as_node, call, operand
 from rknn_sobel.graph.tracer.shapes import ONE, axes_of, axis_of
-from rknn_sobel.graph.tracer.state import Refusal, node, require
+from rknn_sobel.graph.tracer.state import Refusal, current, node, require
 from rknn_sobel.graph.tracer.ufuncs import UFUNCS
-from rknn_sobel.spec import Dim
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,6 +29,12 @@ def numpy(*names: str) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def methods(*names: str) -> None:
+    """These functions are methods of an array too."""
+    for name in names:
+        MEMBERS[name] = functools.partial(functools.partial, call, name)
 
 
 def _dims(shape: Any) -> Dims:
@@ -105,6 +112,8 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> No
     first, last = map(numbers.as_dim, (0, start) if stop is None else (start, stop))
     stride = operator.index(step)
     (length,) = _dims(numbers.size(-((first - last) // stride)))
+    if any(abs(factor) >= 2**30 for _, factor in first.terms) or abs(stride) > 2**8:  # an index is an int32
+        return as_node(Array(arange(numbers.size(length))) * stride + numbers.size(first), dtype or "int64")
     return ufuncs.cast(node("index", INT32, [length], value=first + position(0) * stride), dtype or "int64")
 
 
@@ -235,7 +244,11 @@ def flip(m: Any, axis: Any = None) -> Array:
 
 @numpy("reshape")
 def reshape(a: Any, shape: Any) -> Array:
-    return as_array(a).viewed(lambda x: shapes.reshape(x, _dims(shape)), sure=False)
+    source = as_array(a)
+    back = (lambda base, x: shapes.reshape(x, base.shape)) if source.is_dense else None
+    view = source.viewed(lambda x: shapes.reshape(x, _dims(shape)), back, sure=source.is_dense)
+    view.is_dense = source.is_dense
+    return view
 
 
 @numpy("ravel")
@@ -259,6 +272,16 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
         cuts = [source.shape[at] // parts * part for part in range(1, parts)]
     ends = zip([None, *cuts], [*cuts, None], strict=True)
     return [_along(source, [at], slice(start, stop), source.ndim) for start, stop in ends]
+
+
+@numpy("array_split")
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    if isinstance(indices_or_sections, tuple | list | np.ndarray):
+        return split(ary, indices_or_sections, axis)
+    parts, size = operator.index(indices_or_sections), as_node(ary).shape[axis]
+    # Part number k has (size + parts - 1 - k) // parts elements.
+    cuts = itertools.accumulate((size + parts - 1 - part) // parts for part in range(parts - 1))
+    return split(ary, [numbers.size(cut) for cut in cuts], axis)
 
 
 # Joining, padding and repeating
@@ -286,14 +309,15 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     return shapes.pad(x, widths, mode, fills)
 
 
-def _flat_unless(a: Any, axis: Any) -> tuple[Node, int]:
+def flat_unless(a: Any, axis: Any) -> tuple[Node, int]:
+    """The array and the axis, where no axis means that of the flattened array."""
     x = as_node(ravel(a) if axis is None else a)
     return x, axis_of(_first(axis, 0), len(x.shape))
 
 
 @numpy("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Node:
-    x, at = _flat_unless(a, axis)
+    x, at = flat_unless(a, axis)
     (times,) = _dims([repeats])
     return shapes.remap(x, at, x.shape[at] * times, position(at) // times)
 
@@ -314,7 +338,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Node:
         return shapes.reshape(roll(ravel(a), shift, 0), x.shape)
     axes = axes_of(axis, len(x.shape))
     for at, by in zip(axes, shift if isinstance(shift, tuple | list) else [shift] * len(axes), strict=True):
-        x = shapes.remap(x, at, x.shape[at], (position(at) - numbers.as_dim(by)) % x.shape[at])
+        offset, size = numbers.as_dim(by), x.shape[at]
+        if 2**30 <= abs(offset.offset) < 2**63 and size.constant is None:  # the host has 64 bits for this
+            offset = current().computed_size(Scalar("size", int, value=offset % size))
+        x = shapes.remap(x, at, size, (position(at) - offset) % size)
     return x
 
 
@@ -349,7 +376,7 @@ def _triangle(sign: int, m: Any, k: Any = 0) -> Node:
 
 @numpy("take")
 def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Array:
-    x, at = _flat_unless(a, axis)
+    x, at = flat_unless(a, axis)
     size = numbers.size(x.shape[at])
     if mode != "raise":
         indices = Array(as_node(indices, "int64"))
@@ -359,14 +386,8 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Arra
 
 @numpy("take_along_axis")
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Node:
-    x, at = _flat_unless(arr, axis)
-    places = as_node(indices)
-    if len(places.shape) != len(x.shape):
-        raise ValueError("indices and arr must have the same number of dimensions")
-    shape = shapes.common_shape([shapes.replaced(x.shape, at, ONE), places.shape])
-    index: list[Dim | Node] = [Dim.of(0) if n == ONE else position(a) for a, n in enumerate(x.shape)]
-    index[at] = places
-    return indexing.gather(x, shape, index)
+    x, at = flat_unless(arr, axis)
+    return indexing.gather_along(x, as_node(indices), at)
 
 
 @numpy("dot")
@@ -391,6 +412,10 @@ def _extreme(kind: str, dtype: Any = None) -> Callable[..., Node]:
     )
 
 
+def _running(kind: str, default: int | None, given: Any = None) -> Callable[..., Node]:
+    return lambda a, axis=default, dtype=given: reductions.scan(kind, as_node(a), axis, dtype)
+
+
 def _place(kind: str) -> Callable[..., Node]:
     return lambda a, axis=None, *, keepdims=False: reductions.place_of(kind, as_node(a), axis, keepdims)
 
@@ -411,6 +436,15 @@ def std(a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims:
 
 
 FUNCTIONS.update(
+    {
+        "multiply.accumulate": _running("prod", 0),
+        "minimum.accumulate": _running("min", 0),
+        "maximum.accumulate": _running("max", 0),
+        "logical_and.accumulate": _running("min", 0, BOOL),
+        "logical_or.accumulate": _running("max", 0, BOOL),
+    }
+)
+FUNCTIONS.update(
     {f"{name}.reduce": _extreme(name) for name in ("bitwise_and", "bitwise_or", "bitwise_xor")},
     sum=_total("sum"),
     prod=_total("prod"),
@@ -422,7 +456,8 @@ FUNCTIONS.update(
     any=_extreme("max", BOOL),
     argmin=_place("min"),
     argmax=_place("max"),
-    cumsum=lambda a, axis=None, dtype=None: reductions.cumsum(as_node(a), axis, dtype),
+    cumsum=_running("sum", None),
+    cumprod=_running("prod", None),
     triu=functools.partial(_triangle, +1),
     tril=functools.partial(_triangle, -1),
     shape=lambda a: as_array(a).shape,
@@ -430,3 +465,4 @@ FUNCTIONS.update(
     size=lambda a: as_array(a).size,
     result_type=lambda *items: ufuncs.result_type(*(operand(item) for item in items)),
 )
+methods("cumprod")

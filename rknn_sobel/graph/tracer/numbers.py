@@ -4,17 +4,32 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
-from rknn_sobel.graph import intervals
+import numpy as np
+
+from rknn_sobel.graph import intervals, scalars
+from rknn_sobel.graph.ir import BOOL
 from rknn_sobel.graph.operations import COMPARISONS
 from rknn_sobel.graph.scalars import Scalar
-from rknn_sobel.graph.tensors import Node
-from rknn_sobel.graph.tracer.state import NeedsValues, Refusal, Symbolic, current, require
+from rknn_sobel.graph.tensors import Node, counters_in
+from rknn_sobel.graph.tracer import frames, varying
+from rknn_sobel.graph.tracer.state import (
+    NeedsPlan,
+    NeedsValues,
+    Refusal,
+    Symbolic,
+    current,
+    is_the_spec,
+    require,
+)
 from rknn_sobel.spec import Dim
 
 _ROUNDINGS = ("trunc", "floor", "ceil", "rint")
+_MOST_PEELED = 4
+_LONGEST = 400  # of a formula, which a host gets as one expression
 _ON_SIZES = ("add", "sub", "mul", "floordiv", "mod", "min", "max")
 
 
@@ -47,6 +62,8 @@ def _computed(formula: Scalar) -> Dim:
         return Dim.of(formula.value)
     if formula.op in _ON_SIZES or formula.op == "neg":
         return as_dim(apply(formula.op, *(size(_computed(arg)) for arg in formula.args)))
+    if formula.varies:
+        Number(formula).need_value("a slice or a shape")
     return current().computed_size(formula)
 
 
@@ -70,6 +87,14 @@ def from_node(x: Node) -> Any:
     return apply("float", number) if x.dtype.kind == "f" else math.trunc(number)
 
 
+def from_data(x: Node, kind: type) -> Number | None:
+    """``int(x)`` or ``float(x)`` in a loop, where the kernel computes Python's numbers anyway."""
+    source = x.args[0] if x.op == "cast" and np.can_cast(x.args[0].dtype, x.dtype) else x
+    if x.shape or (kind is int and (x.dtype.kind == "f" or source.dtype.itemsize > 4)):
+        return None
+    return Number(Scalar("node", kind, value=varying.cast(x, varying.DTYPES[kind])))
+
+
 def apply(op: str, *operands: Any) -> Any:
     """One of ``scalars.OPERATIONS``, on weak numbers."""
     args = tuple(map(formula_of, operands))
@@ -81,21 +106,35 @@ def apply(op: str, *operands: Any) -> Any:
         return size(Dim.apply(op, *dims))
     if len(dims) == len(args) and op == "neg":
         return size(-dims[0])
-    if op in COMPARISONS:
-        return Number(Scalar(op, bool, args))
-    is_float = op not in _ROUNDINGS and (float in kinds or op in ("div", "float", "sqrt"))
-    result = Number(Scalar(op, float if is_float else int, args))
-    if is_float and op in ("floordiv", "mod"):
-        result.need_value("// or % on floats")
+    is_float = op not in _ROUNDINGS and (float in kinds or op in ("div", "float", *scalars.MATH))
+    if float in kinds and op not in COMPARISONS:  # as Python does, and the host has no such integer
+        args = tuple(
+            formula_of(float(arg.value)) if arg.op == "const" and _is_wide(arg) else arg for arg in args
+        )
+    result = Number(Scalar(op, bool if op in COMPARISONS else float if is_float else int, args))
+    if any(map(_is_wide, args)) and not (op in COMPARISONS and len(dims) == 2):
+        result.need_value("an integer past 64 bits")
+    if result.formula.length > _LONGEST:
+        if result.fixable_names:
+            raise NeedsValues(result.fixable_names)
+        raise Refusal(f"a Python number that takes more than {_LONGEST} steps to compute (make it an array)")
     return result
+
+
+def _is_wide(formula: Scalar) -> bool:
+    return _is_size(formula) and any(not -(2**63) <= n < 2**63 for _, n in Dim.of(formula.value).terms)
 
 
 def _binary(op: str, swap: bool = False) -> Callable[[Number, Any], Any]:
     def method(self: Number, other: Any) -> Any:
         if is_weak(other):
-            return apply(op, *((other, self) if swap else (self, other)))
+            result = apply(op, *((other, self) if swap else (self, other)))
+            is_tested = op in COMPARISONS and frames.identities(sys._getframe(1).f_code) & {True, False}
+            return bool(result) if is_tested else result  # no stand-in "is True"
         if isinstance(other, list | tuple | str) and op == "mul":
             self.need_value("repeating a sequence")
+        if type(other) is complex:
+            self.need_value("arithmetic with a Python complex number")
         return NotImplemented
 
     return method
@@ -125,6 +164,18 @@ def _rounding(op: str) -> Callable[..., Any]:
     return method
 
 
+def _power(base: Any, exponent: Any) -> Any:
+    """Of two integers, it is the exponent's sign that decides the type."""
+    if not (is_weak(base) and is_weak(exponent)):
+        return NotImplemented
+    args = formula_of(base), formula_of(exponent)
+    if float in (args[0].kind, args[1].kind) or (type(exponent) is int and exponent < 0):
+        return apply("pow", base, exponent)
+    if type(base) is int and base == 2 and not args[1].attrs:  # the next power of two, say
+        return apply("shl", 1, exponent)
+    Number(Scalar("pow", int, args)).need_value("** of integers (make one a float)")
+
+
 def _is_size(formula: Scalar) -> bool:
     return formula.op in ("size", "const") and formula.kind is not float
 
@@ -141,6 +192,36 @@ def _needing_value(what: str) -> Callable[..., Any]:
     return method
 
 
+def _in_this_round(comparison: Scalar) -> bool:
+    """A condition on a counter may have one answer in all rounds, or in all but the first or the last few."""
+    state = current()
+    if all(map(_is_size, comparison.args)):
+        gap = Dim.of(comparison.args[1].value) - Dim.of(comparison.args[0].value) - (comparison.op == "lt")
+        if (answer := _in_all_rounds(comparison.op, gap)) is not None:
+            return answer
+        for loop in reversed(state.running):
+            if loop.counter is None or (name := loop.counter.name) not in gap.names:
+                continue
+            count, spare = state.spans[name], _MOST_PEELED - loop.plan.first - loop.plan.last
+            for first, last in (pair for n in range(1, spare + 1) for pair in ((n, 0), (0, n))):
+                state.spans[name] = count - first - last
+                answer = _in_all_rounds(comparison.op, gap.substitute({name: Dim.of(name) + first}))
+                state.spans[name] = count
+                if answer is not None:
+                    loop.plan.peel(first, last)
+                    raise NeedsPlan
+    if (answer := state.branch(varying.as_node(comparison, BOOL))) is None:
+        Number(comparison).need_value("a condition")
+    return answer
+
+
+def _in_all_rounds(op: str, gap: Dim) -> bool | None:
+    low, high = current().interval(current().least(gap))[0], -current().interval(current().least(-gap))[0]
+    if op in ("lt", "le"):
+        return low >= 0 if low >= 0 or high < 0 else None
+    return (low == high == 0) == (op == "eq") if low == high or low > 0 or high < 0 else None
+
+
 class Number(Symbolic):
     """An int or a float whose value comes at each call. Asking for the value fixes the attributes in it."""
 
@@ -148,8 +229,28 @@ class Number(Symbolic):
         self.formula = formula
 
     @property
+    def real_class(self) -> type:
+        return self.formula.kind
+
+    def __getattribute__(self, name: str) -> Any:
+        """``hasattr`` finds no protocol that the real number lacks."""
+        if name in ("__array__", "__array_ufunc__", "__index__") and not hasattr(self.formula.kind, name):
+            asker = sys._getframe(1)
+            if is_the_spec(asker.f_code.co_filename) and {"hasattr", "getattr"} & set(asker.f_code.co_names):
+                raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __copy__(self) -> Number:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Number:
+        return self
+
+    @property
     def fixable_names(self) -> frozenset[str]:
         """The attributes, or else the sizes, to fix for the value; none if that cannot be done."""
+        if self.formula.varies:
+            return self.formula.attrs
         sizes = {name for leaf in self.formula.leaves() if leaf.op == "size" for name in leaf.value.names}
         return self.formula.attrs or frozenset(sizes if sizes <= current().fixable else ())
 
@@ -159,18 +260,25 @@ class Number(Symbolic):
         raise self._refusal(what)
 
     def _refusal(self, what: str) -> Refusal:
+        if self.formula.varies:
+            counters = counters_in(leaf.value for leaf in self.formula.leaves() if leaf.op == "size")
+            return Refusal(f"{what}, with a number that changes in a loop,", peel=False, counters=counters)
         return Refusal(f"{what}, with a size that is known only at run time ({self.formula}),")
 
     def __bool__(self) -> bool:
         formula = self.formula if self.formula.op in COMPARISONS else apply("ne", self, 0).formula
+        if formula.varies:
+            return _in_this_round(formula)
         if not all(map(_is_size, formula.args)):
             self.need_value("a condition")
         gap = Dim.of(formula.args[1].value) - Dim.of(formula.args[0].value) - (formula.op == "lt")
-        low, high = intervals.interval(gap)
+        low, high = current().interval(gap)
         if formula.op in ("lt", "le") and (low >= 0 or high < 0):
             return low >= 0
         if formula.op in ("eq", "ne") and (low == high or low > 0 or high < 0):
             return (low == high == 0) == (formula.op == "eq")
+        if any(loop.is_ending for loop in current().running):
+            return _in_this_round(formula)
         answer = current().answer(self._refusal("a condition"))
         if formula.op in ("lt", "le"):
             require(gap if answer else -gap - 1, "a condition cannot hold")
@@ -193,7 +301,10 @@ class Number(Symbolic):
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and 1 <= exponent <= (2 if self.formula.kind is float else 8):
             return self if exponent == 1 else self * self ** (exponent - 1)
-        return _needing_value("**")(self, exponent)
+        return _power(self, exponent)
+
+    def __rpow__(self, base: Any) -> Any:
+        return _power(base, self)
 
     __array_ufunc__: ClassVar[Callable[..., Any]]  # the module "array" gives it that of arrays
 
@@ -207,7 +318,7 @@ class Number(Symbolic):
         return apply("abs", self)
 
     def __repr__(self) -> str:
-        return repr(self.formula)
+        return self.as_text(repr(self.formula))
 
     __add__, __radd__ = _binary("add"), _binary("add", True)
     __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
@@ -223,19 +334,18 @@ class Number(Symbolic):
     __rshift__, __rrshift__ = _shift("shr"), _shift("shr", True)
     __float__ = _needing_value("a Python function")
     __hash__ = _needing_value("a dictionary key")
-    __rpow__ = __rdivmod__ = __invert__ = _needing_value("this operator")
+    __rdivmod__ = __invert__ = _needing_value("this operator")
     __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _needing_value("a bitwise operator")
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         self.need_value("code outside NumPy's namespace")
 
-    def __format__(self, spec: str) -> str:
+    def __format__(self, spec: str = "") -> str:
         if self.formula.attrs:
             raise NeedsValues(self.formula.attrs)
-        return repr(self)
+        return self.as_text(repr(self.formula))
 
-    def __str__(self) -> str:
-        return format(self)
+    __str__ = __format__
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and hasattr(self.formula.kind, name):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -56,6 +58,8 @@ def common_shape(shapes: Iterable[Dims]) -> Dims:
 
 
 def broadcast(x: Node, shape: Dims) -> Node:
+    if x.shape == shape:
+        return x
     extra = len(shape) - len(x.shape)
     if extra < 0:
         raise ValueError(f"cannot broadcast {list(x.shape)} to {list(shape)}")
@@ -71,6 +75,10 @@ def broadcast(x: Node, shape: Dims) -> Node:
 
 def elementwise(op: str, *args: Node, dtype: Any = None) -> Node:
     shape = common_shape(arg.shape for arg in args)
+    if axis := next((arg.outermost for arg in args if arg.outermost and len(arg.shape) == len(shape)), 0):
+        order = [axis, *(other for other in range(len(shape)) if other != axis)]
+        moved = (transpose(broadcast(arg, shape), order) for arg in args)
+        return with_first_at(elementwise(op, *moved, dtype=dtype), axis)
     return node(op, dtype or args[-1].dtype, shape, [broadcast(arg, shape) for arg in args])
 
 
@@ -89,6 +97,13 @@ def transpose(x: Node, order: Sequence[int]) -> Node:
     return view(x, [x.shape[axis] for axis in order], index)
 
 
+def with_first_at(x: Node, axis: int) -> Node:
+    """``x`` with its first axis moved. What is computed from it keeps that layout, to load densely."""
+    result = transpose(x, [*range(1, axis + 1), 0, *range(axis + 1, len(x.shape))])
+    result.outermost = axis or result.outermost
+    return result
+
+
 def expand(x: Node, axes: Sequence[int]) -> Node:
     """New axes of size 1, at these places of the result."""
     rank = len(x.shape) + len(axes)
@@ -101,7 +116,9 @@ def reshape(x: Node, shape: Sequence[Dim]) -> Node:
     """Axes are matched in groups of equal size, so that the untouched ones keep plain indices."""
     shape = list(shape)
     if (unknown := Dim.of(-1)) in shape:
-        shape[shape.index(unknown)] = Dim.product(x.shape) // -Dim.product(shape)
+        ours, theirs = Counter(x.shape), Counter(shape)  # equal sizes cancel, which a division cannot see
+        rest = Dim.product((ours - theirs).elements()) // -Dim.product((theirs - ours).elements())
+        shape[shape.index(unknown)] = rest
     agree(Dim.product(x.shape), Dim.product(shape))
     old, new = ([axis for axis, n in enumerate(dims) if n != ONE] for dims in (x.shape, shape))
     index = [ZERO] * len(x.shape)
@@ -144,6 +161,25 @@ def concatenate(pieces: Sequence[Node], axis: int) -> Node:
         start += piece.shape[axis]
     assert result is not None
     return result
+
+
+def stack(pieces: Sequence[Node], axis: int) -> Node:
+    """Pieces of one shape and dtype, which share so much work that they are best computed together."""
+    if len(pieces) == 1:
+        return expand(pieces[0], [axis])
+    shape = pieces[0].shape
+    return node("stack", pieces[0].dtype, (*shape[:axis], Dim.of(len(pieces)), *shape[axis:]), pieces, axis)
+
+
+def unstack(x: Node, axes: Sequence[int]) -> list[Node]:
+    """``x`` at each place along some fixed axes, in row-major order."""
+    others = [axis for axis in range(len(x.shape)) if axis not in axes]
+    shape, index = [x.shape[axis] for axis in others], dict(zip(others, positions(len(others)), strict=True))
+    pieces = []
+    for places in itertools.product(*(range(x.shape[axis].offset) for axis in axes)):
+        index |= zip(axes, map(Dim.of, places), strict=True)
+        pieces.append(view(x, shape, [index[axis] for axis in range(len(x.shape))]))
+    return pieces
 
 
 def pad(x: Node, widths: Sequence[tuple[Dim, Dim]], mode: str, fills: Sequence[tuple[Node, Node]]) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,16 +17,23 @@ from rknn_sobel.graph.builder import Builder
 from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import FLOAT32, Origin, walk
 from rknn_sobel.graph.lowering import lower
+from rknn_sobel.graph.passes.narrow_sorts import narrow_sorts
 from rknn_sobel.graph.scalars import Scalar
-from rknn_sobel.graph.tensors import Dims, Node
+from rknn_sobel.graph.tensors import Dims, Node, scope
+from rknn_sobel.graph.tracer import overflow
 from rknn_sobel.graph.tracer import shapes as moves
 from rknn_sobel.graph.tracer.array import Array, as_node
+from rknn_sobel.graph.tracer.histograms import close_lengths
 from rknn_sobel.graph.tracer.namespace import with_proxies
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.numbers import size as as_number
+from rknn_sobel.graph.tracer.open_lengths import OpenLengths
+from rknn_sobel.graph.tracer.plans import Lessons
 from rknn_sobel.graph.tracer.state import (
+    MOST_SECONDS,
     STATE,
     NeedsAnswer,
+    NeedsPlan,
     NeedsTracing,
     NeedsValues,
     Refusal,
@@ -36,10 +44,12 @@ from rknn_sobel.graph.tracer.state import (
     require,
 )
 from rknn_sobel.graph.tracer.ufuncs import cast
+from rknn_sobel.graph.tracer.watch import watched
 from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, TensorSpec, numpy2
 from rknn_sobel.spec.layout import DECLARED, PLANAR, Arrangement, Layout
 
 _MOST_AXES = 6
+_WITHOUT_LOOPS = ("ascend",)  # for these backends, a fixed loop is always unrolled
 
 
 @dataclass(frozen=True)
@@ -69,7 +79,7 @@ def trace(
 
     ``shapes`` (in the spec's layout) give only the number of inputs and the ranks that ``...`` leaves open.
     ``fix`` names attributes and sizes to fix although tracing does not need their values; sizes take theirs
-    from ``shapes``. ``backend`` is for the message if the spec is refused.
+    from ``shapes``. ``backend`` is for the message if the spec is refused, and may have no loops.
     """
     values = op.coerce_attrs(attrs)
     if shapes is None and any(tensor.group for tensor in op.inputs):
@@ -83,12 +93,30 @@ def trace(
     start = Origin(Path(code.co_filename).name, code.co_firstlineno)
     traced_constants: set[Origin] = set()
     answers: list[bool] = []
+    lessons = Lessons()
+    rolls, deadline = backend not in _WITHOUT_LOOPS, time.monotonic() + MOST_SECONDS
+    lengths = OpenLengths()
 
     def attempt(*guesses: bool) -> Graph:
-        state = State(start, sys._getframe(), traced_constants, [*answers, *guesses], _fixable(op, sizes))
+        constants = traced_constants.union(*(plan.constants for plan in lessons.plans.values()))
+        state = State(
+            start,
+            sys._getframe(),
+            constants,
+            [*answers, *guesses],
+            _fixable(op, sizes),
+            lessons,
+            rolls,
+            deadline,
+        )
+        state.open_lengths, lengths.origins = lengths, {}
         token = STATE.set(state)
         try:
             return _Attempt(op, values, fixed, known, ranks, wire, state).run()
+        except (Refusal, Exception) as error:
+            if not (guesses and _is_raised_by_spec(error)) and state.replan(error):
+                raise NeedsPlan from None
+            raise
         finally:
             STATE.reset(token)
 
@@ -102,7 +130,14 @@ def trace(
             fixed |= needed.attrs
             known |= {name: sizes[name] for name in needed.attrs & sizes.keys()}
             answers.clear()
+            lessons.plans.clear()
+        except NeedsPlan:
+            answers.clear()
         except NeedsTracing as needed:
+            if needed.origin in traced_constants:
+                raise needed.origin.refusal(
+                    "writing traced values into this constant array", backend
+                ) from None
             traced_constants.add(needed.origin)
         except Refusal as refusal:
             raise refusal.origin.refusal(refusal.construct, backend) from None
@@ -121,6 +156,10 @@ def _fixable(op: Op, sizes: Mapping[str, int]) -> set[str]:
     return {name for name, size in sizes.items() if name.startswith(under_dots) and size <= _MOST_AXES}
 
 
+def _is_raised_by_spec(error: BaseException) -> bool:
+    return is_the_spec(traceback.extract_tb(error.__traceback__)[-1].filename)
+
+
 def _answer_to_guard(attempt: Callable[[bool], Graph], refusal: Refusal) -> bool:
     """A graph has no branches. But an ``assert`` or an ``if H < 3: raise`` has only one way on."""
 
@@ -130,7 +169,7 @@ def _answer_to_guard(attempt: Callable[[bool], Graph], refusal: Refusal) -> bool
         except (NeedsAnswer, Refusal, Error):
             return False
         except Exception as error:
-            return is_the_spec(traceback.extract_tb(error.__traceback__)[-1].filename)
+            return _is_raised_by_spec(error)
         return False
 
     ways_on = [guess for guess in (True, False) if not raises(guess)]
@@ -172,7 +211,10 @@ class _Attempt:
         arrays = [Array(self._from_wire(*each)) for each in zip(tensors, self.ranks, inputs, strict=True)]
         attrs = {name: self._attribute(name, value) for name, value in self.values.items()}
         with numpy2.semantics():
-            returned = with_proxies(op.function)(*arrays, **attrs)
+            returned = watched(lambda: with_proxies(op.function)(*arrays, **attrs))
+        if self.state.doubt:
+            raise self.state.doubt
+        self.state.check_innermost(None)
         self.state.collect_names()
         results = zip(op.outputs, op.split_results(returned), strict=True)
         outputs = {tensor.name: self._output(tensor, as_node(result)) for tensor, result in results}
@@ -183,7 +225,13 @@ class _Attempt:
         free = {n: len(v) if isinstance(v, tuple) else None for n, v in self.values.items() if n not in fixed}
         computed = {name: formula for formula, name in self.state.computed_sizes.items()}
         checks = list(self.state.checks)
-        return Graph(op, *lower(inputs, outputs, builder), checks, computed, fixed, free, builder)
+        graph = Graph(
+            op, *lower(inputs, outputs, builder, self.state.tick), checks, computed, fixed, free, builder
+        )
+        close_lengths(graph)
+        overflow.fix_wide_attributes(graph, self.values)
+        graph.checks += overflow.index_checks(graph)
+        return narrow_sorts(graph)
 
     def _dims(self, dims: Sequence[Dim] | None) -> Dims:
         return tuple(dim.substitute(self.known) for dim in dims or ())
@@ -229,6 +277,8 @@ class _Attempt:
                 ) from None
             x = moves.broadcast(x, shape)
         x = as_node(self._layout(tensor).store(Array(x)))
+        if scope(x):
+            raise Refusal("returning a value from inside a loop that none of its variables carries out")
         return cast(x, FLOAT32) if self.wire else x
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from rknn_sobel import api
 from rknn_sobel.ascend.chips import CHIPS
-from rknn_sobel.errors import UnsupportedError
-from rknn_sobel.verify.judge import Judge
+from rknn_sobel.errors import MismatchError, UnsupportedError
+from rknn_sobel.oracle.judge import Judge
 from rknn_sobel.verify.runners import PluginRunner
 from tests.conformance.random_specs.spec import pack
 from tests.conformance.random_specs.traced import compile_graph
@@ -30,14 +30,19 @@ class Outcome:
     pack: int = 1  # how many specs shared the build
 
 
-def spec_for(seed):
-    return write_spec(random.Random(seed))
+def tier_of(backend):
+    """The highest that the backend takes."""
+    return 1 if backend == "ascend" or backend in CHIPS else 2
 
 
-def run_seeds(seeds, backend):
+def spec_for(seed, tier):
+    return write_spec(random.Random(seed), tier)
+
+
+def run_seeds(seeds, backend, tier):
     """For a process of its own, which a hang ends."""
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_A_PACK)
-    return run([spec_for(seed) for seed in seeds], backend)
+    return run([spec_for(seed, tier) for seed in seeds], backend)
 
 
 def run(specs, backend):
@@ -63,6 +68,8 @@ def run(specs, backend):
 def _run_together(specs, backend):
     try:
         reasons = _faults(specs, backend)
+    except MismatchError as error:
+        reasons = [str(error)] * len(specs)
     except UnsupportedError as error:
         return [Outcome("refused", str(error), len(specs))] * len(specs)
     except Exception as error:
