@@ -25,7 +25,7 @@ from rknn_sobel.verify.bench.report import milliseconds, processor, times
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "performance.md"
-PACKAGES = ("numpy", "halide", "opencv-python-headless", "onnxruntime")
+PACKAGES = ("numpy", "ziglang", "opencv-python-headless", "onnxruntime")
 
 FRAME, UHD, FEATURES = (1, 763, 1024, 3), (1, 2160, 3840, 3), (1, 32, 128, 128)
 TEN_FRAMES = (1, 2413, 3238, 3)

@@ -88,7 +88,6 @@ def _probes(args: argparse.Namespace) -> list[Probe]:
         Probe(
             "C compiler", "every plugin, the stand-in and the Ascend emulator", _compiler, is_essential=True
         ),
-        Probe("Halide compiler", "the cpu backend, and the cpu and opencl plugins", _halide),
         Probe("libpython", "running the numpy plugin here", _libpython),
         Probe("OpenCL devices", "running the opencl backend here", _opencl_devices),
         Probe(
@@ -148,16 +147,6 @@ def _compiler() -> str:
     toolchain.zig_path()
     ffi.load_runtime(standin.library())
     return f"{_version('ziglang')}, for {', '.join(toolchain.ARCHES)}\nIts cache is {cache_dir()}."
-
-
-def _halide() -> str:
-    if importlib.util.find_spec("halide"):
-        return _version("halide")
-    if platform.machine() == "x86_64":
-        raise ToolMissingError("it is not installed. Run: pip install 'halide>=21,<22'")
-    raise ToolMissingError(
-        f"it has no wheel for {platform.machine()}. On an x86-64 PC, run: rknn-sobel build --arch aarch64"
-    )
 
 
 def _libpython() -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import importlib.util
 import itertools
 import math
 import sys
@@ -147,9 +146,6 @@ def _ops(args: argparse.Namespace) -> list[tuple[Op, Attrs]]:
 
 def _engine(args: argparse.Namespace, ops: Sequence[tuple[Op, Attrs]]) -> engines.Engine:
     backend = args.backend or "cpu"
-    if args.backend is None and importlib.util.find_spec("halide") is None:
-        progress.say("Halide is not installed, so the numpy plugin runs in place of the cpu plugin.")
-        backend = "numpy"
     if args.model:
         return engines.ModelEngine(args.model, args.runtime or find_runtime(), ops, backend)
     op, attrs = ops[0]

@@ -71,9 +71,7 @@ def test_a_cache_that_cannot_be_written_is_a_failure(examine, monkeypatch):
     assert "Set RKNN_SOBEL_CACHE" in examine(status=1)["C compiler"]["detail"]
 
 
-def test_a_missing_package_is_a_failure_and_halide_alone_is_not(examine, monkeypatch):
-    monkeypatch.setitem(sys.modules, "halide", None)
-    assert "pip install 'halide" in examine()["Halide compiler"]["detail"]
+def test_a_missing_package_is_a_failure(examine, monkeypatch):
     monkeypatch.setitem(sys.modules, "cv2", None)
     assert examine(status=1)["Python packages"]["detail"].endswith("pip install opencv-python-headless")
 

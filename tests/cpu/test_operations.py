@@ -34,7 +34,7 @@ def machines(dtypes):
 @pytest.mark.parametrize(("dtype", "machine"), machines(tier1.DTYPES))
 def test_tier_1(dtype, machine, capfd):
     assert wrong_cases(tier1.cases(dtype), machine) == []
-    assert capfd.readouterr() == ("", "")  # no warning of Halide
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize(("dtype", "machine"), machines(["uint16", "int64", "float64"]))
@@ -78,7 +78,7 @@ def test_runtime_tensors_round_and_saturate(dtype):
     assert np.array_equal(outputs, wire.to_float32(np.array(op(wire.from_float32(x, np.dtype(dtype))))))
 
 
-# What Halide turns into single instructions, which must not happen where a step wraps around.
+# What a compiler turns into single instructions, which must not happen where a step wraps around.
 IDIOMS = [
     *(
         f"({total}) {shift}"
@@ -136,7 +136,7 @@ FOUND = [
 ]
 
 
-def test_what_halide_would_wrongly_refuse_or_simplify():
+def test_what_an_optimiser_might_wrongly_simplify():
     assert wrong_cases([tier1.Case(text, "float32") for text in FOUND], "host") == []
 
 

@@ -64,4 +64,4 @@ def test_bad_references_get_one_line(folder, ref, message):
 def test_specs_import_with_numpy_alone():
     code = "import sys, rknn_sobel as rs; rs.load_op('SobelCustom'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"halide", "cv2", "cffi", "jinja2", "onnx", "pyopencl", "platformdirs"} & set(modules.split())
+    assert not {"ziglang", "cv2", "cffi", "jinja2", "onnx", "pyopencl", "platformdirs"} & set(modules.split())

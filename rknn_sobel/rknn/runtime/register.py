@@ -25,7 +25,7 @@ from rknn_sobel.spec import Op
 from rknn_sobel.support.files import StrPath
 
 _ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
-_BUILD_PACKAGES = ("halide", "ziglang", "jinja2", "filelock", "platformdirs")
+_BUILD_PACKAGES = ("ziglang", "jinja2", "filelock", "platformdirs")
 
 
 def register(

@@ -87,7 +87,7 @@ def test_a_model_gets_the_picture_in_its_own_layout(run, monkeypatch, shape):
 
 def test_a_cached_run_imports_no_compiler_and_a_terminal_gets_a_progress_bar(run):
     assert_fine(run("in.png", "-o", "out.png"))
-    heavy = "{'halide', 'cv2', 'onnx', 'pyopencl'}"
+    heavy = "{'rknn_sobel.cpu.source', 'cv2', 'onnx', 'pyopencl'}"
     script = f"import sys; from rknn_sobel.cli.main import main; main(); print(sys.modules.keys() & {heavy})"
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))

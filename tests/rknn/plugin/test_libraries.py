@@ -79,7 +79,7 @@ def test_finding_a_plugin_in_the_cache_imports_no_compiler(backend):
 import sys, rknn_sobel as rs
 from rknn_sobel.rknn.plugin import build_plugin
 plugin = build_plugin(rs.load_op("SobelCustom"), {backend!r})
-print(plugin, *{{"halide", "jinja2", "pyopencl"}} & set(sys.modules))
+print(plugin, *{{"rknn_sobel.cpu.source", "jinja2", "pyopencl"}} & set(sys.modules))
 """
     plugin = build_plugin(SOBEL, backend)
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{plugin}\n"

@@ -130,7 +130,7 @@ def test_with_only_numpy_and_cffi_an_op_falls_back_with_a_notice(tmp_path):
     (tmp_path / "model").write_bytes(rs.one_node_model(rs.load_op("Sobel8"), [(1, 3, 3, 3)]))
     script = f"""
 import sys
-for name in "halide ziglang jinja2 filelock platformdirs onnx pyopencl av cv2 PIL tqdm".split():
+for name in "ziglang jinja2 filelock platformdirs onnx pyopencl av cv2 PIL tqdm".split():
     sys.modules[name] = None
 import numpy as np, rknn_sobel as rs
 with rs.Session("model", {str(standin.library())!r}) as session:
@@ -139,7 +139,7 @@ with rs.Session("model", {str(standin.library())!r}) as session:
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "{'cstSobel8': 'numpy'} [[[[96.]]]]\n", done.stderr
-    assert "Sobel8 falls back to the numpy backend, since halide is not installed" in done.stderr
+    assert "Sobel8 falls back to the numpy backend, since ziglang is not installed" in done.stderr
 
 
 @pytest.mark.parametrize(
