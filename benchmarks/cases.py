@@ -23,9 +23,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 
+import rknn_sobel as rs
+
 
 def fastest(calls: Sequence[Callable[[], object]], seconds: float) -> list[float]:
-    """Each call's time in ms: the least of its medians over turns of 20 ms, so a busy machine costs little."""
+    """Each call's time in ms: the least of its medians over turns of 20 ms."""
     best, end = [float("inf")] * len(calls), time.perf_counter() + seconds
     while time.perf_counter() < end or float("inf") in best:
         for at, call in enumerate(calls):
@@ -48,7 +50,7 @@ def measure(case: Any, seconds: float) -> tuple[float, list[float]]:
     values = op.coerce_attrs(case.attrs)
     for expected, actual in zip(op.evaluate(arrays, values), op.split_results(out), strict=True):
         if op.mismatches(expected, actual).any():
-            sys.exit(f"{op.name} is wrong")
+            raise rs.Error("the result is wrong")
     calls = [lambda: compiled(*arrays, out=out), lambda: op.function(*arrays, **values)]
     return built, fastest([*calls, case.peer(*arrays)] if case.peer else calls, seconds)
 
@@ -60,14 +62,20 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1, help="for each op")
     args = parser.parse_args()
     print("| Op | Build | Ours | NumPy | Peer | Speed |\n| --- | --- | --- | --- | --- | --- |")
-    speeds = []
+    speeds, failed = [], False
     for case in runpy.run_path(str(args.file))["CASES"]:
         if case.op.name in args.ops or not args.ops:
-            built, (ours, own, *peer) = measure(case, args.seconds)
+            try:
+                built, (ours, own, *peer) = measure(case, args.seconds)
+            except rs.Error as error:
+                print(f"| {case.op.name} | {error} |", flush=True)
+                failed = True
+                continue
             speeds.append((peer or [own])[0] / ours)
             cells = [f"{built:.1f} s", *(f"{ms:.3g} ms" for ms in (ours, own, *peer)), *[""] * (not peer)]
             print(f"| {case.op.name} | {' | '.join(cells)} | {speeds[-1]:.2f}× |", flush=True)
     print(f"\nGeometric mean {statistics.geometric_mean(speeds):.2f}×, least {min(speeds):.2f}×.")
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

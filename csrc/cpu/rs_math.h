@@ -12,6 +12,22 @@
         rs_result;                                                                                \
     })
 #define RS_ANY(mask) __builtin_expect(__builtin_reduce_or(mask) != 0, 0)
+#define RS_BY_REGISTER(bytes, instruction, first, second)                                          \
+    ({                                                                                             \
+        typedef T rs_register __attribute__((vector_size(bytes)));                                 \
+        union { F all; rs_register parts[sizeof(F) / bytes]; } rs_a = {first}, rs_b = {second};    \
+        RS_UNROLL for (int at = 0; at < sizeof(F) / bytes; at++)                                   \
+            rs_a.parts[at] = (rs_register)instruction(rs_a.parts[at], rs_b.parts[at]);             \
+        rs_a.all;                                                                                  \
+    })
+#define RS_MAX_PS(a, b) __builtin_ia32_maxps512(a, b, 4) /* 4: the rounding mode stays */
+#define RS_MIN_PS(a, b) __builtin_ia32_minps512(a, b, 4)
+#define RS_MAX_PD(a, b) __builtin_ia32_maxpd512(a, b, 4)
+#define RS_MIN_PD(a, b) __builtin_ia32_minpd512(a, b, 4)
+#define RS_SCALE_PS(a, b) __builtin_ia32_scalefps512_mask(a, b, a, -1, 4)
+#define RS_NEAREST_PS(a, b) __builtin_ia32_cvtps2dq(a)
+#define RS_NEAREST_PS256(a, b) __builtin_ia32_cvtps2dq256(a)
+#define RS_NEAREST_PS512(a, b) __builtin_ia32_cvtps2dq512_mask(a, (int __attribute__((vector_size(64))))b, -1, 4)
 
 RS_VECTOR(f32, RS_LANES);
 RS_VECTOR(f64, RS_LANES);
@@ -89,13 +105,18 @@ RS_SHARED F rs_pow(F x, F y) {
     return y == 0 ? (F)1 : (x < 0) & ~is_whole ? (F)__builtin_nanf("") : result;
 }
 
-/* float64 holds the quotient's product exactly, if the quotient is small. */
+/* A small quotient's product is exact in a fused multiply-add, or in float64. Rounding may make it one too large. */
 RS_SHARED F rs_fmod(F x, F y) {
     const F size = __builtin_elementwise_abs(x), divisor = __builtin_elementwise_abs(y);
     if (RS_ANY(!(size < divisor * 0x1p24f) | !(divisor < __builtin_inff())))
         return RS_EACH(__builtin_fmod, F, x[lane], y[lane]);
+#ifdef RS_HAS_FMA
+    const F rest = rs_fma(-rs_floor(size / divisor), divisor, size);
+    return __builtin_elementwise_copysign(rest < 0 ? rest + divisor : rest, x);
+#else
     const D a = RS_CONVERT(size, D), b = RS_CONVERT(divisor, D);
     return __builtin_elementwise_copysign(RS_CONVERT(a - rs_floor(a / b) * b, F), x);
+#endif
 }
 
 #undef F

@@ -3,6 +3,7 @@
 #define T f64
 #define F RS_DOUBLES
 #define I RS_LONGS
+#define RS_SIZE 8
 #define RS_DIGITS 52
 #define RS_BIAS 1023
 #define RS_LN2_HIGH 0x1.62e42feep-1 /* so few bits that its product with an exponent is exact */
@@ -12,6 +13,7 @@
 #define T f32
 #define F RS_FLOATS
 #define I RS_INTS
+#define RS_SIZE 4
 #define RS_DIGITS 23
 #define RS_BIAS 127
 #define RS_LN2_HIGH 0x1.63p-1f
@@ -42,10 +44,46 @@ RS_SHARED F rs_floor(F x) { return __builtin_elementwise_floor(x); }
 RS_SHARED F rs_ceil(F x) { return __builtin_elementwise_ceil(x); }
 #endif
 
-/* p such that exp(x) = 2^n * (1 + p). A NaN stays one. */
-RS_SHARED F rs_exp_parts(F x, F *n) {
+/* An instruction of x86, on each register of two vectors. Vectors shorter than a register have none. */
+#undef RS_X86
+#if defined(__AVX512F__) && RS_LANES * RS_SIZE >= 64
+#define RS_X86(name, wide, ...) RS_BY_REGISTER(64, wide, __VA_ARGS__)
+#elif defined(__AVX__) && RS_LANES * RS_SIZE >= 32
+#define RS_X86(name, wide, ...) RS_BY_REGISTER(32, name##256, __VA_ARGS__)
+#elif defined(__SSE2__) && RS_LANES * RS_SIZE >= 16
+#define RS_X86(name, wide, ...) RS_BY_REGISTER(16, name, __VA_ARGS__)
+#endif
+
+/* A NaN in either gives one. x86's own instructions give b then, so only a needs a test. */
+#if defined(RS_X86) && RS_IS_DOUBLE
+RS_SHARED F rs_maximum(F a, F b) { return a != a ? a : RS_X86(__builtin_ia32_maxpd, RS_MAX_PD, a, b); }
+RS_SHARED F rs_minimum(F a, F b) { return a != a ? a : RS_X86(__builtin_ia32_minpd, RS_MIN_PD, a, b); }
+#elif defined(RS_X86)
+RS_SHARED F rs_maximum(F a, F b) { return a != a ? a : RS_X86(__builtin_ia32_maxps, RS_MAX_PS, a, b); }
+RS_SHARED F rs_minimum(F a, F b) { return a != a ? a : RS_X86(__builtin_ia32_minps, RS_MIN_PS, a, b); }
+#else
+RS_SHARED F rs_maximum(F a, F b) { return (a != a) | (a > b) ? a : b; }
+RS_SHARED F rs_minimum(F a, F b) { return (a != a) | (a < b) ? a : b; }
+#endif
+
+/* The nearest int32, which there must be. */
+#if defined(RS_X86) && !RS_IS_DOUBLE
+RS_SHARED I rs_nearest(F x) { return RS_BITS(RS_X86(RS_NEAREST_PS, RS_NEAREST_PS512, x, x), I); }
+#elif defined(__arm__) && !RS_IS_DOUBLE
+RS_SHARED I rs_nearest(F x) { return RS_CONVERT(x + RS_WHOLE * 3 / 2 - RS_WHOLE * 3 / 2, I); }
+#else
+RS_SHARED RS_INTS rs_nearest(F x) { return RS_CONVERT(rs_rint(x), RS_INTS); }
+#endif
+
+/* r such that exp(x) = 2^n * exp(r). A NaN stays one. */
+RS_SHARED F rs_exp_reduced(F x, F *n) {
     *n = rs_fma(x, (F)(T)1.4426950408889634, (F)(RS_WHOLE * 3 / 2)) - RS_WHOLE * 3 / 2;
-    const F r = rs_fma(*n, (F)-RS_LN2_LOW, rs_fma(*n, (F)-RS_LN2_HIGH, x));
+    return rs_fma(*n, (F)-RS_LN2_LOW, rs_fma(*n, (F)-RS_LN2_HIGH, x));
+}
+
+/* p such that exp(x) = 2^n * (1 + p). */
+RS_SHARED F rs_exp_parts(F x, F *n) {
+    const F r = rs_exp_reduced(x, n);
 #if RS_IS_DOUBLE
     return rs_fma(r * r, RS_SERIES(r, 0.5, 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040., 1 / 40320., 1 / 362880.,
                                    1 / 3628800., 1 / 39916800., 1 / 479001600., 1 / 6227020800.), r);
@@ -57,11 +95,7 @@ RS_SHARED F rs_exp_parts(F x, F *n) {
 /* x * 2^n, for a whole n. Two factors reach both ends of the range. */
 RS_SHARED F rs_scaled(F x, F n) {
 #if defined(__AVX512F__) && !RS_IS_DOUBLE && RS_LANES % 16 == 0
-    typedef float part __attribute__((vector_size(64)));
-    union { F all; part parts[RS_LANES / 16]; } a = {x}, b = {n};
-    RS_UNROLL for (int at = 0; at < RS_LANES / 16; at++)
-        a.parts[at] = __builtin_ia32_scalefps512_mask(a.parts[at], b.parts[at], a.parts[at], -1, 4);
-    return a.all;
+    return RS_BY_REGISTER(64, RS_SCALE_PS, x, n);
 #else
     const I whole = RS_BITS(n + RS_WHOLE * 3 / 2, I) - RS_BITS((F)(RS_WHOLE * 3 / 2), I), half = whole >> 1;
     return x * RS_BITS((half + RS_BIAS) << RS_DIGITS, F) * RS_BITS((whole - half + RS_BIAS) << RS_DIGITS, F);
@@ -75,8 +109,13 @@ RS_SHARED F rs_within(F x, T low, T high) {
 
 RS_SHARED F rs_exp(F x) {
     F n;
-    const F p = rs_exp_parts(rs_within(x, -RS_EXP_LIMIT, RS_EXP_LIMIT), &n);
-    return rs_scaled(p + 1, n);
+    x = rs_within(x, -RS_EXP_LIMIT, RS_EXP_LIMIT);
+#if RS_IS_DOUBLE
+    const F power = rs_exp_parts(x, &n) + 1;
+#else /* fitted for the least relative error, which saves a term */
+    const F power = RS_SERIES(rs_exp_reduced(x, &n), 1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873567, 0.00138145599);
+#endif
+    return rs_scaled(power, n);
 }
 
 RS_SHARED F rs_expm1(F x) {
@@ -134,6 +173,7 @@ RS_SHARED F rs_atan(F x) { return rs_atan2(x, (F)1); }
 #undef T
 #undef F
 #undef I
+#undef RS_SIZE
 #undef RS_DIGITS
 #undef RS_BIAS
 #undef RS_LN2_HIGH

@@ -1,5 +1,5 @@
 /* Sorts in place, but only so far that the ranks start..stop-1 are right. */
-enum { RS_SORT_BLOCK = 1024, RS_SORT_SAMPLE = 32 };
+enum { RS_SORT_BLOCK = 1024, RS_SORT_SAMPLE = 32, RS_SORT_FEW = 16 };
 
 #if defined(__AVX512F__)
 #define RS_SORT_BYTES 64

@@ -1,7 +1,7 @@
 /* The part of rs_sort.h for one type of key, T: quickselect down to blocks, and a bitonic network for those. */
 #define RS_WIDTH (long)(RS_SORT_BYTES / sizeof(T))
 #define V RS_NAMED(rs_keys)
-typedef T V __attribute__((ext_vector_type(RS_SORT_BYTES / sizeof(T))));
+typedef T V __attribute__((ext_vector_type(RS_SORT_BYTES / sizeof(T)), aligned(sizeof(T))));
 
 /* The network's steps of `gap` lanes and fewer. `rising` marks the lanes whose run is to ascend. */
 RS_INLINE V RS_NAMED(rs_merge_lanes)(V keys, V lanes, V rising, long gap) {
@@ -51,12 +51,40 @@ static long RS_NAMED(rs_partition)(T *keys, long count, T limit) {
     return below;
 }
 
+/* Of many keys, moves a few to the front, the `wanted` least among them, and counts those. The others are lost.
+ * With `flip` all ones, the greatest instead. The wanted-th least of some groups' minima is a close limit. */
+static long RS_NAMED(rs_keep_few)(T *keys, long count, long wanted, T flip) {
+    V least[RS_SORT_BLOCK / RS_WIDTH];
+    const long vectors = (2 * wanted + RS_WIDTH - 1) / RS_WIDTH, groups = vectors * RS_WIDTH;
+    for (long at = 0; at < vectors; at++) least[at] = RS_LAST;
+    for (long first = 0; first + groups <= count; first += groups)
+        for (long at = 0; at < vectors; at++)
+            least[at] = __builtin_elementwise_min(least[at], RS_AT(V, keys + first + at * RS_WIDTH) ^ flip);
+    RS_NAMED(rs_sort_block)((T *)least, groups);
+    const T limit = ((T *)least)[wanted - 1];
+    long kept = 0;
+    for (long first = 0; first < count; first += RS_WIDTH) {
+        const long last = rs_min_index(first + RS_WIDTH, count);
+        if (last < count && !__builtin_reduce_or((RS_AT(V, keys + first) ^ flip) <= limit)) continue;
+        for (long at = first; at < last; at++) kept += ((keys[kept] = keys[at]) ^ flip) <= limit;
+    }
+    return kept;
+}
+
 static void RS_NAMED(rs_sort)(T *keys, long count, long start, long stop) {
     u32 seed = count;
-    while (start < stop && start < count && stop > 0 && count > 1) {
+    for (int is_first = 1; start < stop && start < count && stop > 0 && count > 1; is_first = 0) {
         start = rs_max_index(start, 0), stop = rs_min_index(stop, count);
         if (count <= 4 * RS_SORT_SAMPLE || (count <= RS_SORT_BLOCK && 3 * (stop - start) > count))
             return RS_NAMED(rs_sort_block)(keys, count);
+        const long wanted = rs_min_index(stop, count - start);
+        if (is_first && 2 * wanted <= RS_SORT_BLOCK && RS_SORT_FEW * (wanted + RS_WIDTH) <= count) {
+            const long kept = RS_NAMED(rs_keep_few)(keys, count, wanted, wanted == stop ? 0 : -1);
+            const long skipped = wanted == stop ? 0 : count - kept;
+            keys = __builtin_memmove(keys + skipped, keys, kept * sizeof(T));
+            count = kept, start -= skipped, stop -= skipped;
+            continue;
+        }
         /* The pivot aims at just beside the wanted ranks, on the side where it cuts off more. */
         T sample[RS_SORT_SAMPLE];
         for (int at = 0; at < RS_SORT_SAMPLE; at++) sample[at] = keys[rs_any_place(&seed, count)];

@@ -51,6 +51,7 @@ RS_INLINE f64 rs_largest(const f64 *values, int count) {
 RS_INLINE long rs_min_index(long a, long b) { return a < b ? a : b; }
 RS_INLINE long rs_max_index(long a, long b) { return a > b ? a : b; }
 RS_INLINE long rs_clamp_index(long index, long size) { return rs_max_index(rs_min_index(index, size - 1), 0); }
+RS_INLINE long rs_log2(long count) { return 31 - __builtin_clz(count); }
 RS_INLINE long rs_floordiv_index(long a, long b) { return a / b - (a % b < 0); }
 RS_INLINE long rs_mod_index(long a, long b) { return a % b + (a % b < 0 ? b : 0); }
 
@@ -69,6 +70,11 @@ RS_INLINE long rs_first_of(long start, long done, long end, long period) {
 /* And where they stop: a whole number of steps further on. */
 RS_INLINE long rs_last_of(long first, long stop, long end, long step) {
     return first + ((rs_min_index(stop, end) - first) & -step);
+}
+
+/* Pixels of three bytes are gathered as words, so an array of just one is copied to where a word fits. */
+RS_INLINE void *rs_whole_word(void *array, long bytes, u8 *word) {
+    return bytes == 3 ? __builtin_memcpy(word, array, 3) : array;
 }
 
 /* A fused step keeps `count` slots, and `keys` says what each holds. `held` marks those that the caller uses. */

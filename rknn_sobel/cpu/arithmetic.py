@@ -9,8 +9,9 @@ import numpy as np
 from rknn_sobel.codegen.dialects import CPU
 from rknn_sobel.codegen.printer import Text, call, choice, infix, negated
 from rknn_sobel.cpu.narrowing import narrowest
+from rknn_sobel.cpu.packing import packed
 from rknn_sobel.cpu.targets import Target
-from rknn_sobel.cpu.values import Value, literal, mask_for
+from rknn_sobel.cpu.values import Value, function, literal, mask_for
 from rknn_sobel.graph import Expr, Range
 from rknn_sobel.graph.ir import FLOAT16, FLOAT32, FLOAT64, INT32
 from rknn_sobel.graph.operations import COMPARISONS, PRIMITIVES, ROUNDINGS
@@ -46,7 +47,7 @@ class Arithmetic:
             case "cast":
                 return self._cast(expr, args[0].to(args[0].kind, lanes), known)
             case "saturate":
-                return self._saturate(args[0].to(FLOAT32, lanes), expr.dtype)
+                return self._saturate(args[0].to(FLOAT32, lanes), expr.args[0].range, expr.dtype)
             case "reinterpret":
                 return args[0].to(source, lanes).bits_as(expr.dtype)
         if source.kind == "b":
@@ -66,7 +67,7 @@ class Arithmetic:
             return function(f"__builtin_elementwise_{op}", a, b) if op in ("min", "max") else binary(op, a, b)
         anything = Range.of_dtype(dtype)
         if op in ("min", "max"):
-            return self._extreme(op, self._name(a), self._name(b), anything, anything)
+            return self._extreme(op, self._name(b), self._name(a), anything, anything)
         return self._rounded(binary(op, a, b), dtype, anything)
 
     # Integers
@@ -141,8 +142,9 @@ class Arithmetic:
             return function(f"__builtin_elementwise_{op}imum", a, b)
         if not second.nan:
             a, b = b, a
-        wins = binary("lt", a, b) if op == "min" else binary("lt", b, a)
-        return select(binary("or", wins, binary("ne", a, a)) if first.nan and second.nan else wins, a, b)
+        if first.nan and second.nan:
+            return function(f"rs_{op}imum", a, b)
+        return select(binary("lt", a, b) if op == "min" else binary("lt", b, a), a, b)
 
     def _rounded(self, x: Value, dtype: np.dtype, exact: Range) -> Value:
         """``x`` is at least as wide as ``dtype``. float32 has enough bits that rounding twice does no harm."""
@@ -170,6 +172,10 @@ class Arithmetic:
         if source.dtype.kind == "b":
             return select(x, *(literal(number, kind).to(kind, x.lanes) for number in (1, 0)))
         if expr.dtype.kind != "f":
+            limits, values = Range.of_dtype(kind), source.range
+            is_within = limits.low - 1 < values.low and values.high < limits.high + 1
+            if source.dtype.kind == "f" and kind.itemsize <= 2 and is_within:
+                return self._from_float(source, kind, x.lanes, known)
             if source.dtype.kind == "f":
                 return self._truncated(x, source.range, expr.dtype).to(kind)
             return x if expr.exact.fits(expr.dtype) else x.to(expr.dtype)  # what reads it may narrow it
@@ -179,6 +185,28 @@ class Arithmetic:
             return x.to(kind)
         single = function("rs_round_to_odd", x) if x.kind == FLOAT64 else x
         return self._rounded(single.to(FLOAT32), FLOAT16, expr.exact)
+
+    def _from_float(self, source: Expr, kind: np.dtype, lanes: int, known: Mapping[Expr, Value]) -> Value:
+        """The conversion's instructions do the rounding, and the clipping to ``kind``, that come before it."""
+        limits, rounds = Range.of_dtype(kind), False
+        while source.op == "rint" or (
+            source.op in ("min", "max")
+            and source.args[1].op == "const"
+            and source.args[1].value == (limits.low if source.op == "max" else limits.high)
+        ):
+            rounds, source = rounds or source.op == "rint", source.args[0]
+        return self._narrowed(known[source].to(known[source].kind, lanes), source.range, kind, rounds)
+
+    def _narrowed(self, x: Value, values: Range, kind: np.dtype, rounds: bool) -> Value:
+        """Saturated to 8 or 16 bits. NaN gives 0."""
+        x, limits, wide = self._name(x.to(np.promote_types(x.kind, FLOAT32))), Range.of_dtype(kind), 2**30
+        if values.nan and limits.low:
+            x = select(binary("eq", x, x), x, literal(0, x.kind).to(x.kind, x.lanes))
+        low, high = values.nan or values.low < -wide, values.high > wide
+        x = self._clamped(x, limits.low if low else None, limits.high if high else None)
+        whole = Value(call("rs_nearest", x), INT32, x.lanes) if rounds else x.to(INT32)
+        fits = (low or values.low >= limits.low) and (high or values.high <= limits.high)
+        return packed(whole, kind, fits, self._target, self._name)
 
     def _truncated(self, x: Value, values: Range, dtype: np.dtype) -> Value:
         """C leaves it undefined what a float gives that does not fit, so none may reach the conversion."""
@@ -213,10 +241,10 @@ class Arithmetic:
             binary("sub", binary("add", x, shift), shift) if dtype.itemsize <= 2 else function("rs_rint", x)
         )
 
-    def _saturate(self, x: Value, dtype: np.dtype) -> Value:
-        whole, largest = self._saturated_float(x, dtype), Range.of_dtype(dtype).high
+    def _saturate(self, x: Value, values: Range, dtype: np.dtype) -> Value:
         if dtype.itemsize <= 2:
-            return whole.to(INT32).to(dtype)
+            return self._narrowed(x, values, dtype, rounds=True)
+        whole, largest = self._saturated_float(x, dtype), Range.of_dtype(dtype).high
         too_large = binary("le", literal(float(largest), FLOAT32).to(FLOAT32, x.lanes), x)
         return select(too_large, literal(largest, dtype).to(dtype, x.lanes), whole.to(dtype))
 
@@ -229,10 +257,6 @@ def binary(op: str, a: Value, b: Value) -> Value:
         return a.written(code)
     mask = Value(code, mask_for(a.kind), a.lanes)
     return mask.written(f"(({mask.c_type})({code}))")  # C's own type for it is a vector of plain char, say
-
-
-def function(name: str, *args: Value) -> Value:
-    return args[0].written(call(name, *args))
 
 
 def select(mask: Value, a: Value, b: Value) -> Value:

@@ -23,7 +23,15 @@ from rknn_sobel.support.templates import render
 _FLAGS = (
     *("-w", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", "-fno-vectorize"),
     *("-fno-slp-vectorize", "-fno-unroll-loops", "-fomit-frame-pointer", "-fno-stack-protector"),
+    # Or a vector that lies within a longer one, which was loaded before, is cut from that byte by byte.
+    *("-mllvm", "-enable-gvn-memdep=false"),
 )
+
+
+def flags_for(target: Target) -> list[str]:
+    # LLVM's own way with three channels of bytes predates VBMI's shuffles, and takes three times as many.
+    shuffles = ["-mllvm", "-lower-interleaved-accesses=false"] if "avx512vbmi" in target.flags else []
+    return [f"-mcpu={target.cpu}", *_FLAGS, *shuffles]
 
 
 @functools.cache
@@ -73,7 +81,7 @@ def _build_kernel(
         jobs = [pool.submit(_build_tables, graph, name, arch, folder)] if graph.tables else []
         for at, plan in enumerate(plans):
             (source := folder / f"{at}.c").write_text(source_of(plan, f"{name}_{at}", f"{name}_table_"))
-            jobs.append(pool.submit(_compile, source, arch, folder, f"-mcpu={plan.target.cpu}", *_FLAGS))
+            jobs.append(pool.submit(_compile, source, arch, folder, *flags_for(plan.target)))
         try:
             for job in jobs:
                 job.result()

@@ -38,7 +38,7 @@ class Expressions:
     ) -> None:
         self._function, self._storages, self._extents, self._slot_of = function, storages, extents, slot_of
         self.arithmetic = Arithmetic(target, function.name)
-        self.memory = Memory(function, self._vector)
+        self.memory = Memory(function, target, self._vector)
         self._indices: dict[str, Expr] = {}  # those from data, by the name that each has in an address
 
     def hoist(self, roots: Sequence[Expr], inner: Set[str]) -> None:

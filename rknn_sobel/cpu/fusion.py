@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rknn_sobel.cpu import access
 from rknn_sobel.cpu.steps import Step
-from rknn_sobel.graph import Expr, Input, Map, Reduce, Scan, Sort, Stage
+from rknn_sobel.graph import Expr, Input, Map, Reduce, Scan, Scatter, Sort, Stage
 from rknn_sobel.graph.ir import loads
+from rknn_sobel.graph.passes.borders import PADS, without_pads
 from rknn_sobel.spec import Dim
 
 MOST_SLOTS = 64
+_LEAD = 1  # in batches
 _CHEAP = 60  # instructions that may be spent on a single element for each row
 
 # For each loop that a step follows: its own axis, and the places along it that one iteration, _LOOP, reads.
@@ -22,12 +24,18 @@ _LOOP = "@"
 class Fusion:
     """A step is computed for one place on its ``axes`` at a time, when that is needed. ``slots`` are kept.
 
-    If it ``slides``, each is needed in several rounds of the nest's loop.
+    If it ``slides``, each is needed in several rounds of the nest's loop. If it ``is_batched``, a slot holds
+    several short rows: one alone would leave the CPU waiting for its last stores, or for its sum.
     """
 
     axes: tuple[str, ...]
     slides: bool
     slots: int
+    is_batched: bool = False
+
+    @property
+    def has_several(self) -> bool:
+        return self.slots > 1 or self.is_batched
 
 
 @dataclass(eq=False)
@@ -38,12 +46,30 @@ class Nest:
     fused: dict[Step, Fusion] = field(default_factory=dict)
 
     @property
+    def batched(self) -> list[Step]:
+        return [step for step, fusion in self.fused.items() if fusion.is_batched]
+
+    @property
     def shared_loops(self) -> list[str]:
         """The outer loops, whose iterations threads share out. None of them is scanned along."""
         root = self.root
         depths = [len(f.axes) - (step.along in f.axes) for step, f in self.fused.items()]
-        depths += [0] if root.updates else [root.loops.index(root.along)] if root.along in root.loops else []
+        depths += [root.loops.index(root.along)] if root.along in root.loops else []
+        depths += [_slab_depth(root, root.lead)] if root.updates and isinstance(root.lead, Scatter) else []
         return root.loops[: min(depths, default=None)]
+
+
+def _slab_depth(step: Step, stage: Scatter) -> int:
+    """How many of the updates' outer loops run along the array's own outer axes, so that each has its slab."""
+    terms = stage.place.args if stage.place.op == "add" else [stage.place]
+    offset = next((term.value for term in terms if term.op == "index"), Dim.of(0))
+    shape = [extent for extent in stage.shape if extent.constant != 1]
+    for depth, axis in enumerate(step.loops):
+        jump = offset.substitute({axis: Dim.of(axis) + 1}) - offset
+        is_own = [step.extents[axis]] == shape[depth : depth + 1] and jump == Dim.product(shape[depth + 1 :])
+        if not is_own or axis not in stage.apart:
+            return depth
+    return len(step.loops)
 
 
 def place_steps(steps: list[Step]) -> list[Nest]:
@@ -66,7 +92,20 @@ def place_steps(steps: list[Step]) -> list[Nest]:
                 continue
         nests[step] = Nest(step)
         follows[step] = [(axis, frozenset({Dim.of(_LOOP)})) for axis in step.loops]
-    return [nests[step] for step in steps if nests[step].root is step]
+    roots = [nests[step] for step in steps if nests[step].root is step]
+    for nest in roots:
+        if not any(step.along in fusion.axes for step, fusion in nest.fused.items()):
+            nest.fused = {s: _batched(s, fusion, follows[s][-1][1]) for s, fusion in nest.fused.items()}
+    return roots
+
+
+def _batched(step: Step, fusion: Fusion, places: frozenset[Dim]) -> Fusion:
+    """If every row is read. One of several readers may then be ahead of the others."""
+    strides = [without_pads(place, lambda call: call.function in PADS)[0].stride(_LOOP) for place in places]
+    if not all(stride and abs(stride) <= len(places) for stride in strides):
+        return fusion
+    spare = _LEAD * (len(step.readers) > 1 and len(places) > 1)
+    return replace(fusion, slots=min(fusion.slots + spare, MOST_SLOTS), is_batched=True)
 
 
 def _overwrites(root: Step) -> bool:

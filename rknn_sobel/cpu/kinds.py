@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing_extensions import assert_never
 
 from rknn_sobel.codegen.printer import Text, call
-from rknn_sobel.cpu.arithmetic import binary, function, select
+from rknn_sobel.cpu.arithmetic import binary, select
 from rknn_sobel.cpu.expressions import ONE_LANE, Expressions
 from rknn_sobel.cpu.function import Function
 from rknn_sobel.cpu.rows import Rows, Turn, Work
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.storage import Storage
-from rknn_sobel.cpu.values import Value, at, element_type, literal
+from rknn_sobel.cpu.values import Value, at, element_type, function, literal
 from rknn_sobel.graph import Carry, Expr, Graph, Map, Reduce, Scan, Scatter, Sort, Stage, State
 from rknn_sobel.graph.ir import FLOAT64, INT32
 from rknn_sobel.spec import Dim
@@ -85,9 +85,8 @@ class RowWriter:
         def turn(turn: Turn) -> None:
             self._store(turn, self._expressions.evaluate(turn.exprs, turn.lanes))
 
-        self._rows.write(
-            values, Work(turn, stores=[self._address(stage, {}) for stage in self._step.stages]), span
-        )
+        stores = [self._address(stage, {}) for stage in self._step.stages]
+        self._rows.write(values, Work(turn, stores=stores), span)
 
     # Reductions
 
@@ -254,9 +253,8 @@ class RowWriter:
             function_.code.origin, lane = stage.origin, function_.code.names.new("lane")
             for number, result in enumerate(results):
                 if result.lanes > 1:
-                    results[number] = Value(
-                        Text(f"{function_.spill(result, 'lanes')}[{lane}]"), result.kind, 0
-                    )
+                    spilled = function_.spill(result, "lanes")
+                    results[number] = Value(Text(f"{spilled}[{lane}]"), result.kind, 0)
             function_.code.add("RS_UNROLL")
             with function_.block(f"for (int {lane} = 0; {lane} < {count}; {lane}++)"):
                 for place, value in zip(results[::2], results[1::2], strict=True):

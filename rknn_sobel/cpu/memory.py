@@ -9,12 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.codegen.printer import Text, call
+from rknn_sobel.cpu.arithmetic import binary
 from rknn_sobel.cpu.function import Function
 from rknn_sobel.cpu.storage import Storage
-from rknn_sobel.cpu.values import Value, at, element_type, joined
+from rknn_sobel.cpu.targets import Target
+from rknn_sobel.cpu.values import Value, at, element_type, function, joined, literal
+from rknn_sobel.graph.ir import INT32
 from rknn_sobel.spec import Dim
 
 _MOST_STRIDE = 8  # beyond it, whole vectors would hold mostly what is not wanted
+_BYTE = np.dtype("uint8")
 _MOST_BYTES = 32  # that one lane of a gather fetches
 
 
@@ -48,8 +52,8 @@ class Lanes:
 class Memory:
     """``vector`` computes an index for each lane."""
 
-    def __init__(self, function: Function, vector: Callable[[Dim, Lanes], Value]) -> None:
-        self._function, self._vector = function, vector
+    def __init__(self, function: Function, target: Target, vector: Callable[[Dim, Lanes], Value]) -> None:
+        self._function, self._target, self._vector = function, target, vector
 
     def pointer(self, storage: Storage, address: Dim) -> Text:
         return self._function.field((storage.home,)) + self._function.index(address)
@@ -86,7 +90,9 @@ class Memory:
 
     def _channel(self, pixels: Value, channel: int, channels: int) -> Value:
         """Halving takes fewer shuffles. Arm has one instruction for up to four channels."""
-        if channels % 2 or channels <= 4:
+        if self._target.is_x86 and pixels.kind == _BYTE and channels in (2, 4):
+            return _byte_of(pixels.bits_as(np.dtype(f"u{channels}")), channel)
+        if channels % 2 or channels <= (2 if self._target.is_x86 else 4):
             return pixels.picked(range(channel, pixels.lanes, channels))
         half = self._function.name(pixels.picked(range(channel % 2, pixels.lanes, 2)))
         return self._channel(half, channel // 2, channels // 2)
@@ -95,26 +101,44 @@ class Memory:
         self, storage: Storage, address: Dim, lanes: Lanes, varying: set[str], near: Sequence[int]
     ) -> Value:
         """Each lane fetches a run of elements, which several loads share."""
-        function, kind = self._function, storage.kind
-        start, length = _run_with(
-            address.offset, sorted(near), _MOST_BYTES // kind.itemsize, storage.is_scratch
-        )
+        kind, offsets = storage.kind, sorted(set(near))
         moving = Dim(tuple(term for term in address.terms if Dim((term,)).names & varying))
-        base = address - address.offset - moving + start
-        if (key := (storage.home, base, moving, length)) not in function.known:
-            pointer = function.code.define(
-                f"{element_type(kind)} *", "from", self.pointer(storage, base).text
-            )
-            places = [Text(pointer) + place for place in self._places(moving, lanes, varying)]
-            if (size := length * kind.itemsize) <= 8:
-                word = np.dtype(f"u{size}") if length > 1 else kind
-                items = ", ".join(at(place, word, 1).scalar.text for place in places)
-                words = Value(Text(""), word, lanes.count)
-                runs = words.written(f"(({words.c_type}){{{items}}})").bits_as(kind)
-            else:
-                runs = joined([at(place, kind, length) for place in places])
-            function.known[key] = function.name(runs, "gathered")
-        return self._channel(function.known[key], address.offset - start, length)
+        fixed = address - address.offset - moving
+        if kind == _BYTE and offsets[-1] - offsets[0] == 2:
+            words = self._pixels(storage, fixed + offsets[0], moving, lanes, varying)
+            return _byte_of(words, address.offset - offsets[0])
+        start, length = _run_with(address.offset, offsets, _MOST_BYTES // kind.itemsize, storage.is_scratch)
+        if (key := (storage.home, fixed + start, moving, length)) not in self._function.known:
+            runs = self._runs(storage, fixed + start, self._places(moving, lanes, varying), length)
+            self._function.known[key] = self._function.name(runs, "gathered")
+        return self._channel(self._function.known[key], address.offset - start, length)
+
+    def _runs(self, storage: Storage, base: Dim, offsets: Sequence[Text], length: int) -> Value:
+        kind = storage.kind
+        pointer = self._function.code.define(
+            f"{element_type(kind)} *", "from", self.pointer(storage, base).text
+        )
+        places = [Text(pointer) + offset for offset in offsets]
+        if (size := length * kind.itemsize) > 8:
+            return joined([at(place, kind, length) for place in places])
+        words = Value(Text(""), np.dtype(f"u{size}") if length > 1 else kind, len(places))
+        items = ", ".join(at(place, words.kind, 1).scalar.text for place in places)
+        return words.written(f"(({words.c_type}){{{items}}})").bits_as(kind)
+
+    def _pixels(self, storage: Storage, base: Dim, moving: Dim, lanes: Lanes, varying: set[str]) -> Value:
+        """Three bytes for each lane, fetched as four. The array's last come with the byte before them."""
+        function_ = self._function
+        if (key := (storage.home, base, moving)) not in function_.known:
+            wanted = function_.name(self._vector(moving, lanes))
+            room = Dim.apply("max", storage.bytes, 4) - base - 4  # see rs_whole_word
+            last = Value(function_.index(room), INT32, 0).to(INT32, lanes.count)
+            safe = wanted if storage.is_scratch else function("__builtin_elementwise_min", wanted, last)
+            spilled = function_.spill(safe := function_.name(safe), "places")
+            offsets = [Text(f"{spilled}[{lane}]") for lane in range(lanes.count)]
+            words = self._runs(storage, base, offsets, 4).bits_as(np.dtype("uint32"))
+            shift = binary("shl", binary("sub", wanted, safe), literal(3, INT32))
+            function_.known[key] = function_.name(binary("shr", words, shift), "gathered")
+        return function_.known[key]
 
     def _places(self, moving: Dim, lanes: Lanes, varying: set[str]) -> list[Text]:
         """Each lane's offset, as a scalar."""
@@ -159,6 +183,11 @@ class Memory:
     def look_up(self, storage: Storage, address: Dim, index: Value) -> Value:
         """In a table of 256 bytes."""
         return index.written(call("RS_LOOK_UP", self.pointer(storage, address), index))
+
+
+def _byte_of(words: Value, number: int) -> Value:
+    """It stays as wide as the words, as most of what reads it wants."""
+    return binary("and", binary("shr", words, literal(8 * number, words.kind)), literal(255, words.kind))
 
 
 def _run_with(offset: int, offsets: Sequence[int], longest: int, may_overrun: bool) -> tuple[int, int]:

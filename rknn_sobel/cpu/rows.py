@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from rknn_sobel.codegen.printer import Text, call
+from rknn_sobel.codegen.printer import Text, call, infix
 from rknn_sobel.cpu import access
 from rknn_sobel.cpu.arithmetic import binary, lane_numbers
 from rknn_sobel.cpu.expressions import Expressions
@@ -16,7 +16,7 @@ from rknn_sobel.cpu.memory import Lanes
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.values import Value
 from rknn_sobel.graph import Expr, Graph, walk
-from rknn_sobel.graph.ir import INT32, calls_in
+from rknn_sobel.graph.ir import INT32, SMALL_AXIS, calls_in
 from rknn_sobel.graph.passes.borders import Piece, find_pieces
 from rknn_sobel.spec import Dim
 
@@ -59,7 +59,10 @@ class Work:
 
 @dataclass(frozen=True)
 class _Run:
-    """A piece, along an axis that has ``scale`` elements for each of the row's."""
+    """A piece, along an axis that has ``scale`` elements for each of the row's.
+
+    It starts at a multiple of ``period``. With ``is_phased``, the axis counts periods, which are unrolled.
+    """
 
     piece: Piece
     axis: str
@@ -68,6 +71,14 @@ class _Run:
     parts: Sequence[Sequence[Expr]]
     widths: Sequence[int]
     period: int
+    is_phased: bool = False
+
+    def along(self, place: Text) -> Text:
+        return infix(place, "/", Text(str(self.period))) if self.is_phased else place * self.scale
+
+    def room(self, width: int) -> int:
+        """The row's elements that a vector needs."""
+        return width * self.period if self.is_phased else -(-width // self.scale)
 
 
 class Rows:
@@ -141,7 +152,23 @@ class Rows:
             c.b.constant for c in calls_in(*exprs) if c.function in ("floordiv", "mod") and axis in c.a.names
         ]
         period = max((n for n in _PERIODS if n in divisors and widths and n <= widths[-1]), default=1)
-        return _Run(piece, axis, scale, places, parts, widths, period)
+        run = _Run(piece, axis, scale, places, parts, widths, period)
+        is_free = work.stores and scale == 1 and axis in step.extents and length is None
+        return self._phased(run) if is_free and 1 < period <= SMALL_AXIS else run
+
+    def _phased(self, run: _Run) -> _Run:
+        """Even and odd elements get vectors of their own, and so share what they read from ``x // 2``."""
+        builder = self._graph.builder
+        block = builder.axis(builder.extents[run.axis] // run.period)
+        phases = [{run.axis: Dim.of(block) * run.period + phase} for phase in range(run.period)]
+        return replace(
+            run,
+            axis=block,
+            places=[{**place, **phase} for place in run.places for phase in phases],
+            parts=[values for part in run.parts for values in self.unroll(part, phases)],
+            widths=[run.widths[0], *(max(width // run.period, _SHORTEST) for width in run.widths[1:])],
+            is_phased=True,
+        )
 
     def _can_merge(self, values: Sequence[Expr], axis: str, work: Work) -> bool:
         """Whether every channel of a pixel gets the same treatment, so that RGB need not be split."""
@@ -193,7 +220,7 @@ class Rows:
 
     def _widths(self, run: _Run, start: Text, stop: Text, work: Work, done: str | None = None) -> None:
         for at, width in enumerate(run.widths if work.overlap else run.widths[-1:]):
-            with self._function.block(f"{'else ' * bool(at)}if ({stop} >= {start + -(-width // run.scale)})"):
+            with self._function.block(f"{'else ' * bool(at)}if ({stop} >= {start + run.room(width)})"):
                 self._vectors(run, width, start, stop, work)
                 if done:
                     self._function.code.add(f"{done} = {stop};")
@@ -202,7 +229,7 @@ class Rows:
         """There is room for one at least."""
         function, code = self._function, self._function.code
         self._expressions.hoist([value for part in run.parts for value in part], work.inner | {run.axis})
-        start, stop = start * run.scale, function.number(stop * run.scale, "end")
+        start, stop = run.along(start), function.number(run.along(stop), "end")
         following = code.names.new("next")
         with contextlib.ExitStack() as stack:
             limit = stop
@@ -222,18 +249,18 @@ class Rows:
                 )
             )
             name, block = function.new_axis(run.axis), ""
-            code.add(
-                f"const long {name} = {call('rs_min_index', following, stop + -width) if work.overlap else following};"
-            )
-            if run.period > 1:
+            place = call("rs_min_index", following, stop + -width) if work.overlap else following
+            code.add(f"const long {name} = {place};")
+            period = 1 if run.is_phased else run.period
+            if period > 1:
                 block = self._graph.builder.axis(self._graph.builder.extents[run.axis])
-                code.add(f"const long {function.new_axis(block)} = {name} >> {run.period.bit_length() - 1};")
+                code.add(f"const long {function.new_axis(block)} = {name} >> {period.bit_length() - 1};")
 
             def fresh() -> Value:
                 overlap = Value(Text(f"({following} - {name})"), INT32, 0).to(INT32, width)
                 return function.name(binary("le", overlap, lane_numbers(width)), "fresh")
 
-            work.turn(Turn(Lanes(run.axis, width, run.period, block), run.places, run.parts, fresh))
+            work.turn(Turn(Lanes(run.axis, width, period, block), run.places, run.parts, fresh))
 
     def _singles(self, values: Sequence[Expr], axis: str, start: Text, stop: Text, work: Work) -> None:
         places = self._step.unrolled()

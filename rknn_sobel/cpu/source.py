@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -16,13 +17,14 @@ from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.storage import lay_out
 from rknn_sobel.cpu.values import element_type
 from rknn_sobel.cpu.writer import Writer, task_count
-from rknn_sobel.graph import Sort
+from rknn_sobel.graph import Input, Sort, Table
 from rknn_sobel.graph.ir import loads
 from rknn_sobel.graph.stages import Loop, in_loops
 from rknn_sobel.spec import Dim
 from rknn_sobel.support.templates import render
 
 _MEMORY_COST = 8  # of storing an element, in the units of access.cost
+_BATCH_BYTES, _MOST_BATCHED = 4096, 16
 _OWN_NAMES = (
     "frame",
     "first",
@@ -61,9 +63,26 @@ class _Source:
                 )
         self._slots = {step: fusion.slots for nest in self._nests for step, fusion in nest.fused.items()}
         self._fields |= {step: Field("long", names.new(f"{step.lead.name}_keys")) for step in self._slots}
+        self._fields |= {
+            n: Field("long", names.new(f"{n.root.lead.name}_batch")) for n in self._nests if n.batched
+        }
         self._names = {
             step: names.new(f"{'update' if step.updates else 'make'}_{step.lead.name}")
             for step in schedule.steps
+        }
+        # A scatter's array is filled a slab at a time, so that the updates find it in the cache.
+        self._fills = {
+            updates: fill
+            for fill, updates in itertools.pairwise(self._nests)
+            if updates.root.updates
+            and fill.root.lead is updates.root.lead
+            and not fill.fused
+            and 0 < len(updates.shared_loops) <= len(fill.shared_loops)
+            and all(
+                fill.root.extents[a] == updates.root.extents[b]
+                for a, b in zip(fill.root.extents, updates.shared_loops)
+            )
+            and fill.shared_loops == list(fill.root.extents)[: len(fill.shared_loops)]
         }
         self._tasks = {nest: names.new(f"run_{nest.root.lead.name}") for nest in self._nests}
 
@@ -110,11 +129,17 @@ class _Source:
         )
 
     def _fused_arrays(self, nest: Nest) -> Iterator[tuple[str, Dim]]:
-        return (
-            (self._fields[s.name,].name, self._storages[s.name].bytes)
-            for step in nest.fused
-            for s in step.stages
-        )
+        for step, fusion in nest.fused.items():
+            rows = self._batch(nest) if fusion.is_batched else 1
+            yield from (
+                (self._fields[s.name,].name, self._storages[s.name].bytes * rows) for s in step.stages
+            )
+
+    def _batch(self, nest: Nest) -> Dim:
+        """The most rows in a slot."""
+        storages = [self._storages[stage.name] for step in nest.batched for stage in step.stages]
+        row = sum((storage.tile * storage.kind.itemsize for storage in storages), Dim.of(0))
+        return Dim.apply("min", Dim.of(_BATCH_BYTES) // row + 1, _MOST_BATCHED)
 
     def _task(self, nest: Nest) -> str:
         """A thread has a frame of its own, and its own memory for the fused steps."""
@@ -123,12 +148,32 @@ class _Source:
             function.code.add("rs_frame own = *frame;")
             for name, size in self._fused_arrays(nest):
                 function.code.add(f"own.{name} = rs_part(&memory, {function.index(size)});")
+            if nest.batched:
+                function.code.add(
+                    f"own.{self._fields[nest].name} = rs_log2({function.index(self._batch(nest))});"
+                )
             for step in nest.fused:
                 function.code.add(f"RS_FORGET(own.{self._fields[step].name});")
-        function.code.add(f"{self._names[nest.root]}({frame}, first, last);")
+        if fill := self._fills.get(nest):
+            with function.block("for (; first < last; first++)"):
+                function.code.add(f"{self._filled(function, fill, nest)};")
+                function.code.add(f"{self._names[nest.root]}({frame}, first, first + 1);")
+        else:
+            function.code.add(f"{self._names[nest.root]}({frame}, first, last);")
         return function.text(
             f"static void {self._tasks[nest]}(rs_frame *frame, char *memory, long first, long last)"
         )
+
+    def _filled(self, function: Function, fill: Nest, updates: Nest) -> Text:
+        """The call that fills the slab ``first``."""
+        step, depth, first = fill.root, len(updates.shared_loops), Text("first")
+        if step.lead.body.op == "const" and not any(step.lead.body.value.tobytes()):
+            storage = self._storages[step.lead.name]
+            size = function.index(Dim.product(list(step.extents.values())[depth:]))
+            slab = function.field((storage.home,)) + first * size
+            return call("__builtin_memset", slab, 0, size * storage.kind.itemsize)
+        rows = function.index(Dim.product(step.extents[axis] for axis in fill.shared_loops[depth:]))
+        return call(self._names[step], "frame", first * rows, (first + 1) * rows)
 
     def _entry(self, entry: str, tables: str) -> str:
         function, graph, fields = self._function(), self._graph, self._fields
@@ -140,6 +185,10 @@ class _Source:
         values += [((x.name,), f"tensors[{at}]") for at, x in enumerate((*graph.inputs, *graph.outputs))]
         values += [((table.name,), f"(void *){tables}{table.name}") for table in graph.tables]
         add, regions = function.code.add, self._regions()
+        for x in dict.fromkeys(load.value for load in loads(*graph.exprs) if load.args):
+            if isinstance(x, Input | Table) and x.dtype.itemsize == 1:
+                array, size = f"frame->{fields[x.name,].name}", function.index(self._storages[x.name].bytes)
+                add(f"{array} = {call('rs_whole_word', array, size, '(u8[4]){0}')};")
         sizes = [
             ", ".join(function.index(self._storages[home].bytes).text for home in region)
             for region in regions
@@ -157,7 +206,8 @@ class _Source:
             add(
                 f"{''.join(f'frame->{fields[home,].name} = (void *)(' for home in region)}rs_part(&memory.next, bytes[{number}]){')' * len(region)};"
             )
-        self._run(function, in_loops(self._nests, lambda nest: nest.root.lead.loops), work)
+        started = [nest for nest in self._nests if nest not in self._fills.values()]
+        self._run(function, in_loops(started, lambda nest: nest.root.lead.loops), work)
         add("rs_release(&memory);")
         add("return 0;")
         start = ", ".join(f".{fields[key].name} = {value}" for key, value in values)

@@ -12,6 +12,7 @@ from rknn_sobel.cpu import access
 from rknn_sobel.graph import Buffer, Expr, Graph, Map, Range, Reduce, Scatter, Sort, Stage, walk
 from rknn_sobel.graph.ir import INT32, calls_in, loads
 from rknn_sobel.graph.passes.inline import inlined
+from rknn_sobel.graph.stages import position_in
 from rknn_sobel.spec import Dim
 
 # Channels that a gather fetches at once. A 128×128 block of 8 fits a core's L2 cache; one of 16 does not.
@@ -65,6 +66,23 @@ def tabulate_columns(graph: Graph) -> Graph:
                 table = _new(graph, expr.name or "column", [extent], stage, _at(graph, expr, [column]))
                 known[expr] = graph.builder.cast(graph.builder.load(table, [Dim.of(column)]), expr.dtype)
         stage.change(lambda root, known=known: graph.rewrite(root, {}, known=known))  # type: ignore[misc]
+    return graph
+
+
+def transpose_updates(graph: Graph) -> Graph:
+    """Updates that are read across their source's rows become a stage, which is transposed in tiles."""
+    graph = graph.copy()
+    for stage in graph.all_stages:
+        *outer, row = _loop_axes(stage) or [""]
+        if isinstance(stage, Scatter) and any(
+            access.is_scattered(load, row) and access.stride(load, axis) == 1
+            for load in loads(stage.value)
+            for axis in outer
+        ):
+            values = _new(
+                graph, "updates", list(stage.over.values()), stage, _at(graph, stage.value, list(stage.over))
+            )
+            stage.value = graph.builder.load(values, position_in(tuple(stage.over), values.shape))
     return graph
 
 

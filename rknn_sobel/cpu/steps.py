@@ -159,7 +159,7 @@ def _lanes(step: Step, target: Target) -> int:
     if any(
         e.op == "load" and not access.is_byte_table(e) and any(a in varying for a in e.args) for e in varying
     ):
-        return min(max(one, 8), _MOST_GATHERED)
+        return min(max(_LEAST_REGISTERS * one, 8), _MOST_GATHERED)
     if (
         access.cost(*step.values) * len(step.unrolled()) > _HEAVY * (target.vector_bytes // min(sizes) // one)
         or step.along == step.vector

@@ -85,7 +85,7 @@ def _scratch(
     for at in reversed(order):
         strides[at], size = size, size * extents[at]
     line = _LINE // kind.itemsize
-    tile = (size + line - 1) // line * line if fusion and fusion.slots > 1 else size
+    tile = (size + line - 1) // line * line if fusion and fusion.has_several else size
     return Storage(
         stage.name,
         kind,

@@ -81,3 +81,8 @@ def at(pointer: Text, kind: np.dtype, lanes: int) -> Value:
     """The elements in memory, to read or to assign."""
     value = Value(pointer, kind, lanes)
     return value.written(call("RS_AT", value.c_type, pointer))
+
+
+def function(name: str, *args: Value) -> Value:
+    """A call whose result is like its first argument."""
+    return args[0].written(call(name, *args))

@@ -63,7 +63,7 @@ class Writer:
         self._function = Function(fields, extents, "first", "last", "held", "slot", *names.values())
         self._expressions = Expressions(self._function, schedule.target, storages, extents, self._slot_of)
         self._producers = {stage.name: producer for producer in nest.fused for stage in producer.stages}
-        slot = Dim.of(_SLOT) if step in nest.fused and nest.fused[step].slots > 1 else 0
+        slot = Dim.of(_SLOT) if step in nest.fused and nest.fused[step].has_several else 0
         self._rows = RowWriter(self._graph, step, storages, self._function, self._expressions, slot)
 
     def text(self) -> str:
@@ -99,8 +99,12 @@ class Writer:
     def _fused(self) -> list[str]:
         function, step, fusion = self._function, self._step, self._nest.fused[self._step]
         keys = [function.new_axis(axis) for axis in fusion.axes]
-        key = offset(map(Text, keys), [function.index(step.extents[axis]) for axis in fusion.axes])
+        extents = [function.index(step.extents[axis]) for axis in fusion.axes]
         cache = f"frame->{self._fields[step].name}, {fusion.slots}"
+        if fusion.is_batched:
+            self._batch(keys, extents, cache)
+            return keys
+        key = offset(map(Text, keys), extents)
         function.code.add(f"long slot = rs_find_slot({cache}, {key}, held);")
         function.code.add("if (slot >= 0) return slot;")
         if step.along in fusion.axes:
@@ -113,6 +117,21 @@ class Writer:
         self._loops([axis for axis in step.loops if axis not in fusion.axes], None)
         function.code.add("return slot;")
         return keys
+
+    def _batch(self, keys: Sequence[str], extents: Sequence[Text], cache: str) -> None:
+        function, step, axes = self._function, self._step, self._nest.fused[self._step].axes
+        shift, row = function.field(self._nest), keys[-1]
+        key = offset([*map(Text, keys[:-1]), Text(f"({row} >> {shift})")], extents)
+        function.code.add(f"const long first = {row} >> {shift} << {shift};")
+        function.code.add(f"long slot = rs_find_slot({cache}, {key}, held);")
+        with function.block("if (slot < 0)"):
+            function.code.add(f"slot = rs_claim_slot({cache}, {key}, held);")
+            function.code.add(f"const long last = rs_min_index(first + (1 << {shift}), {extents[-1]});")
+            with function.loop(axes[-1], "first", "last"):
+                own = Text(f"(slot << {shift}) + {function.known[axes[-1]]} - first")
+                function.known[_SLOT] = function.number(own).text
+                self._loops([axis for axis in step.loops if axis not in axes], None)
+        function.code.add(f"return (slot << {shift}) + {row} - first;")
 
     def _loops(self, axes: Sequence[str], span: Span) -> None:
         step, function = self._step, self._function
@@ -197,7 +216,7 @@ class Writer:
 
     def _slot_of(self, load: Expr) -> Dim | int:
         producer = self._producers.get(load.value.name)
-        if producer is None or self._nest.fused[producer].slots == 1:
+        if producer is None or not self._nest.fused[producer].has_several:
             return 0
         # A load that is not yet unrolled is only compared with others.
         return Dim.of(self._function.known.get(self._key(load), "@unrolled"))

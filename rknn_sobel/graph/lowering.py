@@ -138,7 +138,12 @@ class _Lowering:
         # A padded array is kept in place of its source, so that its readers need no edge cases.
         if node.op == "view" and not _has_call(node.value, ("clamp", "reflect")):
             return False
-        large = [axis for axis, extent in enumerate(node.shape) if not is_small(extent)]
+        # A short axis is unrolled, and its elements shared, unless a long one picks from it, as in a join.
+        large = [
+            axis
+            for axis, extent in enumerate(node.shape)
+            if not is_small(extent) or any(self._is_joined(site.index[axis]) for site in self.sites[node])
+        ]
         by_stage: dict[tuple[str, ...], set[Dims]] = defaultdict(set)
         for site in self.sites[node]:
             used = {name for dim in site.index for name in dim.names}
@@ -158,6 +163,12 @@ class _Lowering:
             return True
         pairs = (pair for indices in by_stage.values() for pair in itertools.combinations(indices, 2))
         return any(not any(map(self._never_equal, a, b)) for a, b in pairs)
+
+    def _is_joined(self, dim: Dim) -> bool:
+        extents = self.builder.extents
+        return _has_call([dim], ("clamp",)) and any(
+            not is_small(extents[a]) for a in dim.names & extents.keys()
+        )
 
     def _is_window(self, dim: Dim) -> bool:
         """Whether two axes move an index over the same elements, as in ``2*y + i`` with ``i`` up to 2."""

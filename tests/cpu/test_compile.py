@@ -87,7 +87,10 @@ def python(code):
 
 def test_a_built_op_loads_without_the_code_generator():
     SOBEL.compile("cpu")
-    assert python("rs.load_op('SobelCustom').compile(); print('rknn_sobel.cpu.source' in sys.modules)").stdout == "False\n"
+    assert (
+        python("rs.load_op('SobelCustom').compile(); print('rknn_sobel.cpu.source' in sys.modules)").stdout
+        == "False\n"
+    )
 
 
 def test_running_out_of_memory_is_an_error_and_no_crash():

@@ -95,9 +95,13 @@ def as_node(value: Any, dtype: Any = None) -> Node:
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise Refusal(f"a value of type {type(value).__name__} ({array.dtype})")
     shape = tuple(map(Dim.of, array.shape))
-    if array.size and array.tobytes() == array.flat[0].tobytes() * array.size:
+    for axis in range(array.ndim * bool(array.size)):  # a grid of coordinates needs only one row or column
+        bits = array.view(f"u{array.itemsize}")
+        if (bits == bits.take([0], axis)).all():
+            array = array.take([0], axis)
+    if array.size == 1:
         return shapes.broadcast(node("const", array.dtype, (), value=array.flat[0]), shape)
-    return node("table", array.dtype, shape, value=array)
+    return shapes.broadcast(node("table", array.dtype, tuple(map(Dim.of, array.shape)), value=array), shape)
 
 
 def call(name: str, *args: Any, **kwargs: Any) -> Any:
