@@ -25,6 +25,7 @@
 #define RS_MAX_PD(a, b) __builtin_ia32_maxpd512(a, b, 4)
 #define RS_MIN_PD(a, b) __builtin_ia32_minpd512(a, b, 4)
 #define RS_SCALE_PS(a, b) __builtin_ia32_scalefps512_mask(a, b, a, -1, 4)
+#define RS_SCALE_PD(a, b) __builtin_ia32_scalefpd512_mask(a, b, a, -1, 4)
 #define RS_NEAREST_PS(a, b) __builtin_ia32_cvtps2dq(a)
 #define RS_NEAREST_PS256(a, b) __builtin_ia32_cvtps2dq256(a)
 #define RS_NEAREST_PS512(a, b) __builtin_ia32_cvtps2dq512_mask(a, (int __attribute__((vector_size(64))))b, -1, 4)
@@ -99,7 +100,14 @@ RS_SHARED F rs_pow(F x, F y) {
     const F size = __builtin_elementwise_abs(x), huge = __builtin_inff();
     if (RS_ANY(!(size < huge) | !(__builtin_elementwise_abs(y) < 0x1p24f)))
         return RS_EACH(__builtin_pow, F, x[lane], y[lane]);
-    const F power = RS_CONVERT(rs_exp(RS_CONVERT(y, D) * rs_log(RS_CONVERT(size, D))), F);
+    F exponent;
+    const F m = rs_mantissa(size, &exponent);
+    const D s = RS_CONVERT(m - 1, D) / (RS_CONVERT(m, D) + 1);
+    const D series = RS_SERIES(s * s, 1, 1 / 3., 1 / 5., 1 / 7., 1 / 9., 1 / 11.);
+    const D log2 = rs_fma(s * 2.8853900817779268, series, RS_CONVERT(exponent, D));
+    const D scaled = rs_within(RS_CONVERT(y, D) * log2, -160, 160), n = rs_rint(scaled);
+    const F near = rs_exp_near_zero(RS_CONVERT((scaled - n) * 0.6931471805599453, F));
+    const F power = size == 0 ? (y < 0 ? huge : (F)0) : rs_scaled(near, RS_CONVERT(n, F));
     const I whole = RS_CONVERT(y, I), is_whole = RS_CONVERT(whole, F) == y;
     const F result = RS_BITS(RS_BITS(power, I) | (whole << 31 & is_whole & RS_BITS(x, I)), F);
     return y == 0 ? (F)1 : (x < 0) & ~is_whole ? (F)__builtin_nanf("") : result;

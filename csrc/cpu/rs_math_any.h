@@ -25,10 +25,15 @@
 /* A polynomial, the constant term first. */
 #define RS_SERIES(x, ...) rs_series(x, (const f64[]){__VA_ARGS__}, sizeof((const f64[]){__VA_ARGS__}) / 8)
 
+/* A long one goes as two, of the even and the odd powers, which the CPU works on at the same time. */
 RS_SHARED F rs_series(F x, const f64 *terms, int count) {
-    F total = (T)terms[count - 1];
-    RS_UNROLL for (int at = count - 2; at >= 0; at--) total = rs_fma(total, x, (F)(T)terms[at]);
-    return total;
+    const int step = count > 8 ? 2 : 1;
+    F totals[2];
+    RS_UNROLL for (int at = count - 1; at >= 0; at--) {
+        const F term = (T)terms[at];
+        totals[at % step] = at + step >= count ? term : rs_fma(totals[at % step], step > 1 ? x * x : x, term);
+    }
+    return step > 1 ? rs_fma(totals[1], x, totals[0]) : totals[0];
 }
 
 #ifdef __arm__ /* which has no instruction for these */
@@ -94,7 +99,9 @@ RS_SHARED F rs_exp_parts(F x, F *n) {
 
 /* x * 2^n, for a whole n. Two factors reach both ends of the range. */
 RS_SHARED F rs_scaled(F x, F n) {
-#if defined(__AVX512F__) && !RS_IS_DOUBLE && RS_LANES % 16 == 0
+#if defined(__AVX512F__) && RS_LANES * RS_SIZE >= 64 && RS_IS_DOUBLE
+    return RS_BY_REGISTER(64, RS_SCALE_PD, x, n);
+#elif defined(__AVX512F__) && RS_LANES * RS_SIZE >= 64
     return RS_BY_REGISTER(64, RS_SCALE_PS, x, n);
 #else
     const I whole = RS_BITS(n + RS_WHOLE * 3 / 2, I) - RS_BITS((F)(RS_WHOLE * 3 / 2), I), half = whole >> 1;
@@ -107,13 +114,19 @@ RS_SHARED F rs_within(F x, T low, T high) {
     return high < x ? (F)high : x;
 }
 
+#if !RS_IS_DOUBLE /* fitted for the least relative error up to ln(2) / 2, which saves a term */
+RS_SHARED F rs_exp_near_zero(F r) {
+    return RS_SERIES(r, 1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873567, 0.00138145599);
+}
+#endif
+
 RS_SHARED F rs_exp(F x) {
     F n;
     x = rs_within(x, -RS_EXP_LIMIT, RS_EXP_LIMIT);
 #if RS_IS_DOUBLE
     const F power = rs_exp_parts(x, &n) + 1;
-#else /* fitted for the least relative error, which saves a term */
-    const F power = RS_SERIES(rs_exp_reduced(x, &n), 1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873567, 0.00138145599);
+#else
+    const F power = rs_exp_near_zero(rs_exp_reduced(x, &n));
 #endif
     return rs_scaled(power, n);
 }
@@ -132,12 +145,18 @@ RS_SHARED F rs_tanh(F x) {
     return __builtin_elementwise_copysign(less_one / (less_one + 2), x);
 }
 
-/* x = m * 2^e with m near 1, and log(m) = 2 * atanh((m - 1) / (m + 1)). */
-RS_SHARED F rs_log(F x) {
+/* m near 1 such that x = m * 2^e, for a positive x. */
+RS_SHARED F rs_mantissa(F x, F *e) {
     const I tiny = x < RS_BITS((I)1 << RS_DIGITS, F), bits = RS_BITS(tiny ? x * RS_WHOLE : x, I);
     const I exponent = (bits - RS_BITS((F)(T)0.7071067811865476, I)) >> RS_DIGITS;
-    const F m = RS_BITS(bits - (exponent << RS_DIGITS), F), s = (m - 1) / (m + 1), z = s * s;
-    const F e = RS_CONVERT(RS_CONVERT(exponent - (tiny & RS_DIGITS), RS_INTS), F);
+    *e = RS_CONVERT(RS_CONVERT(exponent - (tiny & RS_DIGITS), RS_INTS), F);
+    return RS_BITS(bits - (exponent << RS_DIGITS), F);
+}
+
+/* log(m) = 2 * atanh((m - 1) / (m + 1)). */
+RS_SHARED F rs_log(F x) {
+    F e;
+    const F m = rs_mantissa(x, &e), s = (m - 1) / (m + 1), z = s * s;
 #if RS_IS_DOUBLE
     const F tail = RS_SERIES(z, 2 / 3., 2 / 5., 2 / 7., 2 / 9., 2 / 11., 2 / 13., 2 / 15., 2 / 17., 2 / 19., 2 / 21.);
 #else

@@ -19,6 +19,7 @@ from rknn_sobel.graph.operations import COMPARISONS, PRIMITIVES, ROUNDINGS
 NATIVE = PRIMITIVES | {"expm1"}
 
 _RING = ("add", "sub", "mul", "neg")
+_SMALL_POWERS = (-2, 3, 4)  # as products, these are as accurate as the other functions
 _INT8 = np.dtype("int8")
 _HALF_STEP, _HALF_OVERFLOW = -24, 65520
 
@@ -131,11 +132,20 @@ class Arithmetic:
             return self._rounded_product(a, expr.args[1].value.item())
         if op in ("add", "sub", "mul", "div"):
             result = binary(op, *args)
+        elif op == "pow" and expr.args[1].op == "const" and expr.args[1].value in _SMALL_POWERS:
+            result = self._power(a.to(np.promote_types(a.kind, FLOAT32)), int(expr.args[1].value))
         elif op == "sqrt":
             result = function("__builtin_elementwise_sqrt", a)
         else:
             result = function(f"rs_{op}", *(arg.to(np.promote_types(a.kind, FLOAT32)) for arg in args))
         return self._rounded(result, expr.dtype, expr.exact)
+
+    def _power(self, x: Value, exponent: int) -> Value:
+        if exponent < 0:
+            x = binary("div", literal(1, x.kind).to(x.kind, x.lanes), x)
+        x = self._name(x)
+        square = self._name(binary("mul", x, x))
+        return {2: square, 3: binary("mul", square, x), 4: binary("mul", square, square)}[abs(exponent)]
 
     def _extreme(self, op: str, a: Value, b: Value, first: Range, second: Range) -> Value:
         if not self._target.is_x86 and not self._target.is_armhf:

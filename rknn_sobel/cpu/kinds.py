@@ -197,6 +197,8 @@ class RowWriter:
                     )
             else:
                 self._accumulate(stage, partials, turn, turn.fresh() if stage.op in ("add", "mul") else None)
+                if len(places) == 1 and _finds_first(stage, term := turn.exprs[0], turn.lanes.axis):
+                    function_.code.add(f"if (__builtin_reduce_or({function_.known[term.args[0]]})) break;")
 
         with contextlib.ExitStack() as loops:
             for axis in (axis for axis in stage.reduced if axis != self._step.vector):
@@ -301,3 +303,16 @@ class RowWriter:
                 self._function.code.add(f"{call('rs_sort_places', row, source, *limits)};")
             else:
                 self._function.code.add(f"{call(f'rs_sort_{element_type(storage.kind)}', row, *limits)};")
+
+
+def _finds_first(stage: Reduce, term: Expr, axis: str) -> bool:
+    """Whether the result is the first place where a condition holds, as an argmax's is."""
+    if stage.op != "min" or term.op != "where":
+        return False
+    _, place, otherwise = term.args
+    return (
+        place.op == "index"
+        and place.value == Dim.of(axis)
+        and not otherwise.axes
+        and otherwise.range.low >= 0
+    )

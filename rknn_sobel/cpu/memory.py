@@ -19,7 +19,7 @@ from rknn_sobel.spec import Dim
 
 _MOST_STRIDE = 8  # beyond it, whole vectors would hold mostly what is not wanted
 _BYTE = np.dtype("uint8")
-_MOST_BYTES = 32  # that one lane of a gather fetches
+_MOST_BYTES = 16  # that one lane of a gather fetches
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,8 @@ class Memory:
         if stride > 1 and list(gaps) == list(range(0, stride * count, stride)):
             channel = -min(near) % stride
             if {-channel, stride - 1 - channel} <= set(near):  # all the channels share one load
-                return self._channel(
-                    name(at(self.pointer(storage, first - channel), storage.kind, stride * count)),
-                    channel,
-                    stride,
-                )
+                pixels = name(at(self.pointer(storage, first - channel), storage.kind, stride * count))
+                return self._channel(pixels, channel, stride, 2 if self._target.is_x86 else 4)  # Arm has ld4
         low, span = min(gaps), max(gaps) - min(gaps) + 1
         size = 1 << span.bit_length() - 1
         head, tail = (
@@ -88,14 +85,14 @@ class Memory:
         )
         return head.picked([gap - low + (2 * size - span) * (gap - low >= size) for gap in gaps], tail)
 
-    def _channel(self, pixels: Value, channel: int, channels: int) -> Value:
-        """Halving takes fewer shuffles. Arm has one instruction for up to four channels."""
+    def _channel(self, pixels: Value, channel: int, channels: int, at_once: int) -> Value:
+        """Halving takes fewer shuffles, down to the channels that can be split ``at_once``."""
         if self._target.is_x86 and pixels.kind == _BYTE and channels in (2, 4):
             return _byte_of(pixels.bits_as(np.dtype(f"u{channels}")), channel)
-        if channels % 2 or channels <= (2 if self._target.is_x86 else 4):
+        if channels % 2 or channels <= at_once:
             return pixels.picked(range(channel, pixels.lanes, channels))
         half = self._function.name(pixels.picked(range(channel % 2, pixels.lanes, 2)))
-        return self._channel(half, channel // 2, channels // 2)
+        return self._channel(half, channel // 2, channels // 2, at_once)
 
     def _gather(
         self, storage: Storage, address: Dim, lanes: Lanes, varying: set[str], near: Sequence[int]
@@ -108,10 +105,29 @@ class Memory:
             words = self._pixels(storage, fixed + offsets[0], moving, lanes, varying)
             return _byte_of(words, address.offset - offsets[0])
         start, length = _run_with(address.offset, offsets, _MOST_BYTES // kind.itemsize, storage.is_scratch)
+        is_square = self._target.is_x86 and (kind.itemsize, length) == (4, 4) and lanes.count >= 4
         if (key := (storage.home, fixed + start, moving, length)) not in self._function.known:
-            runs = self._runs(storage, fixed + start, self._places(moving, lanes, varying), length)
-            self._function.known[key] = self._function.name(runs, "gathered")
-        return self._channel(self._function.known[key], address.offset - start, length)
+            places = self._places(moving, lanes, varying)
+            order = [place for first in range(4) for place in places[first::4]] if is_square else places
+            self._function.known[key] = self._function.name(
+                self._runs(storage, fixed + start, order, length), "gathered"
+            )
+        if is_square:
+            return self._column(self._function.known[key], address.offset - start)
+        return self._channel(self._function.known[key], address.offset - start, length, 2)
+
+    def _column(self, runs: Value, column: int) -> Value:
+        """Of 4×4 squares, whose rows are in the four quarters of ``runs``. x86 shuffles best within 16 bytes."""
+        count, name = runs.lanes // 4, self._function.name
+        a, b, c, d = (runs.picked(range(at * count, (at + 1) * count)) for at in range(4))
+        squares = range(0, count, 4)
+        zipped = [
+            first + column // 2 * 2 + at + side for first in squares for at in (0, 1) for side in (0, count)
+        ]
+        paired = [
+            first + column % 2 * 2 + at + side for first in squares for side in (0, count) for at in (0, 1)
+        ]
+        return name(a.picked(zipped, b)).picked(paired, name(c.picked(zipped, d)))
 
     def _runs(self, storage: Storage, base: Dim, offsets: Sequence[Text], length: int) -> Value:
         kind = storage.kind

@@ -80,7 +80,8 @@ def _plan(
     graph = inline(
         split_repeats(specialize(graph, known), lambda times: times.bit_count() > 1), staging.is_cheap
     )
-    graph = staging.transpose_updates(staging.pack_sorts(graph)) if tiles else staging.pack_sorts(graph)
+    graph = staging.pack_sorts(graph if any_size else staging.tabulate_bytes(graph))
+    graph = staging.transpose_operands(graph) if tiles else graph
     graph = staging.tabulate_columns(merge_axes(elide_copies(graph, Reduce, Scan, Scatter)))
     requirements = [sign * (Dim.of(name) - size) for name, size in known.items() for sign in (1, -1)]
     blocked = staging.block_gathers(graph, requirements) if tiles else {}

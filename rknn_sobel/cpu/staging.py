@@ -12,13 +12,15 @@ from rknn_sobel.cpu import access
 from rknn_sobel.graph import Buffer, Expr, Graph, Map, Range, Reduce, Scatter, Sort, Stage, walk
 from rknn_sobel.graph.ir import INT32, calls_in, loads
 from rknn_sobel.graph.passes.inline import inlined
-from rknn_sobel.graph.stages import position_in
 from rknn_sobel.spec import Dim
 
 # Channels that a gather fetches at once. A 128×128 block of 8 fits a core's L2 cache; one of 16 does not.
 BLOCK = 8
 # What keeping a stage costs beyond its store, in instructions: its own loop, and its room in the cache.
 _KEEPING_COST = 5
+# The least instructions that looking up a byte, or anything wider, must replace.
+_BYTE_LOOKUP, _LOOKUP = 8, 36
+_BYTES = np.dtype("uint8"), np.dtype("int8")
 _INT64 = np.dtype("int64")
 _PLACE_BITS = 31
 
@@ -62,28 +64,72 @@ def tabulate_columns(graph: Graph) -> Graph:
         for expr in used:
             is_test = any(e.op == "holds" for e in walk([expr]) if expr.axes == {column})  # those cut the row
             if expr.axes == {column} and not is_test and access.cost(expr) >= _KEEPING_COST:
-                extent = graph.builder.extents[column]
-                table = _new(graph, expr.name or "column", [extent], stage, _at(graph, expr, [column]))
-                known[expr] = graph.builder.cast(graph.builder.load(table, [Dim.of(column)]), expr.dtype)
+                known[expr] = _copied(graph, expr, [column], stage, expr.name or "column")
         stage.change(lambda root, known=known: graph.rewrite(root, {}, known=known))  # type: ignore[misc]
     return graph
 
 
-def transpose_updates(graph: Graph) -> Graph:
-    """Updates that are read across their source's rows become a stage, which is transposed in tiles."""
+def transpose_operands(graph: Graph) -> Graph:
+    """What is read across its rows gets a copy that is transposed in tiles.
+
+    That pays for a scatter's updates, and for the second matrix of ``a @ b.T``, which every row reads.
+    """
     graph = graph.copy()
     for stage in graph.all_stages:
         *outer, row = _loop_axes(stage) or [""]
-        if isinstance(stage, Scatter) and any(
-            access.is_scattered(load, row) and access.stride(load, axis) == 1
-            for load in loads(stage.value)
-            for axis in outer
-        ):
-            values = _new(
-                graph, "updates", list(stage.over.values()), stage, _at(graph, stage.value, list(stage.over))
-            )
-            stage.value = graph.builder.load(values, position_in(tuple(stage.over), values.shape))
+        if isinstance(stage, Scatter):
+            wanted = loads(stage.value)
+        elif isinstance(stage, Reduce) and row not in stage.reduced:
+            others = [axis for axis in outer if axis not in stage.reduced]
+            wanted = [load for load in loads(stage.body) if others and others[-1] not in load.axes]
+        else:
+            continue
+        known = {}
+        for load in wanted:
+            if access.is_scattered(load, row) and any(access.stride(load, axis) == 1 for axis in outer):
+                lead = [axis for axis in stage.domain if axis in load.axes and axis != row]
+                known[load] = _copied(graph, load, [*lead, row], stage, load.value.name)
+        stage.change(lambda root, known=known: graph.rewrite(root, {}, known=known))  # type: ignore[misc]
     return graph
+
+
+def tabulate_bytes(graph: Graph) -> Graph:
+    """A costly function of one byte, such as a gamma curve, is computed for its 256 values and looked up."""
+    graph, builder = graph.copy(), graph.builder
+    for stage in graph.all_stages:
+        sources: dict[Expr, set[Expr]] = {}  # the loads and indices that each value varies with
+        for expr in walk(stage.roots):
+            is_leaf = expr.op in ("load", "index", "holds", "saturate") and expr.axes
+            sources[expr] = {expr} if is_leaf else set().union(*(sources[arg] for arg in expr.args))
+        used = [*stage.roots, *(arg for e, own in sources.items() for arg in e.args if sources[arg] != own)]
+        known = {}
+        for expr in dict.fromkeys(used) if _loop_axes(stage) and not stage.loops else ():
+            byte, *others = sources[expr] or [expr]
+            if others or byte.dtype not in _BYTES or expr.dtype.kind == "b":
+                continue
+            if access.cost(expr) - access.cost(byte) >= (_BYTE_LOOKUP if expr.dtype in _BYTES else _LOOKUP):
+
+                def entry(place: Sequence[Dim], expr: Expr = expr, byte: Expr = byte) -> Expr:
+                    value = builder.cast(builder.index(place[0]), byte.dtype)
+                    return graph.rewrite(expr, {}, known={byte: _within(graph, value, byte.range)})
+
+                table = _new(graph, expr.name or "curve", [Dim.of(256)], stage, entry)
+                known[expr] = builder.load(table, [builder.cast(builder.cast(byte, _BYTES[0]), INT32)])
+        stage.change(lambda root, known=known: graph.rewrite(root, {}, known=known))  # type: ignore[misc]
+    return graph
+
+
+def _within(graph: Graph, value: Expr, limits: Range) -> Expr:
+    """What was simplified for a range of values may go wrong outside it."""
+    low, high = (graph.builder.const(limit, value.dtype) for limit in (limits.low, limits.high))
+    return graph.builder.make("min", graph.builder.make("max", value, low), high)
+
+
+def _copied(graph: Graph, expr: Expr, axes: Sequence[str], before: Stage, stem: str) -> Expr:
+    """A load of a new stage that holds ``expr`` along these axes."""
+    shape = [graph.builder.extents[axis] for axis in axes]
+    stage = _new(graph, stem, shape, before, _at(graph, expr, axes))
+    return graph.builder.cast(graph.builder.load(stage, list(map(Dim.of, axes))), expr.dtype)
 
 
 def pack_sorts(graph: Graph) -> Graph:

@@ -76,6 +76,10 @@ def simplify(dim: Dim, extents: Extents) -> Dim:
         return dim
 
     def apply(function: str, a: Dim, b: Dim) -> Dim:
+        if function in ("floordiv", "mod") and b.constant and (parts := _digits(a, b.constant, extents)):
+            high, base, low = parts
+            coarse = apply(function, high, b // base)
+            return coarse if function == "floordiv" else coarse * base + low
         result = Dim.apply(function, a, b)
         if function not in ("floordiv", "mod", "clamp", "reflect"):
             return result
@@ -85,6 +89,15 @@ def simplify(dim: Dim, extents: Extents) -> Dim:
         return result
 
     return dim.fold(Dim.of, Dim.of, apply)
+
+
+def _digits(dim: Dim, divisor: int, extents: Extents) -> tuple[Dim, int, Dim] | None:
+    """``dim`` as ``high * base + low``, where ``base`` is a factor of the divisor and ``low`` stays below it."""
+    for base in sorted({abs(step) for monomial, step in dim.terms if monomial}, reverse=True):
+        low = Dim(tuple(term for term in dim.terms if term[1] % base))
+        if 1 < base < divisor and divisor % base == 0 and is_within(low, Dim.of(base), extents):
+            return (dim - low) // base, base, low
+    return None
 
 
 def spread(dim: Dim, reach: Mapping[str, Dim]) -> Dim | None:

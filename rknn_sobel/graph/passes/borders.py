@@ -82,7 +82,7 @@ class _Cutter:
                 yield expr, [self._case(True, expr.value), self._case(False, -expr.value - 1)]
         for call in calls_in(*piece.values) if self.pads else ():
             if self.axis in Dim.of(call).names:
-                yield call, [self._case(*case) for case in _cases_of(call)]
+                yield call, [self._case(*case) for case in _cases_of(call, self.axis)]
 
     def _case(self, result: Dim | bool, *conditions: Dim) -> _Case | None:
         limits = [_solved(condition, self.axis) for condition in conditions]
@@ -135,7 +135,7 @@ class _Typical(dict[str, int]):
         return self._extents[axis].evaluate(self) // 2
 
 
-def _cases_of(call: Call) -> list[tuple[Dim, ...]]:
+def _cases_of(call: Call, axis: str) -> list[tuple[Dim, ...]]:
     """Each simpler form of a function, followed by what must be at least 0 for it."""
     a, b = call.a, call.b
     inside = (a, a, b - 1 - a)
@@ -144,6 +144,10 @@ def _cases_of(call: Call) -> list[tuple[Dim, ...]]:
             return [(Dim.of(0), -a - 1), inside, (b - 1, a - b)]
         case "reflect":
             return [(-a, -a - 1, a + b - 1), inside, (2 * b - 2 - a, a - b, 2 * b - 2 - a)]
+        case "floordiv" | "mod" if a.stride(axis) == 1 and b.constant is None and (a - Dim.of(axis)).names:
+            row = a - Dim.of(axis)  # as a reshape leaves it: the quotient mostly stays for the whole row
+            within = row % b + Dim.of(axis)
+            return [(row // b if call.function == "floordiv" else within, b - 1 - within)]
         case "mod":
             return [(a + b, -a - 1, a + b), inside, (a - b, a - b, 2 * b - 1 - a)]
         case "min" | "max":

@@ -528,6 +528,13 @@ class Masked(Array):
     def ndim(self) -> int:
         raise self.refusal
 
+    @property
+    def T(self) -> Any:
+        count = self.whole.shape[-1].constant
+        if count is None or len(self.whole.shape) != len(self.mask.shape) + 1:
+            raise self.refusal
+        return _Columns([self[:, at] for at in range(count)], self.refusal)
+
     @staticmethod
     def apply(function: Callable[..., Any], *args: Any, out: Any = None, **kwargs: Any) -> Masked:
         first = next(arg for arg in args if isinstance(arg, Masked))
@@ -549,6 +556,19 @@ class Masked(Array):
             raise first.refusal
         first._node = as_node(result, first.dtype)
         return first
+
+
+class _Columns(Masked):
+    """``points[mask].T``, which can only be unpacked."""
+
+    def __init__(self, columns: list[Masked], refusal: Refusal) -> None:
+        self._columns, self.refusal = columns, refusal
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self._columns)
+
+    def __getattr__(self, name: str) -> Any:
+        raise self.refusal
 
 
 class Constant(np.ndarray):

@@ -117,6 +117,11 @@ def gather(x: Node, shape: Dims, index: Sequence[Dim | Node]) -> Node:
         return shapes.elementwise("saturate", gather(source[0], shape, index), dtype=x.dtype)
     if x.op == "cast" and x.args[0].op in ("input", *STAGED):  # likewise
         return ufuncs.cast(gather(x.args[0], shape, index), x.dtype)
+    axes = positions(len(x.shape))
+    if x.op == "view" and sorted(x.value, key=str) == sorted(axes, key=str):  # no transpose is made first
+        order = [axes.index(axis) for axis in x.value]
+        if tuple(x.shape[axis] for axis in order) == x.args[0].shape:
+            return gather(x.args[0], shape, [index[axis] for axis in order])
     args, where = [x], list[Dim | int]()
     for item, size in zip(index, x.shape, strict=True):
         where.append(item if isinstance(item, Dim) else len(args))
