@@ -37,6 +37,11 @@ class InstructionSet:
     def converts_half(self) -> bool:
         return self.native_half or "f16c" in self.halide
 
+    @property
+    def looks_up_bytes(self) -> bool:
+        """Whether a few instructions look a vector up in a table of 256 bytes."""
+        return "avx512vbmi" in self.flags or self.halide.startswith("arm-64")
+
 
 @dataclass(frozen=True)
 class Emulation:

@@ -48,10 +48,6 @@ RS_VECTOR(i64, RS_LANES);
 #define I RS_INTS
 #define D RS_DOUBLES
 
-RS_SHARED D rs_sin(D x) { return RS_EACH(__builtin_sin, D, x[lane]); }
-RS_SHARED D rs_cos(D x) { return RS_EACH(__builtin_cos, D, x[lane]); }
-RS_SHARED D rs_tan(D x) { return RS_EACH(__builtin_tan, D, x[lane]); }
-RS_SHARED D rs_pow(D x, D y) { return RS_EACH(__builtin_pow, D, x[lane], y[lane]); }
 RS_SHARED D rs_fmod(D x, D y) { return RS_EACH(__builtin_fmod, D, x[lane], y[lane]); }
 
 /* A float64 that is a float32, and rounds to the same float16 as x. An inexact one is made odd, so no tie. */
@@ -60,40 +56,14 @@ RS_SHARED D rs_round_to_odd(D x) {
     return RS_BITS((bits | ((bits & dropped) + dropped)) & ~dropped, D);
 }
 
-/* x less the nearest multiple of pi/2. The low bits of *turns count those. */
-RS_SHARED F rs_reduce_angle(F x, I *turns) {
-    const F shifted = rs_fma(x, (F)0.636619772f, (F)0x1.8p23f), n = shifted - 0x1.8p23f;
-    *turns = RS_BITS(shifted, I);
-#ifdef RS_HAS_FMA
-    return rs_fma(n, (F)-0x1.84698ap-48f, rs_fma(n, (F)-0x1.5110b4p-22f, rs_fma(n, (F)-0x1.921fb0p0f, x)));
-#else
-    const D wide = RS_CONVERT(n, D);
-    return RS_CONVERT(RS_CONVERT(x, D) - wide * 0x1.921fb544p0 - wide * 0x1.0b4611a626331p-34, F);
-#endif
+/* 2^(y*e) * m^y. The product with y's high bits is exact, and a small y hardly magnifies the error of log(m). */
+RS_SHARED D rs_pow(D x, D y) {
+    if (RS_ANY(!(x > 0x1p-200) | !(x < 0x1p200) | !(__builtin_elementwise_abs(y) <= 4)))
+        return RS_EACH(__builtin_pow, D, x[lane], y[lane]);
+    D e;
+    const D m = rs_mantissa(x, &e), high = RS_BITS(RS_BITS(y, RS_LONGS) & -256, D), n = rs_rint(high * e);
+    return rs_scaled(rs_exp(rs_fma(high * e - n + (y - high) * e, (D)0.6931471805599453, y * rs_log(m))), n);
 }
-
-RS_SHARED F rs_sin_reduced(F r) {
-    const F z = r * r;
-    return rs_fma(r * z, RS_SERIES(z, -1 / 6., 1 / 120., -1 / 5040., 1 / 362880.), r);
-}
-
-RS_SHARED F rs_cos_reduced(F r) { return RS_SERIES(r * r, 1, -0.5, 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800.); }
-
-RS_SHARED F rs_sin_turned(F r, I turns) {
-    const F size = (turns & 1) == 0 ? rs_sin_reduced(r) : rs_cos_reduced(r);
-    return RS_BITS(RS_BITS(size, I) ^ (turns >> 1 << 31), F);
-}
-
-#define RS_ANGLE(name, result)                                                                       \
-    RS_SHARED F rs_##name(F x) {                                                                     \
-        if (RS_ANY(__builtin_elementwise_abs(x) > 50000.0f)) return RS_EACH(__builtin_##name, F, x[lane]); \
-        I turns;                                                                                     \
-        const F r = rs_reduce_angle(x, &turns);                                                      \
-        return result;                                                                               \
-    }
-RS_ANGLE(sin, x == 0 ? x : rs_sin_turned(r, turns))
-RS_ANGLE(cos, rs_sin_turned(r, turns + 1))
-RS_ANGLE(tan, x == 0 ? x : rs_sin_turned(r, turns) / rs_sin_turned(r, turns + 1))
 
 /* In float64, whose spare bits take the error that y multiplies. */
 RS_SHARED F rs_pow(F x, F y) {

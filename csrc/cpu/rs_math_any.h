@@ -167,27 +167,71 @@ RS_SHARED F rs_log(F x) {
     return (x > 0) & (x < (T)INFINITY) ? result : special;
 }
 
-/* The angle is measured from the nearest multiple of pi/4, where the series is short. */
+/* x less the nearest multiple of pi/2. The low bits of *turns count those. */
+RS_SHARED F rs_reduce_angle(F x, I *turns) {
+    const F shifted = rs_fma(x, (F)(T)0.6366197723675814, (F)(RS_WHOLE * 3 / 2)), n = shifted - RS_WHOLE * 3 / 2;
+    *turns = RS_BITS(shifted, I);
+#if RS_IS_DOUBLE || !defined(RS_HAS_FMA) /* the first two products are exact */
+    const RS_DOUBLES wide = RS_CONVERT(n, RS_DOUBLES);
+    const RS_DOUBLES near = rs_fma(wide, (RS_DOUBLES)-0x1.921fb544p+0, RS_CONVERT(x, RS_DOUBLES));
+    return RS_CONVERT(rs_fma(wide, (RS_DOUBLES)-0x1.3198a2e037073p-69, rs_fma(wide, (RS_DOUBLES)-0x1.0b4611a6p-34, near)), F);
+#else
+    return rs_fma(n, (F)-0x1.84698ap-48f, rs_fma(n, (F)-0x1.5110b4p-22f, rs_fma(n, (F)-0x1.921fb0p0f, x)));
+#endif
+}
+
+RS_SHARED F rs_sin_turned(F r, I turns) {
+    const F z = r * r;
+#if RS_IS_DOUBLE
+    const F tail = RS_SERIES(z, -1 / 6., 1 / 120., -1 / 5040., 1 / 362880., -1 / 39916800., 1 / 6227020800.,
+                             -1 / 1307674368e3);
+    const F cosine = RS_SERIES(z, -0.5, 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800., 1 / 479001600.,
+                               -1 / 87178291200., 1 / 20922789888e3);
+#else
+    const F tail = RS_SERIES(z, -1 / 6., 1 / 120., -1 / 5040., 1 / 362880.);
+    const F cosine = RS_SERIES(z, -0.5, 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800.);
+#endif
+    const F size = (turns & 1) == 0 ? rs_fma(r * z, tail, r) : rs_fma(z, cosine, (F)1);
+    return RS_BITS(RS_BITS(size, I) ^ (turns >> 1 << (8 * RS_SIZE - 1)), F);
+}
+
+#define RS_ANGLE(name, result)                                                                          \
+    RS_SHARED F rs_##name(F x) {                                                                        \
+        if (RS_ANY(__builtin_elementwise_abs(x) > (T)50000)) return RS_EACH(__builtin_##name, F, x[lane]); \
+        I turns;                                                                                        \
+        const F r = rs_reduce_angle(x, &turns);                                                         \
+        return result;                                                                                  \
+    }
+RS_ANGLE(sin, x == 0 ? x : rs_sin_turned(r, turns))
+RS_ANGLE(cos, rs_sin_turned(r, turns + 1))
+RS_ANGLE(tan, x == 0 ? x : rs_sin_turned(r, turns) / rs_sin_turned(r, turns + 1))
+
+/* Of 0..1. A float64's is measured from pi/4 where that is nearer; a float32's series is fitted to all of it. */
+RS_SHARED F rs_atan_reduced(F t) {
+#if RS_IS_DOUBLE
+    const I middle = t > 0.41421356237309503;
+    t = middle ? (t - 1) / (t + 1) : t;
+    const F tail = RS_SERIES(t * t, -1 / 3., 1 / 5., -1 / 7., 1 / 9., -1 / 11., 1 / 13., -1 / 15., 1 / 17., -1 / 19.,
+                             1 / 21., -1 / 23., 1 / 25., -1 / 27., 1 / 29., -1 / 31., 1 / 33., -1 / 35., 1 / 37., -1 / 39.);
+    return rs_fma(t * t * t, tail, t) + (middle ? (F)0.7853981633974483 : (F)0);
+#else
+    return rs_fma(t * t * t, RS_SERIES(t * t, -0.333331527, 0.199937728, -0.142110552, 0.106660042,
+                                       -0.0755221317, 0.0432118465, -0.0163679186, 0.0029206897), t);
+#endif
+}
+
 RS_SHARED F rs_atan2(F y, F x) {
     const F a = __builtin_elementwise_abs(y), b = __builtin_elementwise_abs(x);
     const I steep = a > b;
-    F low = steep ? b : a, high = steep ? a : b;
-    const F scale = high > RS_WHOLE ? (F)(T)0.25 : high < 1 / RS_WHOLE ? (F)RS_WHOLE : (F)1;
-    low *= scale, high *= scale;
-    const I middle = (low > high * (T)0.41421356237309503) | (low == (T)INFINITY);
-    const F ratio = (middle ? low - high : low) / (middle ? low + high : high), t = low == high ? (F)0 : ratio;
-#if RS_IS_DOUBLE
-    const F tail = RS_SERIES(t * t, -1 / 3., 1 / 5., -1 / 7., 1 / 9., -1 / 11., 1 / 13., -1 / 15., 1 / 17., -1 / 19.,
-                             1 / 21., -1 / 23., 1 / 25., -1 / 27., 1 / 29., -1 / 31., 1 / 33., -1 / 35., 1 / 37., -1 / 39.);
-#else
-    const F tail = RS_SERIES(t * t, -1 / 3., 1 / 5., -1 / 7., 1 / 9., -1 / 11., 1 / 13., -1 / 15., 1 / 17.);
-#endif
-    F angle = rs_fma(t * t * t, tail, t) + (middle ? (F)(T)0.7853981633974483 : (F)0);
+    F angle = rs_atan_reduced(a == b ? (a == 0 ? a : (F)1) : (steep ? b : a) / (steep ? a : b));
     angle = steep ? (T)1.5707963267948966 - angle : angle;
     return __builtin_elementwise_copysign(RS_BITS(x, I) < 0 ? (T)3.141592653589793 - angle : angle, y);
 }
 
-RS_SHARED F rs_atan(F x) { return rs_atan2(x, (F)1); }
+RS_SHARED F rs_atan(F x) {
+    const F a = __builtin_elementwise_abs(x), angle = rs_atan_reduced(a > 1 ? 1 / a : a);
+    return __builtin_elementwise_copysign(a > 1 ? (T)1.5707963267948966 - angle : angle, x);
+}
 
 #undef T
 #undef F

@@ -73,8 +73,11 @@ def large_axes(extents: Mapping[str, Dim], bodies: Sequence[Expr]) -> list[str]:
 
 def cost(*bodies: Expr) -> int:
     """Roughly the instructions for one vector."""
-    varying = (expr for expr in walk(bodies) if expr.axes)
-    return sum(_EXPENSIVE if e.op in OPERATIONS and OPERATIONS[e.op].expensive else 1 for e in varying)
+    return sum(own_cost(expr) for expr in walk(bodies) if expr.axes)
+
+
+def own_cost(expr: Expr) -> int:
+    return _EXPENSIVE if expr.op in OPERATIONS and OPERATIONS[expr.op].expensive else 1
 
 
 def is_byte_table(load: Expr) -> bool:

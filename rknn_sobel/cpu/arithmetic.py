@@ -157,7 +157,7 @@ class Arithmetic:
         return select(binary("lt", a, b) if op == "min" else binary("lt", b, a), a, b)
 
     def _rounded(self, x: Value, dtype: np.dtype, exact: Range) -> Value:
-        """``x`` is at least as wide as ``dtype``. float32 has enough bits that rounding twice does no harm."""
+        """``x`` is at least as wide as ``dtype``. float32 has the bits to be rounded twice."""
         if dtype != FLOAT16 or self._target.native_half:
             return x.to(dtype)
         if self._needs_cheap_rounding(dtype, exact):
@@ -197,7 +197,7 @@ class Arithmetic:
         return self._rounded(single.to(FLOAT32), FLOAT16, expr.exact)
 
     def _from_float(self, source: Expr, kind: np.dtype, lanes: int, known: Mapping[Expr, Value]) -> Value:
-        """The conversion's instructions do the rounding, and the clipping to ``kind``, that come before it."""
+        """The conversion itself does the rounding, and the clipping to ``kind``, that come before it."""
         limits, rounds = Range.of_dtype(kind), False
         while source.op == "rint" or (
             source.op in ("min", "max")

@@ -89,8 +89,8 @@ def _build_kernel(
             pool.shutdown(cancel_futures=True)
             origin, count = Counter(expr.origin for expr in graph.exprs).most_common(1)[0]
             raise BuildError(
-                f"{origin}: {error}. This line makes {count} of {graph.op.name}'s {len(graph.exprs)} operations. "
-                "Write it on whole arrays, with fewer unrolled rounds, or use --backend numpy."
+                f"{origin}: {error}. This line makes {count} of {graph.op.name}'s {len(graph.exprs)} "
+                "operations. Write it on whole arrays, with fewer unrolled rounds, or use --backend numpy."
             ) from None
     choices = [(plan.target.level, [host.dim(dim, size) for dim in plan.requirements]) for plan in plans]
     (folder / "kernel.h").write_text(

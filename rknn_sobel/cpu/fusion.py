@@ -60,7 +60,7 @@ class Nest:
 
 
 def _slab_depth(step: Step, stage: Scatter) -> int:
-    """How many of the updates' outer loops run along the array's own outer axes, so that each has its slab."""
+    """How many of the updates' outer loops run along the array's outer axes, so that each has a slab."""
     terms = stage.place.args if stage.place.op == "add" else [stage.place]
     offset = next((term.value for term in terms if term.op == "index"), Dim.of(0))
     shape = [extent for extent in stage.shape if extent.constant != 1]
@@ -70,6 +70,14 @@ def _slab_depth(step: Step, stage: Scatter) -> int:
         if not is_own or axis not in stage.apart:
             return depth
     return len(step.loops)
+
+
+def fills_slabs(fill: Nest, updates: Nest) -> bool:
+    """Whether a scatter's array is filled a slab at a time, so that the updates find it in the cache."""
+    if not updates.root.updates or fill.root.lead is not updates.root.lead or fill.fused:
+        return False
+    outer = fill.shared_loops
+    return 0 < len(updates.shared_loops) <= len(outer) and outer == list(fill.root.extents)[: len(outer)]
 
 
 def place_steps(steps: list[Step]) -> list[Nest]:

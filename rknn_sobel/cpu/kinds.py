@@ -197,8 +197,9 @@ class RowWriter:
                     )
             else:
                 self._accumulate(stage, partials, turn, turn.fresh() if stage.op in ("add", "mul") else None)
-                if len(places) == 1 and _finds_first(stage, term := turn.exprs[0], turn.lanes.axis):
-                    function_.code.add(f"if (__builtin_reduce_or({function_.known[term.args[0]]})) break;")
+                if len(places) == 1 and _finds_first(stage, turn.exprs[0], turn.lanes.axis):
+                    found = function_.known[turn.exprs[0].args[0]]
+                    function_.code.add(f"if (__builtin_reduce_or({found})) break;")
 
         with contextlib.ExitStack() as loops:
             for axis in (axis for axis in stage.reduced if axis != self._step.vector):

@@ -117,7 +117,7 @@ class Memory:
         return self._channel(self._function.known[key], address.offset - start, length, 2)
 
     def _column(self, runs: Value, column: int) -> Value:
-        """Of 4×4 squares, whose rows are in the four quarters of ``runs``. x86 shuffles best within 16 bytes."""
+        """Of 4×4 squares, whose rows are in the quarters of ``runs``. x86 shuffles best within 16 bytes."""
         count, name = runs.lanes // 4, self._function.name
         a, b, c, d = (runs.picked(range(at * count, (at + 1) * count)) for at in range(4))
         squares = range(0, count, 4)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rknn_sobel.cpu import staging
 from rknn_sobel.cpu.arithmetic import NATIVE
+from rknn_sobel.cpu.byte_tables import tabulate_bytes
 from rknn_sobel.cpu.fusion import Nest, place_steps
 from rknn_sobel.cpu.steps import Step, make_steps, tile
 from rknn_sobel.cpu.targets import Target
@@ -80,7 +81,7 @@ def _plan(
     graph = inline(
         split_repeats(specialize(graph, known), lambda times: times.bit_count() > 1), staging.is_cheap
     )
-    graph = staging.pack_sorts(graph if any_size else staging.tabulate_bytes(graph))
+    graph = staging.pack_sorts(graph if any_size else tabulate_bytes(graph, target))
     graph = staging.transpose_operands(graph) if tiles else graph
     graph = staging.tabulate_columns(merge_axes(elide_copies(graph, Reduce, Scan, Scatter)))
     requirements = [sign * (Dim.of(name) - size) for name, size in known.items() for sign in (1, -1)]

@@ -11,7 +11,7 @@ from rknn_sobel.codegen.names import Names
 from rknn_sobel.codegen.printer import Binds, Text, call
 from rknn_sobel.cpu import access
 from rknn_sobel.cpu.function import Field, Function
-from rknn_sobel.cpu.fusion import Nest
+from rknn_sobel.cpu.fusion import Nest, fills_slabs
 from rknn_sobel.cpu.schedule import Schedule
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.storage import lay_out
@@ -26,17 +26,8 @@ from rknn_sobel.support.templates import render
 _MEMORY_COST = 8  # of storing an element, in the units of access.cost
 _BATCH_BYTES, _MOST_BATCHED = 4096, 16
 _OWN_NAMES = (
-    "frame",
-    "first",
-    "last",
-    "held",
-    "slot",
-    "tensors",
-    "sizes",
-    "params",
-    "threads",
-    "memory",
-    "own",
+    *("frame", "first", "last", "held", "slot"),
+    *("tensors", "sizes", "params", "threads", "memory", "own"),
 )
 
 
@@ -70,19 +61,8 @@ class _Source:
             step: names.new(f"{'update' if step.updates else 'make'}_{step.lead.name}")
             for step in schedule.steps
         }
-        # A scatter's array is filled a slab at a time, so that the updates find it in the cache.
         self._fills = {
-            updates: fill
-            for fill, updates in itertools.pairwise(self._nests)
-            if updates.root.updates
-            and fill.root.lead is updates.root.lead
-            and not fill.fused
-            and 0 < len(updates.shared_loops) <= len(fill.shared_loops)
-            and all(
-                fill.root.extents[a] == updates.root.extents[b]
-                for a, b in zip(fill.root.extents, updates.shared_loops)
-            )
-            and fill.shared_loops == list(fill.root.extents)[: len(fill.shared_loops)]
+            updates: fill for fill, updates in itertools.pairwise(self._nests) if fills_slabs(fill, updates)
         }
         self._tasks = {nest: names.new(f"run_{nest.root.lead.name}") for nest in self._nests}
 
@@ -100,19 +80,15 @@ class _Source:
             functions.append(self._task(nest))
         code = "\n\n".join([*functions, self._entry(entry, tables)])
         types = sorted({(kind, int(lanes)) for kind, lanes in re.findall(r"\b([iuf]\d+)x(\d+)\b", code)})
-        used = {(kind, int(lanes)) for kind, lanes in re.findall(r"\b(f32|f64)x(\d+)\b", code)}
+        # The functions of floats are included for each width at which one is called.
+        widest = max(step.lanes for step in self._schedule.steps)
+        widths = {lanes for kind, lanes in types if kind in ("f32", "f64") and lanes.bit_count() == 1}
         return render(
             __package__,
             "kernel.c.j2",
             schedule=self._schedule,
             types=types,
-            float_lanes=sorted(
-                {
-                    lanes
-                    for _, lanes in used
-                    if lanes.bit_count() == 1 and lanes <= max(s.lanes for s in self._schedule.steps)
-                }
-            ),
+            float_lanes=sorted(lanes for lanes in widths if lanes <= widest),
             sorts=any(isinstance(stage, Sort) for stage in self._graph.stages),
             tables=[f"{tables}{table.name}" for table in self._graph.tables],
             fields=[(field, self._slots.get(key)) for key, field in self._fields.items()],  # type: ignore[call-overload]
@@ -203,9 +179,11 @@ class _Source:
         most = ", ".join(work[nest] for nest in self._nests if not nest.root.lead.loops)
         add(f"if (rs_reserve(&memory, bytes, rs_threads(threads, RS_LARGEST({most})))) return -1;")
         for number, region in enumerate(regions):
-            add(
-                f"{''.join(f'frame->{fields[home,].name} = (void *)(' for home in region)}rs_part(&memory.next, bytes[{number}]){')' * len(region)};"
+            part = function.code.define(
+                "void *const", "part", f"rs_part(&memory.next, bytes[{number}])", const=False
             )
+            for home in region:
+                add(f"frame->{fields[home,].name} = {part};")
         started = [nest for nest in self._nests if nest not in self._fills.values()]
         self._run(function, in_loops(started, lambda nest: nest.root.lead.loops), work)
         add("rs_release(&memory);")
@@ -235,15 +213,14 @@ class _Source:
                         f"frame->{self._fields[item.counter].name} = {function.known[item.counter]};"
                     )
                     self._run(function, item.body, work)
-            elif item.root.lead.loops:  # a round is too short to start threads for
-                function.code.add(
-                    f"{call(self._tasks[item], 'frame', 'memory.next', 0, function.index(task_count(item)))};"
-                )
+                continue
+            task, count = self._tasks[item], function.index(task_count(item))
+            if item.root.lead.loops:  # a round is too short to start threads for
+                run = call(task, "frame", "memory.next", 0, count)
             else:
-                threads, count = f"rs_threads(threads, {work[item]})", function.index(task_count(item))
-                function.code.add(
-                    f"{call('rs_share_out', Text(f'(rs_task){self._tasks[item]}'), 'frame', '&memory', count, threads)};"
-                )
+                threads = call("rs_threads", "threads", work[item])
+                run = call("rs_share_out", f"(rs_task){task}", "frame", "&memory", count, threads)
+            function.code.add(f"{run};")
 
     def _regions(self) -> list[list[str]]:
         """The arrays that are stored whole, in groups of which no two are in use at the same time."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from rknn_sobel.cpu import access
-from rknn_sobel.graph import Buffer, Expr, Graph, Map, Range, Reduce, Scatter, Sort, Stage, walk
+from rknn_sobel.graph import Buffer, Expr, Graph, Map, Range, Reduce, Scatter, Sort, Stage, State, walk
 from rknn_sobel.graph.ir import INT32, calls_in, loads
 from rknn_sobel.graph.passes.inline import inlined
 from rknn_sobel.spec import Dim
@@ -18,14 +18,11 @@ from rknn_sobel.spec import Dim
 BLOCK = 8
 # What keeping a stage costs beyond its store, in instructions: its own loop, and its room in the cache.
 _KEEPING_COST = 5
-# The least instructions that looking up a byte, or anything wider, must replace.
-_BYTE_LOOKUP, _LOOKUP = 8, 36
-_BYTES = np.dtype("uint8"), np.dtype("int8")
 _INT64 = np.dtype("int64")
 _PLACE_BITS = 31
 
 
-def _loop_axes(stage: Stage) -> list[str]:
+def loop_axes(stage: Stage) -> list[str]:
     """The large axes that its work runs over, the innermost last."""
     if isinstance(stage, Scatter):
         return access.large_axes(stage.over, stage.roots[1:])
@@ -45,7 +42,7 @@ def is_cheap(graph: Graph, stage: Map) -> bool:
 
 def _reads_once(reader: Stage, stage: Stage) -> bool:
     """Whether each load of ``stage`` moves on with each of the reader's loops, and with plain indices."""
-    loops = set(_loop_axes(reader))
+    loops = set(loop_axes(reader))
     mine = [load for load in loads(*reader.roots) if load.value is stage]
     is_plain = not any(call.a.names & loops for call in calls_in(*mine))
     is_window = any(len(dim.names & loops) > 1 for load in mine for dim in load.dims)
@@ -56,7 +53,7 @@ def tabulate_columns(graph: Graph) -> Graph:
     """What is the same in every row, such as a resize's places and weights, is computed once, as a table."""
     graph = graph.copy()
     for stage in graph.all_stages:
-        if len(axes := _loop_axes(stage)) < 2:
+        if len(axes := loop_axes(stage)) < 2:
             continue
         column, exprs = axes[-1], walk(stage.roots)
         used = dict.fromkeys([*stage.roots, *(arg for e in exprs if e.axes != {column} for arg in e.args)])
@@ -76,7 +73,7 @@ def transpose_operands(graph: Graph) -> Graph:
     """
     graph = graph.copy()
     for stage in graph.all_stages:
-        *outer, row = _loop_axes(stage) or [""]
+        *outer, row = loop_axes(stage) or [""]
         if isinstance(stage, Scatter):
             wanted = loads(stage.value)
         elif isinstance(stage, Reduce) and row not in stage.reduced:
@@ -93,42 +90,10 @@ def transpose_operands(graph: Graph) -> Graph:
     return graph
 
 
-def tabulate_bytes(graph: Graph) -> Graph:
-    """A costly function of one byte, such as a gamma curve, is computed for its 256 values and looked up."""
-    graph, builder = graph.copy(), graph.builder
-    for stage in graph.all_stages:
-        sources: dict[Expr, set[Expr]] = {}  # the loads and indices that each value varies with
-        for expr in walk(stage.roots):
-            is_leaf = expr.op in ("load", "index", "holds", "saturate") and expr.axes
-            sources[expr] = {expr} if is_leaf else set().union(*(sources[arg] for arg in expr.args))
-        used = [*stage.roots, *(arg for e, own in sources.items() for arg in e.args if sources[arg] != own)]
-        known = {}
-        for expr in dict.fromkeys(used) if _loop_axes(stage) and not stage.loops else ():
-            byte, *others = sources[expr] or [expr]
-            if others or byte.dtype not in _BYTES or expr.dtype.kind == "b":
-                continue
-            if access.cost(expr) - access.cost(byte) >= (_BYTE_LOOKUP if expr.dtype in _BYTES else _LOOKUP):
-
-                def entry(place: Sequence[Dim], expr: Expr = expr, byte: Expr = byte) -> Expr:
-                    value = builder.cast(builder.index(place[0]), byte.dtype)
-                    return graph.rewrite(expr, {}, known={byte: _within(graph, value, byte.range)})
-
-                table = _new(graph, expr.name or "curve", [Dim.of(256)], stage, entry)
-                known[expr] = builder.load(table, [builder.cast(builder.cast(byte, _BYTES[0]), INT32)])
-        stage.change(lambda root, known=known: graph.rewrite(root, {}, known=known))  # type: ignore[misc]
-    return graph
-
-
-def _within(graph: Graph, value: Expr, limits: Range) -> Expr:
-    """What was simplified for a range of values may go wrong outside it."""
-    low, high = (graph.builder.const(limit, value.dtype) for limit in (limits.low, limits.high))
-    return graph.builder.make("min", graph.builder.make("max", value, low), high)
-
-
 def _copied(graph: Graph, expr: Expr, axes: Sequence[str], before: Stage, stem: str) -> Expr:
     """A load of a new stage that holds ``expr`` along these axes."""
     shape = [graph.builder.extents[axis] for axis in axes]
-    stage = _new(graph, stem, shape, before, _at(graph, expr, axes))
+    stage = new_map(graph, stem, shape, before, _at(graph, expr, axes))
     return graph.builder.cast(graph.builder.load(stage, list(map(Dim.of, axes))), expr.dtype)
 
 
@@ -141,7 +106,7 @@ def pack_sorts(graph: Graph) -> Graph:
     for stage in [stage for stage in graph.stages if isinstance(stage, Sort) and stage.places]:
         keys, scale = stage.body.range, builder.const(2**_PLACE_BITS, _INT64)
         if keys.high - keys.low >= 2 ** (64 - _PLACE_BITS):
-            wide = _new(graph, "keys", stage.shape, stage, _at(graph, stage.body, stage.axes))
+            wide = new_map(graph, "keys", stage.shape, stage, _at(graph, stage.body, stage.axes))
             stage.body = builder.load(wide, stage.position)
             continue
         middle = builder.const(
@@ -170,7 +135,7 @@ def block_gathers(graph: Graph, requirements: list[Dim]) -> dict[Stage, str]:
     """
     found: dict[Stage, str] = {}
     for stage in graph.all_stages:
-        *outer, row = _loop_axes(stage) or [""]
+        *outer, row = loop_axes(stage) or [""]
         gathers = [load for load in loads(stage.body) if any(row in arg.axes for arg in load.args)]
         moving = {axis for load in gathers for arg in load.args for axis in arg.axes}
         channels = [a for a in outer if a not in moving and all(Dim.of(a) in load.index for load in gathers)]
@@ -203,7 +168,7 @@ def _block(graph: Graph, stage: Map, gathers: Sequence[Expr], channel: Dim) -> l
 
         if (source, at) not in copies:
             shape = [*source.shape[:at], (count + BLOCK - 1) // BLOCK, *source.shape[at + 1 :], Dim.of(BLOCK)]
-            copies[source, at] = _new(graph, f"{source.name}_blocks", shape, stage, body)
+            copies[source, at] = new_map(graph, f"{source.name}_blocks", shape, stage, body)
         where = [*index[:at], channel // BLOCK, *index[at + 1 :], channel % BLOCK]
         return graph.builder.cast(graph.builder.load(copies[source, at], where), load.dtype)
 
@@ -213,9 +178,11 @@ def _block(graph: Graph, stage: Map, gathers: Sequence[Expr], channel: Dim) -> l
         for s in graph.stages
         if not any(s is x for x, _ in copies) or not isinstance(s, Map) or graph.readers(s)
     ]
+    rounds = Dim.product(graph.builder.extents[counter] for counter in stage.loops)
+    reads = {copy: Dim.product(stage.shape) * (1 if copy.loops else rounds) for copy in copies.values()}
     return [
         count - 3,
-        *(BLOCK * Dim.product(stage.shape) - Dim.product(source.shape) for source, _ in copies),
+        *(BLOCK * reads[copy] - Dim.product(source.shape) for (source, _), copy in copies.items()),
     ]
 
 
@@ -223,7 +190,7 @@ def _at(graph: Graph, expr: Expr, axes: Sequence[str]) -> Callable[[Sequence[Dim
     return lambda place: graph.rewrite(expr, dict(zip(axes, place, strict=True)))
 
 
-def _new(
+def new_map(
     graph: Graph, stem: str, shape: Sequence[Dim], before: Stage, body: Callable[[Sequence[Dim]], Expr]
 ) -> Map:
     axes = tuple(map(graph.builder.axis, shape))
@@ -231,6 +198,14 @@ def _new(
         [Dim.of(0 if extent.constant == 1 else axis) for axis, extent in zip(axes, shape, strict=True)]
     )
     name = f"{stem if stem.isidentifier() and stem.isascii() else 'stage'}{axes[0]}"
-    stage = Map(name, value.dtype, tuple(shape), value.range, axes, value, before.origin, loops=before.loops)
+    loops = before.loops if _changes_in_loop(value, before) else ()
+    stage = Map(name, value.dtype, tuple(shape), value.range, axes, value, before.origin, loops=loops)
+    if loops != before.loops:
+        before = next(other for other in graph.stages if other.loops[:1] == before.loops[:1])
     graph.stages.insert(graph.all_stages.index(before), stage)
     return stage
+
+
+def _changes_in_loop(value: Expr, reader: Stage) -> bool:
+    sources = [load.value for load in loads(value) if isinstance(load.value, Stage)]
+    return not value.axes.isdisjoint(reader.loops) or any(s.loops or isinstance(s, State) for s in sources)

@@ -189,7 +189,7 @@ class Writer:
                 self._row(values, span)
 
     def _row(self, values: Sequence[Expr], span: Span) -> None:
-        """Computing one fused step may evict the rows of another that it reads, so those are asked for later."""
+        """A fused step may evict the rows of another that it reads, so those are asked for later."""
         function, step = self._function, self._step
         needed = loads(*(self._graph.rewrite(value, place) for place in step.unrolled() for value in values))
         for producer in self._nest.fused:

@@ -92,7 +92,7 @@ def simplify(dim: Dim, extents: Extents) -> Dim:
 
 
 def _digits(dim: Dim, divisor: int, extents: Extents) -> tuple[Dim, int, Dim] | None:
-    """``dim`` as ``high * base + low``, where ``base`` is a factor of the divisor and ``low`` stays below it."""
+    """``dim`` as ``high * base + low``, where ``base`` divides the divisor and ``low`` stays below it."""
     for base in sorted({abs(step) for monomial, step in dim.terms if monomial}, reverse=True):
         low = Dim(tuple(term for term in dim.terms if term[1] % base))
         if 1 < base < divisor and divisor % base == 0 and is_within(low, Dim.of(base), extents):

@@ -61,7 +61,7 @@ def cc(
     command = [str(zig_path()), "c++" if cxx else "cc", "-target", *target, *map(str, args)]
     if limited:
         limits = f"ulimit -c 0; ulimit -S -t {MOST_SECONDS}; ulimit -S -d {int(MOST_GIGABYTES * 2**20)}"
-        command = ["/bin/sh", "-c", f'{limits}; exec "$@"', "sh", *command]
+        command = ["/bin/sh", "-c", f'{limits}; exec "$@"', "sh", *command, "-fno-crash-diagnostics"]
     zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(cache_dir() / "zig")
     environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache}
     done = subprocess.run(
@@ -70,11 +70,8 @@ def cc(
     if done.returncode == 0:
         return
     output = (done.stdout + done.stderr).decode(errors="replace")
-    if (
-        limited
-        and "error:" not in output.replace("LLVM ERROR", "")
-        and (done.returncode < 0 or not output.count(": error"))
-    ):
+    # Zig aborts without a word when its time is up.
+    if limited and (not output or any(sign in output for sign in ("out of memory", "bad_alloc", "CPU time"))):
         raise LimitError(f"compiling takes more than {MOST_SECONDS} s or {MOST_GIGABYTES} GB")
     log = log_path("cc")
     log.write_text(f"{command}\n{output}", errors="replace")

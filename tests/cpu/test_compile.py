@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
+from rknn_sobel.support import toolchain
 from tests import tier1
 from tests.cpu import fenced
 
@@ -105,3 +106,20 @@ compiled(x)
 """)
     assert done.returncode == 1
     assert "RunError: Scan: there is not enough memory" in done.stderr
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_SECONDS", 1), ("MOST_GIGABYTES", 0.06)])
+def test_a_build_past_its_limits_names_the_costly_line(limit, value, monkeypatch):
+    source = """
+@rs.op("Costly", inputs={"x": "float64[W]"}, outputs={"y": "float64[W]"}, rtol=1e-6)
+def costly(x):
+    y = x + 1
+    y = sum(np.tan(x * k) ** 0.3 for k in range(2, 400)) + y
+    return y * 2
+"""
+    monkeypatch.setattr(toolchain, limit, value)
+    with pytest.raises(
+        rs.BuildError, match=r"takes more than .* This line makes \d{4} of Costly's"
+    ) as caught:
+        (op := tier1.from_source(source)).compile()
+    assert f":{op.function.__code__.co_firstlineno + 3}: " in str(caught.value)

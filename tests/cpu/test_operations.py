@@ -47,17 +47,21 @@ def test_curves(dtype, machine):
     assert wrong_cases(tier1.cases(dtype, CURVES), machine, **tier1.TOLERANCES[dtype]) == []
 
 
-def test_curves_keep_within_three_units_in_the_last_place():
-    x = np.arange(0, 2**32, 4099, dtype=np.uint32).view(np.float32)
-    names = ["np.exp(a)", "np.log(a)", "np.tanh(a)", "np.arctan(a)"]
-    results = tier1.make_op({"a": "float32[W]"}, dict.fromkeys(names, "float32[W]"), rtol=1e-6).compile()(x)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_curves_keep_within_three_units_in_the_last_place(dtype):
+    """Of bit patterns from the whole range, and of everyday values. Long double is the reference."""
+    bits = 8 * np.dtype(dtype).itemsize
+    patterns = np.arange(2**17, dtype=f"uint{bits}") * (2 ** (bits - 17) + 3)
+    x = np.concatenate([patterns.view(dtype), np.linspace(-90, 90, 2**17, dtype=dtype)])
+    names = [f"np.{name}(a)" for name in ("exp", "log", "tanh", "arctan", "sin", "cos")]
+    names += ["np.arctan2(a, a[::-1])", "a**2.25", "a**-0.75", "a**3", "a**4", "a**-2", "np.fmod(a, 180)"]
+    results = tier1.make_op({"a": f"{dtype}[W]"}, dict.fromkeys(names, f"{dtype}[W]"), rtol=1e-6).compile()(x)
     for name, actual in zip(names, results, strict=True):
         with np.errstate(all="ignore"):
-            true = tier1.Case(name, "float64").reference(x.astype(np.float64), None)
-            near = np.abs(actual - true) <= 3 * np.spacing(np.abs(true).astype(np.float32))
-            assert (near | (actual == true.astype(np.float32)) | (np.isnan(actual) & np.isnan(true))).all(), (
-                name
-            )
+            true = eval(name, {"np": np, "a": x.astype(np.longdouble)})
+            near = np.abs(actual - true) <= 3 * np.spacing(np.abs(true).astype(dtype))
+            is_same = (actual == true.astype(dtype)) | (np.isnan(actual) & np.isnan(true))
+        assert (near | is_same).all(), name
 
 
 @pytest.mark.parametrize("bits", [23, 24])

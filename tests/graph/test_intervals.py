@@ -23,3 +23,13 @@ def test_every_claim_holds_for_every_value(dim):
 
 def test_a_step_of_unknown_size_has_no_spread():
     assert intervals.spread(X * W, {"x": Dim.of(5)}) is None
+
+
+@pytest.mark.parametrize("function", ["floordiv", "mod"])
+@pytest.mark.parametrize(("offset", "is_dropped"), [(0, True), (1, False), (-6, True)])
+def test_what_cannot_reach_a_divisor_leaves_the_division(function, offset, is_dropped):
+    dim = Dim.apply(function, Dim.of("c") * 6 + X + offset, 18)
+    simple = intervals.simplify(dim, {"c": Dim.of(9), "x": Dim.of(6)})
+    assert all("x" not in atom.a.names for atom in simple.atoms() if not isinstance(atom, str)) == is_dropped
+    for place in ({"c": c, "x": x} for c in range(9) for x in range(6)):
+        assert simple.evaluate(place) == dim.evaluate(place)

@@ -561,7 +561,7 @@ class Masked(Array):
 class _Columns(Masked):
     """``points[mask].T``, which can only be unpacked."""
 
-    def __init__(self, columns: list[Masked], refusal: Refusal) -> None:
+    def __init__(self, columns: list[Array], refusal: Refusal) -> None:
         self._columns, self.refusal = columns, refusal
 
     def __iter__(self) -> Iterator[Array]:
