@@ -22,6 +22,7 @@ typedef double f64;
 #define RS_VECTOR(type, lanes) RS_VECTOR_(type, lanes)
 #define RS_VECTOR_(type, lanes) typedef type type##x##lanes __attribute__((ext_vector_type(lanes), aligned(1)))
 #define RS_AT(type, pointer) (*(type *)(pointer))
+#define RS_PREFETCH(pointer, bytes) __builtin_prefetch((char *)(pointer) + (bytes))
 #define RS_CONVERT __builtin_convertvector
 #define RS_BITS(value, type) __builtin_bit_cast(type, value)
 #define RS_PICK __builtin_shufflevector

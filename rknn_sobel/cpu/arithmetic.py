@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -37,8 +37,8 @@ class Arithmetic:
         value = expr.value.item()
         return literal(-value if expr.dtype.kind == "b" else value, self.kind_of(expr.dtype, expr.range))
 
-    def apply(self, expr: Expr, known: Mapping[Expr, Value]) -> Value:
-        args = [known[arg] for arg in expr.args]
+    def apply(self, expr: Expr, known: Callable[[Expr], Value]) -> Value:
+        args = [known(arg) for arg in expr.args]
         lanes = max(1, *(arg.lanes for arg in args))
         kind, source = self.kind_of(expr.dtype, expr.range), expr.args[-1].dtype
         match expr.op:
@@ -177,7 +177,7 @@ class Arithmetic:
 
     # Conversions
 
-    def _cast(self, expr: Expr, x: Value, known: Mapping[Expr, Value]) -> Value:
+    def _cast(self, expr: Expr, x: Value, known: Callable[[Expr], Value]) -> Value:
         (source,), kind = expr.args, self.kind_of(expr.dtype, expr.range)
         if source.dtype.kind == "b":
             return select(x, *(literal(number, kind).to(kind, x.lanes) for number in (1, 0)))
@@ -190,13 +190,13 @@ class Arithmetic:
                 return self._truncated(x, source.range, expr.dtype).to(kind)
             return x if expr.exact.fits(expr.dtype) else x.to(expr.dtype)  # what reads it may narrow it
         if source.op == "saturate" and source.dtype.itemsize <= 2:  # without leaving the floats
-            x = self._saturated_float(known[source.args[0]].to(FLOAT32, x.lanes), source.dtype)
+            x = self._saturated_float(known(source.args[0]).to(FLOAT32, x.lanes), source.dtype)
         if expr.dtype != FLOAT16:
             return x.to(kind)
         single = function("rs_round_to_odd", x) if x.kind == FLOAT64 else x
         return self._rounded(single.to(FLOAT32), FLOAT16, expr.exact)
 
-    def _from_float(self, source: Expr, kind: np.dtype, lanes: int, known: Mapping[Expr, Value]) -> Value:
+    def _from_float(self, source: Expr, kind: np.dtype, lanes: int, known: Callable[[Expr], Value]) -> Value:
         """The conversion itself does the rounding, and the clipping to ``kind``, that come before it."""
         limits, rounds = Range.of_dtype(kind), False
         while source.op == "rint" or (
@@ -205,7 +205,7 @@ class Arithmetic:
             and source.args[1].value == (limits.low if source.op == "max" else limits.high)
         ):
             rounds, source = rounds or source.op == "rint", source.args[0]
-        return self._narrowed(known[source].to(known[source].kind, lanes), source.range, kind, rounds)
+        return self._narrowed(known(source).to(known(source).kind, lanes), source.range, kind, rounds)
 
     def _narrowed(self, x: Value, values: Range, kind: np.dtype, rounds: bool) -> Value:
         """Saturated to 8 or 16 bits. NaN gives 0."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,22 +36,27 @@ class Expressions:
         storages: Mapping[str, Storage],
         extents: Mapping[str, Dim],
         slot_of: Callable[[Expr], Dim | int],
+        is_fused: bool,
     ) -> None:
         self._function, self._storages, self._extents, self._slot_of = function, storages, extents, slot_of
         self.arithmetic = Arithmetic(target, function.name)
-        self.memory = Memory(function, target, self._vector)
+        self.memory = Memory(function, target, self._vector, is_fused)
         self._indices: dict[str, Expr] = {}  # those from data, by the name that each has in an address
 
-    def hoist(self, roots: Sequence[Expr], inner: Set[str]) -> None:
+    def hoist(self, roots: Sequence[Expr], inner: Set[str], lanes: Lanes) -> None:
         """Before the loops over the ``inner`` axes, compute all that does not change in them."""
         exprs = walk(roots)
-        self.evaluate([expr for expr in exprs if expr.axes.isdisjoint(inner)], ONE_LANE)
+        self.evaluate(
+            [expr for expr in exprs if expr.axes.isdisjoint(inner)], replace(lanes, axis="", count=1)
+        )
         for atom in dict.fromkeys(atom for expr in exprs for dim in expr.dims for atom in dim.atoms()):
             if isinstance(atom, Call) and Dim.of(atom).names.isdisjoint(inner):
                 self._function.index(Dim.of(atom))
 
     def evaluate(self, roots: Sequence[Expr], lanes: Lanes) -> list[Value]:
         known = self._function.known
+        if lanes.channel:
+            known[lanes.channel] = "0"
         exprs = [expr for expr in walk(roots) if expr not in known]
         addresses = {expr: self.address(expr) for expr in exprs if expr.op == "load"}
         near: dict[tuple[str, Dim], list[int]] = defaultdict(list)
@@ -58,13 +64,34 @@ class Expressions:
             near[load.value.name, address - address.offset].append(address.offset)
         for expr in exprs:
             self._function.code.origin = expr.origin
-            if expr.op == "load":
+            own = Lanes(lanes.channel, lanes.channels) if lanes.channel in expr.axes else lanes
+            if {lanes.axis, lanes.channel} <= expr.axes:
+                value = self._of_pixels(expr, lanes)
+            elif expr.op == "load":
                 address = addresses[expr]
-                value = self._load(expr, address, lanes, near[expr.value.name, address - address.offset])
+                value = self._load(expr, address, own, near[expr.value.name, address - address.offset])
             else:
-                value = self._value(expr, lanes)
+                value = self._value(expr, own)
             known[expr] = self._function.name(value, expr.name)
-        return [known[root] for root in roots]
+        return [self._spread(root, lanes) if lanes.channel else known[root] for root in roots]
+
+    def _of_pixels(self, expr: Expr, lanes: Lanes) -> Value:
+        if expr.op != "load":
+            return self.arithmetic.apply(expr, lambda operand: self._spread(operand, lanes))
+        storage, address = self._storages[expr.value.name], self.address(expr)
+        pixels = self.memory.load_pixels(storage, address, lanes, self._varying(address, lanes))
+        return self.loaded(pixels, expr.dtype)
+
+    def _spread(self, expr: Expr, lanes: Lanes) -> Value:
+        """With a lane for each channel of each pixel, unless one serves them all."""
+        value = self._function.known[expr]
+        if lanes.channel not in expr.axes:
+            return lanes.repeated(value)
+        return (
+            value
+            if lanes.axis in expr.axes
+            else value.picked([*range(value.lanes)] * (lanes.total // value.lanes))
+        )
 
     def address(self, load: Expr) -> Dim:
         index = [
@@ -110,16 +137,21 @@ class Expressions:
                 return self._vector(expr.value, lanes)
             case "holds":
                 return binary("le", literal(0, INT32).to(INT32, lanes.count), self._vector(expr.value, lanes))
-        return self.arithmetic.apply(expr, self._function.known)
+        return self.arithmetic.apply(expr, self._function.known.__getitem__)
 
-    def _load(self, expr: Expr, address: Dim, lanes: Lanes, near: Sequence[int]) -> Value:
-        known, storage = self._function.known, self._storages[expr.value.name]
-        varying = {lanes.axis} if lanes.count > 1 else set()
+    def _varying(self, address: Dim, lanes: Lanes) -> set[str]:
+        """The names that differ between lanes. Other indices from data become numbers."""
+        known, varying = self._function.known, {lanes.axis} if lanes.count > 1 else set()
         for name in address.names & self._indices.keys():
             if (index := known[self._indices[name]]).lanes > 1:
                 varying.add(name)
             else:
                 known[name] = self._function.number(index.scalar).text
+        return varying
+
+    def _load(self, expr: Expr, address: Dim, lanes: Lanes, near: Sequence[int]) -> Value:
+        known, storage = self._function.known, self._storages[expr.value.name]
+        varying = self._varying(address, lanes)
         if is_byte_table(expr) and storage.kind == _BYTE and len(names := address.names & varying) == 1:
             (name,) = names
             if name in self._indices and address.stride(name) == 1:

@@ -127,7 +127,9 @@ def _follow(step: Step, follows: dict[Step, _Path]) -> _Path:
         axes, places, gathered = set(), set(), dict[Expr, int]()
         for reader in step.readers:
             loop, reader_places = follows[reader][depth]
-            others = (reader.extents.keys() | reader.reduced.keys()) - {loop, *reader.small}
+            others = (reader.extents.keys() | reader.reduced.keys()) - {loop, *reader.small} | {
+                reader.channel
+            }
             for load in reader.loads_of(step):
                 moved = {a: item for a, item in step.index_of(load).items() if loop in _names(item)}
                 if len(moved) != 1:

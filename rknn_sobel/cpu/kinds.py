@@ -12,6 +12,7 @@ from rknn_sobel.codegen.printer import Text, call
 from rknn_sobel.cpu.arithmetic import binary, select
 from rknn_sobel.cpu.expressions import ONE_LANE, Expressions
 from rknn_sobel.cpu.function import Function
+from rknn_sobel.cpu.memory import Lanes
 from rknn_sobel.cpu.rows import Rows, Turn, Work
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.storage import Storage
@@ -72,7 +73,7 @@ class RowWriter:
         for number, stage in enumerate(stages):
             storage = self._storages[stage.name]
             stored = (
-                self._expressions.stored(x, stage.dtype, storage.kind, turn.lanes.count)
+                self._expressions.stored(x, stage.dtype, storage.kind, turn.lanes.total)
                 for x in results[number :: len(stages)]
             )
             addresses = (self._address(stage, place) for place in turn.places)
@@ -109,10 +110,11 @@ class RowWriter:
             and (op.atol or op.rtol)
         )
         terms = [term.args if fuses and term.op == "mul" else (term,) for term in turn.exprs]
-        self._expressions.evaluate([expr for term in terms for expr in term], turn.lanes)
+        needed = [expr for term in terms for expr in term]
+        known = dict(zip(needed, self._expressions.evaluate(needed, turn.lanes), strict=True))
         self._function.code.origin = stage.origin
         for total, term in zip(totals, terms, strict=True):
-            factors = [self._function.known[expr].to(total.kind, total.lanes) for expr in term]
+            factors = [known[expr].to(total.kind, total.lanes) for expr in term]
             result = (
                 function("rs_fma", *factors, total)
                 if len(term) > 1
@@ -174,18 +176,20 @@ class RowWriter:
         partials: list[Value] = []
 
         @contextlib.contextmanager
-        def around(lanes: int) -> Iterator[None]:
-            partials[:] = (
-                totals
-                if lanes == 1
-                else [function_.variable(self._identity(stage, lanes), "partial") for _ in places]
-            )
+        def around(lanes: Lanes) -> Iterator[None]:
+            count = len(places) // lanes.channels if lanes.count > 1 else 0
+            partials[:] = [
+                function_.variable(self._identity(stage, lanes.total), "partial") for _ in range(count)
+            ]
             yield
-            for total, partial in zip(totals, partials, strict=True) if lanes > 1 else ():
-                while half := partial.lanes // 2:
+            for number, partial in enumerate(partials):
+                while (half := partial.lanes // 2) >= lanes.channels:
                     halves = (partial.picked(range(first, first + half)) for first in (0, half))
                     partial = function_.name(self._arithmetic.combine(stage.op, stage.dtype, *halves))
-                self._assign(total, self._arithmetic.combine(stage.op, dtype, total, partial.to(total.kind)))
+                for channel in range(lanes.channels):
+                    total = totals[number * lanes.channels + channel]
+                    term = partial.picked([channel]).to(total.kind)
+                    self._assign(total, self._arithmetic.combine(stage.op, dtype, total, term))
 
         def turn(turn: Turn) -> None:
             if turn.lanes.count == 1:
@@ -199,13 +203,13 @@ class RowWriter:
                 self._accumulate(stage, partials, turn, turn.fresh() if stage.op in ("add", "mul") else None)
                 if len(places) == 1 and _finds_first(stage, turn.exprs[0], turn.lanes.axis):
                     found = function_.known[turn.exprs[0].args[0]]
-                    function_.code.add(f"if (__builtin_reduce_or({found})) break;")
+                    function_.code.add(f"if (__builtin_reduce_or({found})) {{ {turn.leave} }}")
 
         with contextlib.ExitStack() as loops:
             for axis in (axis for axis in stage.reduced if axis != self._step.vector):
                 loops.enter_context(function_.loop(axis))
             self._rows.write(values, Work(turn, around=around, batch=_FLOAT_BATCH if is_float_sum else None))
-        self._store(Turn(ONE_LANE, places, [], lambda: None), [total.to(start.kind) for total in totals])
+        self._store(Turn(ONE_LANE, places, []), [total.to(start.kind) for total in totals])
 
     # The others
 
@@ -216,8 +220,10 @@ class RowWriter:
         running: list[Value] = []
 
         @contextlib.contextmanager
-        def around(lanes: int) -> Iterator[None]:
-            running[:] = [function_.variable(total.to(total.kind, lanes), "running") for total in totals]
+        def around(lanes: Lanes) -> Iterator[None]:
+            running[:] = [
+                function_.variable(total.to(total.kind, lanes.count), "running") for total in totals
+            ]
             yield
             for total, vector in zip(totals, running, strict=True):
                 self._assign(total, vector.picked([0]))

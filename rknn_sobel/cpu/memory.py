@@ -18,18 +18,32 @@ from rknn_sobel.graph.ir import INT32
 from rknn_sobel.spec import Dim
 
 _MOST_STRIDE = 8  # beyond it, whole vectors would hold mostly what is not wanted
+_LINE, _AHEAD = 64, 4096  # bytes
 _BYTE = np.dtype("uint8")
 _MOST_BYTES = 16  # that one lane of a gather fetches
 
 
 @dataclass(frozen=True)
 class Lanes:
-    """``count`` places on ``axis``. The first is ``period`` times the value of the name ``block``."""
+    """``count`` places on ``axis``. The first is ``period`` times the value of the name ``block``.
+
+    With a ``channel`` axis, what depends on that has its ``channels`` side by side for each place.
+    """
 
     axis: str
     count: int
     period: int = 1
     block: str = ""
+    channel: str = ""
+    channels: int = 1
+
+    @property
+    def total(self) -> int:
+        return self.count * self.channels
+
+    def repeated(self, value: Value) -> Value:
+        """Each place's lane, once for each channel."""
+        return value.picked(at // self.channels for at in range(self.total)) if value.lanes > 1 else value
 
     def pattern(self, dim: Dim) -> tuple[Dim, tuple[int, ...]] | None:
         """The first lane's value, and each lane's distance from it, if those never change."""
@@ -50,10 +64,16 @@ class Lanes:
 
 
 class Memory:
-    """``vector`` computes an index for each lane."""
+    """``vector`` computes an index for each lane.
 
-    def __init__(self, function: Function, target: Target, vector: Callable[[Dim, Lanes], Value]) -> None:
+    A step that ``is_fused`` reads in bursts, between which x86 would fetch nothing unless it is asked to.
+    """
+
+    def __init__(
+        self, function: Function, target: Target, vector: Callable[[Dim, Lanes], Value], is_fused: bool
+    ) -> None:
         self._function, self._target, self._vector = function, target, vector
+        self._prefetches = is_fused and target.is_x86
 
     def pointer(self, storage: Storage, address: Dim) -> Text:
         return self._function.field((storage.home,)) + self._function.index(address)
@@ -67,8 +87,28 @@ class Memory:
             return at(self.pointer(storage, address), storage.kind, 1)
         pattern = lanes.pattern(address) if address.names & varying == {lanes.axis} else None
         if pattern and max(pattern[1]) - min(pattern[1]) <= _MOST_STRIDE * (lanes.count - 1):
+            if self._prefetches and not storage.is_scratch:
+                self._prefetch(storage, address, max(pattern[1]) + 1)
             return self._near(storage, *pattern, [offset - address.offset for offset in near])
         return self._gather(storage, address, lanes, varying, near)
+
+    def _prefetch(self, storage: Storage, address: Dim, count: int) -> None:
+        size, key = count * storage.kind.itemsize, ("prefetched", storage.home, address - address.offset)
+        if size >= _LINE and key not in self._function.known:
+            self._function.known[key] = True
+            for line in range(0, size, _LINE):
+                self._function.code.add(
+                    f"{call('RS_PREFETCH', self.pointer(storage, address), _AHEAD + line)};"
+                )
+
+    def load_pixels(self, storage: Storage, address: Dim, lanes: Lanes, varying: set[str]) -> Value:
+        """All the channels of each lane's pixel. ``address`` is of the first channel."""
+        if address.names & varying == {lanes.axis} and address.stride(lanes.axis) == lanes.channels:
+            return at(self.pointer(storage, address), storage.kind, lanes.total)
+        moving = Dim(tuple(term for term in address.terms if Dim((term,)).names & varying))
+        pointer = self.pointer(storage, address - moving)
+        places = self._places(moving, lanes, varying) if moving.terms else [Text("0")] * lanes.count
+        return joined([at(pointer + place, storage.kind, lanes.channels) for place in places])
 
     def _near(self, storage: Storage, first: Dim, gaps: Sequence[int], near: Sequence[int]) -> Value:
         stride, count, name = gaps[1], len(gaps), self._function.name
@@ -169,6 +209,10 @@ class Memory:
 
     def store(self, storage: Storage, values: Mapping[Dim, Value], lanes: Lanes) -> None:
         """Values by their address. Those that fill the gaps between each other's lanes are interleaved."""
+        if lanes.channel:
+            for address, value in values.items():
+                self._assign(storage, address, value)
+            return
         groups: dict[Dim, dict[int, Value]] = defaultdict(dict)
         for address, value in values.items():
             groups[address - address.offset][address.offset] = value
@@ -191,7 +235,7 @@ class Memory:
 
     def _interleaved(self, planes: Sequence[Value]) -> Value:
         count, name = len(planes), self._function.name
-        if count % 2 == 0 and count > 4:
+        if count % 2 == 0 and count > (2 if self._target.is_x86 else 4):
             planes, count = [self._interleaved(planes[::2]), self._interleaved(planes[1::2])], 2
         whole = name(joined([name(plane) for plane in planes]))
         return whole.picked(at % count * planes[0].lanes + at // count for at in range(whole.lanes))

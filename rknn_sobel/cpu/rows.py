@@ -35,7 +35,8 @@ class Turn:
     lanes: Lanes
     places: Sequence[Mapping[str, Dim | int]]
     parts: Sequence[Sequence[Expr]]
-    fresh: Callable[[], Value | None]
+    fresh: Callable[[], Value | None] = lambda: None
+    leave: str = "break;"  # the statements that skip the rest of these vectors
 
     @property
     def exprs(self) -> list[Expr]:
@@ -51,7 +52,7 @@ class Work:
 
     turn: Callable[[Turn], None]
     overlap: bool = True
-    around: Callable[[int], contextlib.AbstractContextManager[None]] = lambda _: contextlib.nullcontext()
+    around: Callable[[Lanes], contextlib.AbstractContextManager[None]] = lambda _: contextlib.nullcontext()
     batch: int | None = None
     inner: frozenset[str] = frozenset()  # the axes of loops within a round
     stores: Sequence[Dim] = field(default_factory=tuple)
@@ -72,6 +73,7 @@ class _Run:
     widths: Sequence[int]
     period: int
     is_phased: bool = False
+    channel: str = ""  # which is not unrolled then
 
     def along(self, place: Text) -> Text:
         return infix(place, "/", Text(str(self.period))) if self.is_phased else place * self.scale
@@ -92,7 +94,7 @@ class Rows:
         """``span`` is a part of the row, if not all of it."""
         step, function = self._step, self._function
         if (axis := step.vector) is None:
-            work.turn(Turn(Lanes("", 1), step.unrolled(), self.unroll(values, step.unrolled()), lambda: None))
+            work.turn(Turn(Lanes("", 1), step.unrolled(), self.unroll(values, step.unrolled())))
             return
         extent = self._graph.builder.extents[axis]
         start, stop = span or (Text("0"), function.number(function.index(extent), "length"))
@@ -136,7 +138,10 @@ class Rows:
                 piece.values[at : at + size] for at in range(0, len(piece.values), size)
             ]
         else:
-            if self._can_merge(piece.values, axis, work):
+            can_merge = self._can_merge(piece.values, axis, work)
+            if step.channel and not can_merge:
+                return self._in_pixels(piece, axis)
+            if can_merge:
                 scale = math.prod(step.extents[name].offset for name in step.trailing)
                 flat = self._graph.builder.axis(step.extents[axis] * scale)
                 merged = {**dict.fromkeys([axis, *step.trailing], Dim.of(0)), step.trailing[-1]: Dim.of(flat)}
@@ -155,6 +160,20 @@ class Rows:
         run = _Run(piece, axis, scale, places, parts, widths, period)
         is_free = work.stores and scale == 1 and axis in step.extents and length is None
         return self._phased(run) if is_free and 1 < period <= SMALL_AXIS else run
+
+    def _in_pixels(self, piece: Piece, axis: str) -> _Run:
+        """A vector has a few whole pixels."""
+        step = self._step
+        places = [
+            {a: at for a, at in place.items() if a != step.channel}
+            for place in step.unrolled()
+            if not place[step.channel]
+        ]
+        length, width = (piece.stop - piece.start).constant, step.lanes // step.extents[step.channel].offset
+        widths = [width] if length is None or length >= width else []
+        return _Run(
+            piece, axis, 1, places, self.unroll(piece.values, places), widths, 1, channel=step.channel
+        )
 
     def _phased(self, run: _Run) -> _Run:
         """Even and odd elements get vectors of their own, and so share what they read from ``x // 2``."""
@@ -226,43 +245,56 @@ class Rows:
                     self._function.code.add(f"{done} = {stop};")
 
     def _vectors(self, run: _Run, width: int, start: Text, stop: Text, work: Work) -> None:
-        """There is room for one at least."""
+        """There is room for one at least. For a last one that overlaps, the loop is entered again."""
         function, code = self._function, self._function.code
-        self._expressions.hoist([value for part in run.parts for value in part], work.inner | {run.axis})
-        start, stop = run.along(start), function.number(run.along(stop), "end")
-        following = code.names.new("next")
+        channels = self._step.extents[run.channel].offset if run.channel else 1
+        lanes = Lanes(run.axis, width, channel=run.channel, channels=channels)
+        self._expressions.hoist(
+            [value for part in run.parts for value in part], work.inner | {run.axis}, lanes
+        )
+        start, stop = run.along(start), run.along(stop)
+        is_whole = start.text == "0" and stop.text.isdigit() and int(stop.text) % width == 0
+        stop, following, stale = function.number(stop, "end"), code.names.new("next"), None
         with contextlib.ExitStack() as stack:
             limit = stop
             if work.batch:
-                batch, size = code.names.new("batch"), work.batch * width
+                batch, size = Text(code.names.new("batch")), work.batch * width
                 stack.enter_context(
                     function.block(f"for (long {batch} = {start}; {batch} < {stop}; {batch} += {size})")
                 )
-                start, limit = (
-                    Text(batch),
-                    function.number(call("rs_min_index", f"{batch} + {size}", stop), "end"),
+                start, limit = batch, function.number(call("rs_min_index", batch + size, stop), "end")
+            stack.enter_context(work.around(lanes))
+            if work.overlap and not is_whole:
+                stack.enter_context(
+                    function.block(f"for (long {following} = {start}; {following} < {limit};)")
                 )
-            stack.enter_context(work.around(width))
-            stack.enter_context(
-                function.block(
-                    f"for (long {following} = {start}; {following} < {limit}; {following} += {width})"
+                stale = function.number(
+                    call("rs_max_index", f"{following} + {width} - {stop.within()}", 0), "stale"
                 )
-            )
-            name, block = function.new_axis(run.axis), ""
-            place = call("rs_min_index", following, stop + -width) if work.overlap else following
-            code.add(f"const long {name} = {place};")
-            period = 1 if run.is_phased else run.period
+                head = (
+                    f"for ({following} -= {stale}; {following} <= {limit + -width}; {following} += {width})"
+                )
+            else:
+                head = f"for (long {following} = {start}; {following} < {limit}; {following} += {width})"
+            stack.enter_context(function.block(head))
+            name, block, period = function.new_axis(run.axis), "", 1 if run.is_phased else run.period
+            code.add(f"const long {name} = {following};")
             if period > 1:
                 block = self._graph.builder.axis(self._graph.builder.extents[run.axis])
                 code.add(f"const long {function.new_axis(block)} = {name} >> {period.bit_length() - 1};")
 
-            def fresh() -> Value:
-                overlap = Value(Text(f"({following} - {name})"), INT32, 0).to(INT32, width)
-                return function.name(binary("le", overlap, lane_numbers(width)), "fresh")
+            def fresh() -> Value | None:
+                overlap = stale and Value(stale, INT32, 0).to(INT32, width)
+                return (
+                    lanes.repeated(function.name(binary("le", overlap, lane_numbers(width)), "fresh"))
+                    if overlap
+                    else None
+                )
 
-            work.turn(Turn(Lanes(run.axis, width, period, block), run.places, run.parts, fresh))
+            lanes = replace(lanes, period=period, block=block)
+            work.turn(Turn(lanes, run.places, run.parts, fresh, f"{following} = {limit}; break;"))
 
     def _singles(self, values: Sequence[Expr], axis: str, start: Text, stop: Text, work: Work) -> None:
         places = self._step.unrolled()
-        with work.around(1), self._function.loop(axis, start, stop):
-            work.turn(Turn(Lanes(axis, 1), places, self.unroll(values, places), lambda: None))
+        with work.around(Lanes(axis, 1)), self._function.loop(axis, start, stop):
+            work.turn(Turn(Lanes(axis, 1), places, self.unroll(values, places)))

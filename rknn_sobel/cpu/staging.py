@@ -11,8 +11,10 @@ import numpy as np
 from rknn_sobel.cpu import access
 from rknn_sobel.graph import Buffer, Expr, Graph, Map, Range, Reduce, Scatter, Sort, Stage, State, walk
 from rknn_sobel.graph.ir import INT32, calls_in, loads
+from rknn_sobel.graph.passes.borders import replace_calls
 from rknn_sobel.graph.passes.inline import inlined
 from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
 
 # Channels that a gather fetches at once. A 128×128 block of 8 fits a core's L2 cache; one of 16 does not.
 BLOCK = 8
@@ -150,34 +152,49 @@ def block_gathers(graph: Graph, requirements: list[Dim]) -> dict[Stage, str]:
 def _block(graph: Graph, stage: Map, gathers: Sequence[Expr], channel: Dim) -> list[Dim]:
     """Gives what makes the copies worth their cost."""
     copies: dict[tuple[Buffer, int], Map] = {}
-    count = graph.builder.extents[str(channel)]
+    builder, count = graph.builder, graph.builder.extents[str(channel)]
+    blocks = (count + BLOCK - 1) // BLOCK
 
-    def blocked(load: Expr, index: list[Dim | Expr]) -> Expr:
-        if load not in gathers:
-            return graph.builder.load(load.value, index)
-        source, at = load.value, load.index.index(channel)
-
+    def copy_of(source: Buffer, at: int) -> Map:
         def body(place: Sequence[Dim]) -> Expr:
             where = [
                 *place[:at],
                 Dim.apply("min", place[at] * BLOCK + place[-1], count - 1),
                 *place[at + 1 : -1],
             ]
-            is_only_reader = isinstance(source, Map) and graph.readers(source) == [stage] and not stage.loops
-            return graph.at(source, where) if is_only_reader else graph.builder.load(source, where)
+            if isinstance(source, Map) and graph.readers(source) == [stage] and not stage.loops:
+                return graph.at(source, where)
+            return builder.load(source, where)
 
         if (source, at) not in copies:
-            shape = [*source.shape[:at], (count + BLOCK - 1) // BLOCK, *source.shape[at + 1 :], Dim.of(BLOCK)]
+            shape = [*source.shape[:at], blocks, *source.shape[at + 1 :], Dim.of(BLOCK)]
             copies[source, at] = new_map(graph, f"{source.name}_blocks", shape, stage, body)
-        where = [*index[:at], channel // BLOCK, *index[at + 1 :], channel % BLOCK]
-        return graph.builder.cast(graph.builder.load(copies[source, at], where), load.dtype)
+        return copies[source, at]
 
-    stage.body = graph.rewrite(stage.body, {}, blocked)
-    graph.stages[:] = [
-        s
-        for s in graph.stages
-        if not any(s is x for x, _ in copies) or not isinstance(s, Map) or graph.readers(s)
-    ]
+    def blocked(load: Expr, index: list[Dim | Expr]) -> Expr:
+        if load not in gathers:
+            return builder.load(load.value, index)
+        at = load.index.index(channel)
+        where = [*index[:at], channel // BLOCK, *index[at + 1 :], channel % BLOCK]
+        return builder.cast(builder.load(copy_of(load.value, at), where), load.dtype)
+
+    # The result is made in blocks too, so that it is transposed once and not each of its taps.
+    body, at = graph.rewrite(stage.body, {}, blocked), stage.axes.index(str(channel))
+
+    def in_blocks(place: Sequence[Dim]) -> Expr:
+        parts = {
+            Call("floordiv", channel, Dim.of(BLOCK)): place[at],
+            Call("mod", channel, Dim.of(BLOCK)): place[-1],
+        }
+        values = dict(zip(stage.axes, place, strict=False))
+        values[str(channel)] = Dim.apply("min", place[at] * BLOCK + place[-1], count - 1)
+        return graph.rewrite_all([body], lambda dim: replace_calls(dim, parts.get).substitute(values))[0]
+
+    shape = [*stage.shape[:at], blocks, *stage.shape[at + 1 :], Dim.of(BLOCK)]
+    result, own = new_map(graph, f"{stage.name}_blocks", shape, stage, in_blocks), stage.position
+    stage.body = builder.load(result, [*own[:at], channel // BLOCK, *own[at + 1 :], channel % BLOCK])
+    unread = [source for source, _ in copies if isinstance(source, Map) and not graph.readers(source)]
+    graph.stages[:] = [other for other in graph.stages if other not in unread]
     rounds = Dim.product(graph.builder.extents[counter] for counter in stage.loops)
     reads = {copy: Dim.product(stage.shape) * (1 if copy.loops else rounds) for copy in copies.values()}
     return [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rknn_sobel.cpu import access
 from rknn_sobel.cpu.narrowing import narrowest
@@ -21,6 +21,7 @@ _MOST_REGISTERS, _LEAST_REGISTERS = 4, 2
 _HEAVY = 120  # instructions; such a step has enough to do with one register
 _MOST_GATHERED = 16
 _NARROW_LANES = 4
+_CHANNEL_COUNTS, _PIXELS = (4, 8, 16), 4
 
 
 @dataclass(eq=False)
@@ -38,6 +39,7 @@ class Step:
     small: list[str] = field(default_factory=list)  # unrolled
     vector: str | None = None  # a reduced axis, if the lanes hold partial results
     lanes: int = 1
+    channel: str = ""  # a small last axis, if it may stay in the vectors
     is_tiled: bool = False  # several rows are computed at once
     readers: list[Step] = field(default_factory=list)
 
@@ -136,6 +138,29 @@ def _vectorize(step: Step, target: Target, narrow: bool) -> None:
     is_serial = isinstance(stage, Scan) and stage.dtype.kind == "f" and stage.op in ("add", "mul")
     if step.vector and not (is_serial and step.vector == step.along):  # floats are added in NumPy's order
         step.lanes = _NARROW_LANES if narrow else _lanes(step, target)
+    if not narrow:
+        _find_channels(step)
+
+
+def _find_channels(step: Step) -> None:
+    """A last axis that fills registers need not be split, if its elements are all read side by side."""
+    channel, count = next(((axis, n.constant) for axis, n in reversed(step.extents.items())), ("", None))
+    if count not in _CHANNEL_COUNTS or not isinstance(step.lead, Map | Reduce):
+        return
+    trial = replace(step, small=list(dict.fromkeys([*step.small, channel])))
+    reduced = access.large_axes(step.reduced, [])
+    row = next(reversed([*(axis for axis in step.extents if axis not in trial.small), *reduced]), None)
+    own = [e for e in walk(step.values) if channel in e.axes and e.op in ("load", "index", "holds")]
+    if not row or trial.trailing != [channel] or not any(row in expr.axes for expr in own):
+        return
+    are_dense = all(expr.op == "load" and access.stride(expr, channel) == 1 for expr in own)
+    if are_dense and (not reduced or all(access.stride(load, row) in (0, count) for load in own)):
+        step.small, step.vector, step.channel, step.lanes = (
+            trial.small,
+            row,
+            channel,
+            max(step.lanes, _PIXELS * count),
+        )
 
 
 def _vector_axis(step: Step) -> str | None:
@@ -175,7 +200,7 @@ def tile(graph: Graph, step: Step, target: Target, blocked: Mapping[Stage, str])
 
     A matrix product's rows share the other matrix's vectors, and a transpose's share its source's.
     """
-    if not step.vector or step.updates or step.along or len(step.unrolled()) > 4:
+    if not step.vector or step.updates or step.along or step.channel or len(step.unrolled()) > 4:
         return []
     moving = [load for load in loads(*step.values) if step.vector in load.axes]
     one = target.vector_bytes // max(load.dtype.itemsize for load in (*moving, *step.values))

@@ -100,6 +100,8 @@ def _is_interleaved(step: Step, storages: dict[str, Storage]) -> bool:
     """Whether the channels of a pixel stay together: they come so and are treated alike, or are gathered."""
     if not (channels := step.trailing) or any(isinstance(reader.lead, Sort) for reader in step.readers):
         return True
+    if any(other.channel for other in (step, *step.readers)):
+        return True
     if any(r.vector in arg.axes for r in step.readers for load in r.loads_of(step) for arg in load.args):
         return True
     count = Dim.product(step.extents[axis] for axis in channels).constant

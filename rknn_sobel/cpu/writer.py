@@ -61,7 +61,9 @@ class Writer:
         )
         extents = self._graph.builder.extents
         self._function = Function(fields, extents, "first", "last", "held", "slot", *names.values())
-        self._expressions = Expressions(self._function, schedule.target, storages, extents, self._slot_of)
+        self._expressions = Expressions(
+            self._function, schedule.target, storages, extents, self._slot_of, step in nest.fused
+        )
         self._producers = {stage.name: producer for producer in nest.fused for stage in producer.stages}
         slot = Dim.of(_SLOT) if step in nest.fused and nest.fused[step].has_several else 0
         self._rows = RowWriter(self._graph, step, storages, self._function, self._expressions, slot)

@@ -109,6 +109,13 @@ IDIOMS = {
         PLANES,
         "RS_LOOK_UP",
     ),
+    "channels that stay side by side": (
+        "int32[H,W,8]",
+        "int32[H,W,8]",
+        "y = x[:, x[0, :, 0] % x.shape[1]] * x[..., :1] + x[:, :1] - x.sum(1, np.int32, keepdims=True)",
+        [(*plane, 8) for plane in PLANES],
+        "i32x32",
+    ),
     "the first maximum": ("int8[H,W]", "int64[H]", "y = x.argmax(1)", LONG, "break"),
     "a few of the least": (
         "int32[H,W]",
@@ -155,7 +162,7 @@ def samples(x, at):
     return y
 """
     op, rng = tier1.from_source(source), np.random.default_rng(0)
-    (copy,) = (s for s in schedules(trace(op), [AVX512], AVX512)[0].graph.stages if "blocks" in s.name)
+    (copy,) = (s for s in schedules(trace(op), [AVX512], AVX512)[0].graph.stages if "x_blocks" in s.name)
     assert copy.loops == ()
     call = [rng.random((11, 6, 7), np.float32), rng.integers(0, 6, (9, 2, 20), np.int32)]
     assert fenced.wrong_outputs(op, [call]) == []
