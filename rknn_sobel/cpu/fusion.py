@@ -86,7 +86,7 @@ def place_steps(steps: list[Step]) -> list[Nest]:
     follows: dict[Step, _Path] = {}
     for step in reversed(steps):
         homes = {nests[reader] for reader in step.readers}
-        is_movable = isinstance(step.lead, Map | Reduce | Scan | Sort) and not step.is_tiled
+        is_movable = isinstance(step.lead, Map | Reduce | Scan | Sort)
         if len(homes) == 1 and is_movable and (nest := homes.pop()).root.lead.loops == step.lead.loops:
             path = _follow(step, follows)
             slides = bool(path) and _slides(path[-1][1])

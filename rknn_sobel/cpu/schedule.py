@@ -18,6 +18,7 @@ from rknn_sobel.graph.passes.inline import inline
 from rknn_sobel.graph.passes.merge_axes import merge_axes
 from rknn_sobel.graph.passes.specialize import specialize
 from rknn_sobel.graph.passes.split_repeats import split_repeats
+from rknn_sobel.graph.passes.split_reshapes import split_reshapes
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.layout import CHANNEL_NAMES
 
@@ -78,14 +79,13 @@ def _plan(
     any_size: bool = False,
     tiles: bool = False,
 ) -> Schedule:
-    graph = inline(
-        split_repeats(specialize(graph, known), lambda times: times.bit_count() > 1), staging.is_cheap
-    )
+    graph = split_repeats(split_reshapes(specialize(graph, known)), lambda times: times.bit_count() > 1)
+    graph = inline(graph, staging.is_cheap)
     graph = staging.pack_sorts(graph if any_size else tabulate_bytes(graph, target))
-    graph = staging.transpose_operands(graph) if tiles else graph
-    graph = staging.tabulate_columns(merge_axes(elide_copies(graph, Reduce, Scan, Scatter)))
+    graph = elide_copies(staging.transpose_operands(graph) if tiles else graph, Reduce, Scan, Scatter)
     requirements = [sign * (Dim.of(name) - size) for name, size in known.items() for sign in (1, -1)]
-    blocked = staging.block_gathers(graph, requirements) if tiles else {}
+    blocked = staging.block_gathers(graph := graph.copy(), requirements) if tiles else {}
+    graph = staging.tabulate_columns(merge_axes(graph))  # after which an index may run past its own axis
     steps = make_steps(graph, target, any_size)
     for step in steps if tiles else ():
         requirements += tile(graph, step, target, blocked)

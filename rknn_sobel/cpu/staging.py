@@ -11,6 +11,7 @@ import numpy as np
 from rknn_sobel.cpu import access
 from rknn_sobel.graph import Buffer, Expr, Graph, Map, Range, Reduce, Scatter, Sort, Stage, State, walk
 from rknn_sobel.graph.ir import INT32, calls_in, loads
+from rknn_sobel.graph.operations import APPROXIMATE
 from rknn_sobel.graph.passes.borders import replace_calls
 from rknn_sobel.graph.passes.inline import inlined
 from rknn_sobel.spec import Dim
@@ -57,15 +58,25 @@ def tabulate_columns(graph: Graph) -> Graph:
     for stage in graph.all_stages:
         if len(axes := loop_axes(stage)) < 2:
             continue
-        column, exprs = axes[-1], walk(stage.roots)
-        used = dict.fromkeys([*stage.roots, *(arg for e in exprs if e.axes != {column} for arg in e.args)])
-        known = {}
-        for expr in used:
-            is_test = any(e.op == "holds" for e in walk([expr]) if expr.axes == {column})  # those cut the row
-            if expr.axes == {column} and not is_test and access.cost(expr) >= _KEEPING_COST:
-                known[expr] = _copied(graph, expr, [column], stage, expr.name or "column")
+        operands = (arg for expr in walk(stage.roots) for arg in expr.args if arg.axes != expr.axes)
+        known = {
+            expr: _copied(
+                graph, expr, [a for a in stage.domain if a in expr.axes], stage, expr.name or "column"
+            )
+            for expr in dict.fromkeys([*stage.roots, *operands])
+            if _is_repeated(expr, axes, stage)
+        }
         stage.change(lambda root, known=known: graph.rewrite(root, {}, known=known))  # type: ignore[misc]
     return graph
+
+
+def _is_repeated(expr: Expr, axes: Sequence[str], stage: Stage) -> bool:
+    """A table of several axes is larger, so it must save more: as a basis of cosines does."""
+    if axes[-1] not in expr.axes or expr.axes >= set(axes) or not expr.axes <= stage.domain.keys():
+        return False
+    if len(expr.axes) == 1:  # tests cut the row
+        return access.cost(expr) >= _KEEPING_COST and not any(e.op == "holds" for e in walk([expr]))
+    return any(e.op in APPROXIMATE and e.axes == expr.axes for e in walk([expr]))
 
 
 def transpose_operands(graph: Graph) -> Graph:
@@ -130,12 +141,12 @@ def pack_sorts(graph: Graph) -> Graph:
     return graph
 
 
-def block_gathers(graph: Graph, requirements: list[Dim]) -> dict[Stage, str]:
-    """Find the maps that gather the same places from each channel, as a warp does, and that axis of each.
+def block_gathers(graph: Graph, requirements: list[Dim]) -> dict[str, str]:
+    """Find the maps that gather the same places from each channel, as a warp does, and that axis by name.
 
     They get a copy of their source with ``BLOCK`` channels innermost, where a gather is one dense load.
     """
-    found: dict[Stage, str] = {}
+    found: dict[str, str] = {}
     for stage in graph.all_stages:
         *outer, row = loop_axes(stage) or [""]
         gathers = [load for load in loads(stage.body) if any(row in arg.axes for arg in load.args)]
@@ -144,7 +155,7 @@ def block_gathers(graph: Graph, requirements: list[Dim]) -> dict[Stage, str]:
         is_planar = all(isinstance(load.index[-1], Expr) for load in gathers)
         is_flat = all(len({i for i in load.index if isinstance(i, Expr)}) == 1 for load in gathers)
         if isinstance(stage, Map) and gathers and channels and is_planar and not is_flat:
-            found[stage] = channels[-1]
+            found[stage.name] = channels[-1]
             requirements += _block(graph, stage, gathers, Dim.of(channels[-1]))
     return found
 

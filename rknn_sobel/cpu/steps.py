@@ -81,8 +81,8 @@ class Step:
         return [dict(zip(self.small, places, strict=True)) for places in itertools.product(*counts)]
 
     def index_of(self, load: Expr) -> dict[str, Dim | Expr]:
-        """A load of one of the stages, by this step's axes."""
-        return dict(zip(self.extents, long_items(load.value, load.index), strict=True))
+        """A load of one of the stages, by this step's axes. One that is tiled has no name of its own."""
+        return dict(zip(map(str, self.index), long_items(load.value, load.index), strict=True))
 
     def loads_of(self, producer: Step) -> list[Expr]:
         return [load for load in loads(*self.values) if load.value in producer.stages]
@@ -195,7 +195,7 @@ def _lanes(step: Step, target: Target) -> int:
     return min(max(target.vector_bytes // min(sizes), _LEAST_REGISTERS * one), _MOST_REGISTERS * one)
 
 
-def tile(graph: Graph, step: Step, target: Target, blocked: Mapping[Stage, str]) -> list[Dim]:
+def tile(graph: Graph, step: Step, target: Target, blocked: Mapping[str, str]) -> list[Dim]:
     """Let a step compute several rows at once, if they share loads. Gives what that requires of the sizes.
 
     A matrix product's rows share the other matrix's vectors, and a transpose's share its source's.
@@ -204,8 +204,8 @@ def tile(graph: Graph, step: Step, target: Target, blocked: Mapping[Stage, str])
         return []
     moving = [load for load in loads(*step.values) if step.vector in load.axes]
     one = target.vector_bytes // max(load.dtype.itemsize for load in (*moving, *step.values))
-    if step.lead in blocked:
-        _unroll_rows(graph, step, blocked[step.lead], BLOCK, overlap=False)
+    if step.lead.name in blocked:
+        _unroll_rows(graph, step, blocked[step.lead.name], BLOCK, overlap=False)
         step.lanes = max(one, 4)
         return []
     for axis in reversed(step.loops):
@@ -213,7 +213,12 @@ def tile(graph: Graph, step: Step, target: Target, blocked: Mapping[Stage, str])
             count, lanes = (
                 (8, 2 * one) if target.vector_bytes > 32 and step.vector in step.extents else (4, 2 * one)
             )
-        elif any(access.is_scattered(x, step.vector) and access.stride(x, axis) == 1 for x in moving):
+        elif any(
+            access.is_scattered(x, step.vector)
+            and access.stride(x, axis)
+            and not access.is_scattered(x, axis)
+            for x in moving
+        ):
             count, lanes = BLOCK, min(max(one, BLOCK), _MOST_GATHERED)
         else:
             continue

@@ -18,6 +18,7 @@ from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import FLOAT32, Origin, walk
 from rknn_sobel.graph.lowering import lower
 from rknn_sobel.graph.passes.merge_duplicates import merge_duplicates
+from rknn_sobel.graph.passes.narrow_floats import narrow_floats
 from rknn_sobel.graph.passes.narrow_sorts import narrow_sorts
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.tensors import Dims, Node, scope
@@ -232,7 +233,7 @@ class _Attempt:
         close_lengths(graph)
         overflow.fix_wide_attributes(graph, self.values)
         graph.checks += overflow.index_checks(graph)
-        return narrow_sorts(merge_duplicates(graph))
+        return narrow_sorts(narrow_floats(merge_duplicates(graph)))
 
     def _dims(self, dims: Sequence[Dim] | None) -> Dims:
         return tuple(dim.substitute(self.known) for dim in dims or ())
