@@ -1,6 +1,6 @@
 """Times ops as users write them on one thread of `cpu`, beside their peers and their own NumPy functions.
 
-python benchmarks/cases.py                     the ops of benchmarks/edge_ops.py
+python benchmarks/cases.py                     the ops in benchmarks/edge_ops
 python benchmarks/cases.py FILE.py [OP ...]    those of another file with a list CASES
 
 A case has an ``op``, its ``attrs``, ``make(rng, big)`` for its inputs, and ``peer(*inputs)`` or None. That
@@ -57,13 +57,14 @@ def measure(case: Any, seconds: float) -> tuple[float, list[float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("file", nargs="?", default=Path(__file__).with_name("edge_ops.py"))
+    parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument("ops", nargs="*")
     parser.add_argument("--seconds", type=float, default=1, help="for each op")
     args = parser.parse_args()
     print("| Op | Build | Ours | NumPy | Peer | Speed |\n| --- | --- | --- | --- | --- | --- |")
     speeds, failed = [], False
-    for case in runpy.run_path(str(args.file))["CASES"]:
+    files = [args.file] if args.file else sorted(Path(__file__).parent.glob("edge_ops/set*.py"))
+    for case in (case for file in files for case in runpy.run_path(str(file))["CASES"]):
         if case.op.name in args.ops or not args.ops:
             try:
                 built, (ours, own, *peer) = measure(case, args.seconds)
@@ -74,7 +75,8 @@ def main() -> None:
             speeds.append((peer or [own])[0] / ours)
             cells = [f"{built:.1f} s", *(f"{ms:.3g} ms" for ms in (ours, own, *peer)), *[""] * (not peer)]
             print(f"| {case.op.name} | {' | '.join(cells)} | {speeds[-1]:.2f}× |", flush=True)
-    print(f"\nGeometric mean {statistics.geometric_mean(speeds):.2f}×, least {min(speeds):.2f}×.")
+    if speeds:
+        print(f"\nGeometric mean {statistics.geometric_mean(speeds):.2f}×, least {min(speeds):.2f}×.")
     sys.exit(failed)
 
 

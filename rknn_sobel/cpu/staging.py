@@ -72,11 +72,12 @@ def tabulate_columns(graph: Graph) -> Graph:
 
 def _is_repeated(expr: Expr, axes: Sequence[str], stage: Stage) -> bool:
     """A table of several axes is larger, so it must save more: as a basis of cosines does."""
-    if axes[-1] not in expr.axes or expr.axes >= set(axes) or not expr.axes <= stage.domain.keys():
+    inner = {axes[-1], *(stage.reduced if isinstance(stage, Reduce) else ())}
+    if inner.isdisjoint(expr.axes) or expr.axes >= set(axes) or not expr.axes <= stage.domain.keys():
         return False
     if len(expr.axes) == 1:  # tests cut the row
         return access.cost(expr) >= _KEEPING_COST and not any(e.op == "holds" for e in walk([expr]))
-    return any(e.op in APPROXIMATE and e.axes == expr.axes for e in walk([expr]))
+    return any(e.op in APPROXIMATE and not inner.isdisjoint(e.axes) for e in walk([expr]))
 
 
 def transpose_operands(graph: Graph) -> Graph:
