@@ -11,7 +11,6 @@ import rknn_sobel as rs
 sys.path.insert(0, str(Path(__file__).parent))
 from peers import Case, lidar, node, noise, photos, randn, rectangles, with_cv, with_ort
 
-
 IMAGENET_MEAN = np.array([123.675, 116.28, 103.53], np.float32)
 IMAGENET_STD = np.array([58.395, 57.12, 57.375], np.float32)
 
