@@ -30,8 +30,12 @@ class InstructionSet:
         return self.halide.startswith("arm-32")
 
     @property
+    def is_aarch64(self) -> bool:
+        return self.halide.startswith("arm-64")
+
+    @property
     def has_fma(self) -> bool:
-        return "fma" in self.halide or self.halide.startswith("arm-64")
+        return "fma" in self.halide or self.is_aarch64
 
     @property
     def converts_half(self) -> bool:
@@ -40,7 +44,7 @@ class InstructionSet:
     @property
     def looks_up_bytes(self) -> bool:
         """Whether a few instructions look a vector up in a table of 256 bytes."""
-        return "avx512vbmi" in self.flags or self.halide.startswith("arm-64")
+        return "avx512vbmi" in self.flags or self.is_aarch64
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,23 @@ RS_VECTOR(i64, RS_LANES);
 
 RS_SHARED D rs_fmod(D x, D y) { return RS_EACH(__builtin_fmod, D, x[lane], y[lane]); }
 
+#if defined(__aarch64__) && RS_LANES >= 4
+/* Conversions that saturate, and give 0 for NaN. 34 and 50 are clang's codes for int32x4_t and uint32x4_t. */
+RS_VECTOR(u32, RS_LANES);
+#define T f32
+#define RS_SATURATING(name, type, instruction) \
+    RS_SHARED RS_JOIN(type, RS_LANES) name(F x) { return RS_BITS(RS_BY_REGISTER(16, instruction, x, x), RS_JOIN(type, RS_LANES)); }
+#define RS_FCVTNS(a, b) __builtin_neon_vcvtnq_s32_v(RS_NEON(a), 34)
+#define RS_FCVTNU(a, b) __builtin_neon_vcvtnq_u32_v(RS_NEON(a), 50)
+#define RS_FCVTZS(a, b) __builtin_neon_vcvtq_s32_v(RS_NEON(a), 34)
+#define RS_FCVTZU(a, b) __builtin_neon_vcvtq_u32_v(RS_NEON(a), 50)
+RS_SATURATING(rs_nearest_i32, i32, RS_FCVTNS)
+RS_SATURATING(rs_nearest_u32, u32, RS_FCVTNU)
+RS_SATURATING(rs_truncated_i32, i32, RS_FCVTZS)
+RS_SATURATING(rs_truncated_u32, u32, RS_FCVTZU)
+#undef T
+#endif
+
 /* A float64 that is a float32, and rounds to the same float16 as x. An inexact one is made odd, so no tie. */
 RS_SHARED D rs_round_to_odd(D x) {
     const RS_LONGS bits = RS_BITS(x, RS_LONGS), dropped = 0x1fffffff;

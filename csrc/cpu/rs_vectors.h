@@ -34,6 +34,17 @@ typedef double f64;
     RS_AT(type##x##lanes, name) = __VA_ARGS__;         \
     __asm__("" : "+m"(name))
 
+/* NEON's ld2 to ld4, into a new array of registers, and st2 to st4. Clang's code for a type has its size. */
+#define RS_NEON(vector) ((i8 __attribute__((neon_vector_type(16))))(vector))
+#define RS_CODE(pointer) (32 + __builtin_ctz(sizeof *(pointer)))
+#define RS_SPLIT(count, type, name, pointer) \
+    type name[count];                        \
+    __builtin_neon_vld##count##q_v(name, (void *)(pointer), RS_CODE(pointer))
+#define RS_JOIN_2(to, a, b) __builtin_neon_vst2q_v((void *)(to), RS_NEON(a), RS_NEON(b), RS_CODE(to))
+#define RS_JOIN_3(to, a, b, c) __builtin_neon_vst3q_v((void *)(to), RS_NEON(a), RS_NEON(b), RS_NEON(c), RS_CODE(to))
+#define RS_JOIN_4(to, a, b, c, d) \
+    __builtin_neon_vst4q_v((void *)(to), RS_NEON(a), RS_NEON(b), RS_NEON(c), RS_NEON(d), RS_CODE(to))
+
 #if defined(__FMA__) || defined(__aarch64__)
 #define RS_HAS_FMA 1
 #define rs_fma __builtin_elementwise_fma

@@ -11,12 +11,12 @@ from rknn_sobel.codegen.printer import Text, call, choice, infix, negated
 from rknn_sobel.cpu.narrowing import narrowest
 from rknn_sobel.cpu.packing import packed
 from rknn_sobel.cpu.targets import Target
-from rknn_sobel.cpu.values import Value, function, literal, mask_for
+from rknn_sobel.cpu.values import Value, element_type, function, literal, mask_for
 from rknn_sobel.graph import Expr, Range
 from rknn_sobel.graph.ir import FLOAT16, FLOAT32, FLOAT64, INT32
 from rknn_sobel.graph.operations import COMPARISONS, PRIMITIVES, ROUNDINGS
 
-NATIVE = PRIMITIVES | {"expm1"}
+NATIVE = PRIMITIVES | {"expm1"}  # and fma, where the target has it
 
 _RING = ("add", "sub", "mul", "neg")
 _SMALL_POWERS = (-2, 3, 4)  # as products, these are as accurate as the other functions
@@ -189,7 +189,18 @@ class Arithmetic:
             if source.dtype.kind == "f":
                 return self._truncated(x, source.range, expr.dtype).to(kind)
             return x if expr.exact.fits(expr.dtype) else x.to(expr.dtype)  # what reads it may narrow it
-        if source.op == "saturate" and source.dtype.itemsize <= 2:  # without leaving the floats
+        if (
+            source.op == "cast"
+            and source.args[0].dtype.kind == "f"
+            and source.args[0].range.fits(source.dtype)
+        ):
+            whole = known(source.args[0])  # the integer is skipped, but it has no negative zero
+            x = binary("add", whole.to(whole.kind, x.lanes), literal(0, whole.kind))
+        elif x.kind.kind != "f" and x.kind.itemsize <= 2 and kind == FLOAT16:
+            return x.to(kind)
+        elif (
+            source.op == "saturate" and source.dtype.itemsize <= 2 and not self._target.is_aarch64
+        ):  # without leaving the floats
             x = self._saturated_float(known(source.args[0]).to(FLOAT32, x.lanes), source.dtype)
         if expr.dtype != FLOAT16:
             return x.to(kind)
@@ -210,13 +221,23 @@ class Arithmetic:
     def _narrowed(self, x: Value, values: Range, kind: np.dtype, rounds: bool) -> Value:
         """Saturated to 8 or 16 bits. NaN gives 0."""
         x, limits, wide = self._name(x.to(np.promote_types(x.kind, FLOAT32))), Range.of_dtype(kind), 2**30
+        if self._target.is_aarch64 and x.kind == FLOAT32 and x.lanes >= 4:  # whose conversions saturate
+            way, whole = "nearest" if rounds else "truncated", INT32 if limits.low else np.dtype("uint32")
+            result = Value(call(f"rs_{way}_{element_type(whole)}", x), whole, x.lanes)
+            return packed(
+                result,
+                kind,
+                not values.nan and limits.low <= values.low and values.high <= limits.high,
+                self._target,
+                self._name,
+            )
         if values.nan and limits.low:
             x = select(binary("eq", x, x), x, literal(0, x.kind).to(x.kind, x.lanes))
         low, high = values.nan or values.low < -wide, values.high > wide
         x = self._clamped(x, limits.low if low else None, limits.high if high else None)
-        whole = Value(call("rs_nearest", x), INT32, x.lanes) if rounds else x.to(INT32)
+        result = Value(call("rs_nearest", x), INT32, x.lanes) if rounds else x.to(INT32)
         fits = (low or values.low >= limits.low) and (high or values.high <= limits.high)
-        return packed(whole, kind, fits, self._target, self._name)
+        return packed(result, kind, fits, self._target, self._name)
 
     def _truncated(self, x: Value, values: Range, dtype: np.dtype) -> Value:
         """C leaves it undefined what a float gives that does not fit, so none may reach the conversion."""

@@ -20,7 +20,7 @@ from rknn_sobel.spec import Dim
 _MOST_STRIDE = 8  # beyond it, whole vectors would hold mostly what is not wanted
 _LINE, _AHEAD = 64, 4096  # bytes
 _BYTE = np.dtype("uint8")
-_MOST_BYTES = 16  # that one lane of a gather fetches
+_REGISTER = 16  # bytes in NEON's, and the most that one lane of a gather fetches
 
 
 @dataclass(frozen=True)
@@ -113,10 +113,20 @@ class Memory:
     def _near(self, storage: Storage, first: Dim, gaps: Sequence[int], near: Sequence[int]) -> Value:
         stride, count, name = gaps[1], len(gaps), self._function.name
         if stride > 1 and list(gaps) == list(range(0, stride * count, stride)):
-            channel = -min(near) % stride
-            if {-channel, stride - 1 - channel} <= set(near):  # all the channels share one load
+            channel, part = -min(near) % stride, _REGISTER // storage.kind.itemsize
+            is_whole = {-channel, stride - 1 - channel} <= set(near)  # all the channels share one load
+            if self._has_lanes_by_channel(stride, count, storage.kind) and (is_whole or count > part):
+                # Or else the last vector ends with its pixel, and the others begin with theirs.
+                channels = (
+                    [channel] * (count // part) if is_whole else [0] * (count // part - 1) + [stride - 1]
+                )
+                places = [first + stride * part * at - channel for at, channel in enumerate(channels)]
+                return joined(
+                    [self._split(storage, *pair, stride) for pair in zip(places, channels, strict=True)]
+                )
+            if is_whole:
                 pixels = name(at(self.pointer(storage, first - channel), storage.kind, stride * count))
-                return self._channel(pixels, channel, stride, 2 if self._target.is_x86 else 4)  # Arm has ld4
+                return self._channel(pixels, channel, stride)
         low, span = min(gaps), max(gaps) - min(gaps) + 1
         size = 1 << span.bit_length() - 1
         head, tail = (
@@ -125,14 +135,25 @@ class Memory:
         )
         return head.picked([gap - low + (2 * size - span) * (gap - low >= size) for gap in gaps], tail)
 
-    def _channel(self, pixels: Value, channel: int, channels: int, at_once: int) -> Value:
-        """Halving takes fewer shuffles, down to the channels that can be split ``at_once``."""
+    def _has_lanes_by_channel(self, channels: int, lanes: int, kind: np.dtype) -> bool:
+        """Whether NEON's ld2 to ld4 and st2 to st4 serve."""
+        return self._target.is_aarch64 and 2 <= channels <= 4 and lanes * kind.itemsize >= _REGISTER
+
+    def _split(self, storage: Storage, address: Dim, channel: int, channels: int) -> Value:
+        vector, code = Value(Text(""), storage.kind, _REGISTER // storage.kind.itemsize), self._function.code
+        if (key := ("split", storage.home, address, channels)) not in self._function.known:
+            self._function.known[key] = planes = code.names.new("planes")
+            code.add(f"{call('RS_SPLIT', channels, vector.c_type, planes, self.pointer(storage, address))};")
+        return vector.written(f"{self._function.known[key]}[{channel}]")
+
+    def _channel(self, pixels: Value, channel: int, channels: int) -> Value:
+        """Halving takes fewer shuffles."""
         if self._target.is_x86 and pixels.kind == _BYTE and channels in (2, 4):
             return _byte_of(pixels.bits_as(np.dtype(f"u{channels}")), channel)
-        if channels % 2 or channels <= at_once:
+        if channels % 2 or channels == 2:
             return pixels.picked(range(channel, pixels.lanes, channels))
         half = self._function.name(pixels.picked(range(channel % 2, pixels.lanes, 2)))
-        return self._channel(half, channel // 2, channels // 2, at_once)
+        return self._channel(half, channel // 2, channels // 2)
 
     def _gather(
         self, storage: Storage, address: Dim, lanes: Lanes, varying: set[str], near: Sequence[int]
@@ -144,7 +165,7 @@ class Memory:
         if kind == _BYTE and offsets[-1] - offsets[0] == 2:
             words = self._pixels(storage, fixed + offsets[0], moving, lanes, varying)
             return _byte_of(words, address.offset - offsets[0])
-        start, length = _run_with(address.offset, offsets, _MOST_BYTES // kind.itemsize, storage.is_scratch)
+        start, length = _run_with(address.offset, offsets, _REGISTER // kind.itemsize, storage.is_scratch)
         is_square = self._target.is_x86 and (kind.itemsize, length) == (4, 4) and lanes.count >= 4
         if (key := (storage.home, fixed + start, moving, length)) not in self._function.known:
             places = self._places(moving, lanes, varying)
@@ -154,7 +175,7 @@ class Memory:
             )
         if is_square:
             return self._column(self._function.known[key], address.offset - start)
-        return self._channel(self._function.known[key], address.offset - start, length, 2)
+        return self._channel(self._function.known[key], address.offset - start, length)
 
     def _column(self, runs: Value, column: int) -> Value:
         """Of 4×4 squares, whose rows are in the quarters of ``runs``. x86 shuffles best within 16 bytes."""
@@ -222,8 +243,9 @@ class Memory:
                 if offset not in planes:
                     continue
                 if stride and stride > 0 and all(offset + at in planes for at in range(stride)):
-                    pixels = self._interleaved([planes.pop(offset + at) for at in range(stride)])
-                    self._assign(storage, base + offset, pixels)
+                    self._assign_pixels(
+                        storage, base + offset, [planes.pop(offset + at) for at in range(stride)]
+                    )
                     continue
                 value = self._function.name(planes.pop(offset))
                 for lane in range(lanes.count):
@@ -233,9 +255,21 @@ class Memory:
     def _assign(self, storage: Storage, address: Dim, value: Value) -> None:
         self._function.code.add(f"{at(self.pointer(storage, address), storage.kind, value.lanes)} = {value};")
 
+    def _assign_pixels(self, storage: Storage, address: Dim, planes: Sequence[Value]) -> None:
+        count = next((count for count in (3, 4, 2) if len(planes) % count == 0), 1)
+        if not self._has_lanes_by_channel(count, planes[0].lanes * len(planes) // count, storage.kind):
+            self._assign(storage, address, self._interleaved(planes))
+            return
+        planes = [self._function.name(self._interleaved(planes[first::count])) for first in range(count)]
+        part = _REGISTER // storage.kind.itemsize
+        for lane in range(0, planes[0].lanes, part):
+            registers = (plane.picked(range(lane, lane + part)) for plane in planes)
+            pointer = self.pointer(storage, address + lane * count)
+            self._function.code.add(f"{call(f'RS_JOIN_{count}', pointer, *registers)};")
+
     def _interleaved(self, planes: Sequence[Value]) -> Value:
         count, name = len(planes), self._function.name
-        if count % 2 == 0 and count > (2 if self._target.is_x86 else 4):
+        if count % 2 == 0 and count > 2:
             planes, count = [self._interleaved(planes[::2]), self._interleaved(planes[1::2])], 2
         whole = name(joined([name(plane) for plane in planes]))
         return whole.picked(at % count * planes[0].lanes + at // count for at in range(whole.lanes))

@@ -20,10 +20,9 @@ def packed(x: Value, kind: np.dtype, fits: bool, target: Target, name: Callable[
     """``fits``: no lane needs saturating."""
     size = min(target.vector_bytes, x.lanes * x.kind.itemsize)
     if not target.is_x86 or size < _SECTION:
-        limits = Range.of_dtype(kind)
-        for op, limit in () if fits else (("max", limits.low), ("min", limits.high)):
-            x = function(f"__builtin_elementwise_{op}", x, literal(limit, x.kind).to(x.kind, x.lanes))
-        return x.to(kind)
+        # Arm saturates as it halves. The result may stay in 16 bits, which is what mostly reads it.
+        half = np.dtype(f"{x.kind.kind}2") if kind.itemsize == 1 else kind
+        return x.to(half) if fits else _clipped(_clipped(x, half).to(half), kind)
     x, count = name(x), size // x.kind.itemsize
     orders = [list(range(first, first + count)) for first in range(0, x.lanes, count)]
     registers = [(x.picked(order), order) for order in orders]
@@ -32,6 +31,13 @@ def packed(x: Value, kind: np.dtype, fits: bool, target: Target, name: Callable[
         registers = [_pack(a, b, narrow, name) for a, b in pairs]
     order = [lane for _, order in registers for lane in order]
     return name(joined([value for value, _ in registers])).picked(map(order.index, range(x.lanes)))
+
+
+def _clipped(x: Value, kind: np.dtype) -> Value:
+    limits = Range.of_dtype(kind)
+    for op, limit in (("max", limits.low), ("min", limits.high)):
+        x = function(f"__builtin_elementwise_{op}", x, literal(limit, x.kind).to(x.kind, x.lanes))
+    return x
 
 
 def _pack(

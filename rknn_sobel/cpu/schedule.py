@@ -9,6 +9,7 @@ from rknn_sobel.cpu import staging
 from rknn_sobel.cpu.arithmetic import NATIVE
 from rknn_sobel.cpu.byte_tables import tabulate_bytes
 from rknn_sobel.cpu.fusion import Nest, place_steps
+from rknn_sobel.cpu.relaxing import relax
 from rknn_sobel.cpu.steps import Step, make_steps, tile
 from rknn_sobel.cpu.targets import Target
 from rknn_sobel.graph import Graph, Reduce, Scan, Scatter
@@ -60,7 +61,7 @@ def _describe(step: Step) -> str:
 
 def schedules(graph: Graph, fast: list[Target], fallback: Target) -> list[Schedule]:
     """A call runs the first that its CPU and its sizes allow."""
-    graph, plans = decompose(graph, NATIVE, "cpu"), []
+    plans = []
     for target in fast:
         tiled = _plan(graph, target, tiles=True)
         rows = {graph.builder.extents[step.vector].name for step in tiled.steps if step.vector}
@@ -79,6 +80,7 @@ def _plan(
     any_size: bool = False,
     tiles: bool = False,
 ) -> Schedule:
+    graph = decompose(graph, NATIVE | {"fma"} if target.has_fma else NATIVE, "cpu")
     graph = split_repeats(split_reshapes(specialize(graph, known)), lambda times: times.bit_count() > 1)
     graph = inline(graph, staging.is_cheap)
     graph = staging.pack_sorts(graph if any_size else tabulate_bytes(graph, target))
@@ -86,6 +88,7 @@ def _plan(
     requirements = [sign * (Dim.of(name) - size) for name, size in known.items() for sign in (1, -1)]
     blocked = staging.block_gathers(graph := graph.copy(), requirements) if tiles else {}
     graph = staging.tabulate_columns(merge_axes(graph))  # after which an index may run past its own axis
+    graph = relax(graph, target)
     steps = make_steps(graph, target, any_size)
     for step in steps if tiles else ():
         requirements += tile(graph, step, target, blocked)

@@ -147,7 +147,7 @@ def _find_channels(step: Step) -> None:
     channel, count = next(((axis, n.constant) for axis, n in reversed(step.extents.items())), ("", None))
     if count not in _CHANNEL_COUNTS or not isinstance(step.lead, Map | Reduce):
         return
-    trial = replace(step, small=list(dict.fromkeys([*step.small, channel])))
+    trial = replace(step, small=list(dict.fromkeys([*step.small * (not step.reduced), channel])))
     reduced = access.large_axes(step.reduced, [])
     row = next(reversed([*(axis for axis in step.extents if axis not in trial.small), *reduced]), None)
     own = [e for e in walk(step.values) if channel in e.axes and e.op in ("load", "index", "holds")]

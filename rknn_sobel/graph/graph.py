@@ -194,15 +194,21 @@ class Graph:
                 where = [change(i) if isinstance(i, Dim) else new[i] for i in expr.index]
                 is_same = tuple(where) == expr.index
                 made = load(expr, where) if load else expr if is_same else builder.load(expr.value, where)
-            elif all(new[arg] is arg for arg in expr.args):
-                made = expr
-            elif expr.op in CONVERSIONS:
-                made = builder.cast(new[expr.args[0]], expr.dtype, expr.op)
             else:
-                made = builder.make(expr.op, *(new[arg] for arg in expr.args))
+                made = self.rebuilt(expr, new)
             made.name = made.name or expr.name
             new[expr] = made
         return [new[root] for root in roots]
+
+    def rebuilt(self, expr: Expr, new: Mapping[Expr, Expr]) -> Expr:
+        """The same operation or load, on the ``new`` operands."""
+        if all(new[arg] is arg for arg in expr.args):
+            return expr
+        if expr.op == "load":
+            return self.builder.load(expr.value, [i if isinstance(i, Dim) else new[i] for i in expr.index])
+        if expr.op in CONVERSIONS:
+            return self.builder.cast(new[expr.args[0]], expr.dtype, expr.op)
+        return self.builder.make(expr.op, *(new[arg] for arg in expr.args))
 
     def __str__(self) -> str:
         """All that the graph computes, and so a cache key."""

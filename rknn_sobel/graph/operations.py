@@ -59,6 +59,11 @@ def _hypot(a: Any, b: Any) -> Any:
     return np.where((abs(a) == np.inf) | (abs(b) == np.inf), np.inf, np.sqrt(x * x + y * y).astype(a.dtype))
 
 
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c`` of float32, whose product float64 holds exactly."""
+    return (a.astype(np.float64) * b.astype(np.float64) + c.astype(np.float64)).astype(a.dtype)
+
+
 _HUGE = 2.0**28  # from here on, x * x + 1 is x * x in every dtype
 
 
@@ -118,6 +123,7 @@ _ROWS = (
     Operation("floor", "f", np.floor, partial(ranges.rounding, np.floor)),
     Operation("ceil", "f", np.ceil, partial(ranges.rounding, np.ceil)),
     Operation("rint", "f", np.rint, partial(ranges.rounding, np.rint)),
+    Operation("fma", "f", _fma, ranges.fma, decomposition=_fma),
     Operation("hypot", "f", np.hypot, decomposition=_hypot, expensive=True),
     _function("exp", np.exp),
     _function("log", np.log),

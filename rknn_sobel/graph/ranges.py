@@ -106,6 +106,10 @@ def cast(dtype: np.dtype, a: Range) -> Range:
     return a if dtype.kind == "f" else Range(math.trunc(a.low), math.trunc(a.high)) if a.finite else ANYTHING
 
 
+def fma(dtype: np.dtype, a: Range, b: Range, c: Range) -> Range:
+    return add(dtype, mul(dtype, a, b), c)
+
+
 def any_of_dtype(dtype: np.dtype, a: Range) -> Range:
     return Range.of_dtype(dtype)
 

@@ -6,7 +6,7 @@ import pytest
 from rknn_sobel.cpu.schedule import schedules
 from rknn_sobel.cpu.source import source_of
 from rknn_sobel.cpu.targets import TARGETS
-from rknn_sobel.graph import trace
+from rknn_sobel.graph import trace, walk
 from tests import tier1
 from tests.cpu import fenced
 from tests.cpu.test_structures import MACHINES
@@ -116,6 +116,20 @@ IDIOMS = {
         [(*plane, 8) for plane in PLANES],
         "i32x32",
     ),
+    "an exact product in a sum": (
+        "uint8[H,W]",
+        "float32[H,W]",
+        "y = x[::-1] / np.float32(7) - x * np.float32(3)",
+        PLANES,
+        "rs_fma",
+    ),
+    "every other element": (
+        "int16[H,W]",
+        "int16[H,(W+1)//2,2]",
+        "y = np.stack([x[:, ::2], -x[::-1, ::2]], -1)",
+        PLANES,
+        "RS_PICK",
+    ),
     "the first maximum": ("int8[H,W]", "int64[H]", "y = x.argmax(1)", LONG, "break"),
     "a few of the least": (
         "int32[H,W]",
@@ -166,3 +180,13 @@ def samples(x, at):
     assert copy.loops == ()
     call = [rng.random((11, 6, 7), np.float32), rng.integers(0, 6, (9, 2, 20), np.int32)]
     assert fenced.wrong_outputs(op, [call]) == []
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize(("options", "divisions"), [({}, True), ({"rtol": 1e-5}, False)])
+def test_a_tolerance_turns_a_row_s_division_into_products(options, divisions, machine):
+    op = tier1.make_op({"x": "float32[H,W]"}, {"x / x[:, :1]": "float32[H,W]"}, **options)
+    (step,) = schedules(trace(op), [AVX512], AVX512)[0].steps
+    assert any(e.op == "div" and step.vector in e.axes for e in walk(step.values)) == divisions
+    scales = np.float32([1, 1e-42, 3e38, 0, np.inf])[:, None]
+    assert fenced.wrong_outputs(op, [[np.linspace(1, 0.1, 70, dtype=np.float32) * scales]], machine) == []

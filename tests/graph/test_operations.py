@@ -9,8 +9,8 @@ from rknn_sobel.graph import Range
 from rknn_sobel.graph.operations import CONVERSIONS, OPERATIONS, PRIMITIVES
 from tests import tier1
 
-UFUNCS = [row for row in OPERATIONS.values() if row.name not in (*CONVERSIONS, "where")]
-DECOMPOSED = [row for row in OPERATIONS.values() if row.name not in PRIMITIVES]
+UFUNCS = [row for row in OPERATIONS.values() if row.name not in (*CONVERSIONS, "where", "fma")]
+DECOMPOSED = [row for row in UFUNCS if row.name not in PRIMITIVES]
 SAMPLES = {
     "bool": [[False], [True], [False, True]],
     "uint8": [[1, 2, 7], [3], [1, 5]],
