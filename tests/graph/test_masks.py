@@ -13,7 +13,7 @@ GRID = "y = np.zeros((9, 9), np.float32)\n"
     [
         GRID + "y[i, j] = q[:, 2]",
         GRID + "y[2, j] += 1",
-        GRID + "a, b, c = u[ok].T; np.add.at(y, (a, b), c)",
+        GRID + "a, b = np.stack([u[:, 0], u[:, 2]], 1)[ok].T; np.add.at(y, (a, b), 1)",
         GRID + "y[i, :3] = q",
         GRID + "np.maximum.at(y, (i, j), q.sum(1))",
         GRID + "np.add.at(y, u[u > 2], 1)",

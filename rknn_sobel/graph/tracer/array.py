@@ -530,9 +530,9 @@ class Masked(Array):
 
     @property
     def T(self) -> Any:
-        count = self.whole.shape[-1].constant
-        if count is None or len(self.whole.shape) != len(self.mask.shape) + 1:
+        if len(self.whole.shape) != len(self.mask.shape) + 1:
             raise self.refusal
+        count = int(Array(self.whole).shape[-1])
         return _Columns([self[:, at] for at in range(count)], self.refusal)
 
     @staticmethod

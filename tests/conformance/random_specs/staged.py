@@ -81,7 +81,7 @@ def put(w):
 
 def accumulate_at(w):
     value = w.pick()
-    names = {"b": ("logical_or", "logical_and"), "f": ("maximum", "minimum")}
+    names = {"b": ("logical_and", "logical_or"), "f": ("maximum", "minimum")}
     name = w.choice(names.get(value.dtype.kind, ("add", "add", "subtract", "multiply", "maximum", "minimum")))
     rows = w.choice((7, 3, 40))
     start, index = f"$ = np.ones(({rows}, {value.name}.shape[-1]), {value.name}.dtype)", _alike(w, value)
