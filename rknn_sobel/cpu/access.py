@@ -40,6 +40,13 @@ def stride(load: Expr, axis: str) -> int | None:
     )
 
 
+def is_last_axis(load: Expr, axis: str) -> bool:
+    """Whether a load runs along its array's last axis with ``axis``, plainly, and along no other."""
+    *others, last = load.index
+    names = {name for item in others for name in (item.names if isinstance(item, Dim) else item.axes)}
+    return isinstance(last, Dim) and last.stride(axis) == 1 and axis not in names
+
+
 def is_scattered(load: Expr, axis: str) -> bool:
     step = stride(load, axis)
     return step is None or abs(step) > SMALL_AXIS

@@ -153,7 +153,7 @@ def _find_channels(step: Step) -> None:
     own = [e for e in walk(step.values) if channel in e.axes and e.op in ("load", "index", "holds")]
     if not row or trial.trailing != [channel] or not any(row in expr.axes for expr in own):
         return
-    are_dense = all(expr.op == "load" and access.stride(expr, channel) == 1 for expr in own)
+    are_dense = all(expr.op == "load" and access.is_last_axis(expr, channel) for expr in own)
     if are_dense and (not reduced or all(access.stride(load, row) in (0, count) for load in own)):
         step.small, step.vector, step.channel, step.lanes = (
             trial.small,

@@ -116,6 +116,13 @@ IDIOMS = {
         [(*plane, 8) for plane in PLANES],
         "i32x32",
     ),
+    "channels that are padded": (
+        "int16[H,W,5]",
+        "int16[H,W,8]",
+        "y = np.pad(x, ((0, 0), (0, 0), (1, 2)), 'reflect') * 3",
+        [(*plane, 5) for plane in PLANES],
+        "RS_PICK",
+    ),
     "an exact product in a sum": (
         "uint8[H,W]",
         "float32[H,W]",
