@@ -61,8 +61,12 @@ class Arch:
     keeps_denormals: InstructionSet | None = None
     #: Whether CPUs that have only the first instruction set are common enough to get a fast schedule.
     tunes_baseline: bool = True
-    #: None for an architecture that no board has.
+    #: None for an architecture that no board with Linux has.
     emulation: Emulation | None = None
+
+    @property
+    def is_android(self) -> bool:
+        return self.zig[0].endswith("-android")
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,10 @@ _AVX512 = f"{_AVX2}-avx512-avx512_skylake-avx512_cannonlake"
 # AVX-512 is used only with VBMI, whose byte shuffles split RGB.
 _AVX512_FLAGS = frozenset({"avx512vbmi", "avx512ifma", "avx512vl"})
 _AVX512_CPU = "x86_64_v4+avx512vbmi-prefer_256_bit"
+_ARM64_SETS = (
+    InstructionSet("neon", 0, "arm-64-linux", 16),
+    InstructionSet("fp16", 1, "arm-64-linux-arm_fp16", 16, True, frozenset({"asimdhp"}), "baseline+fullfp16"),
+)
 
 _ARCHES = (
     Arch(
@@ -106,12 +114,7 @@ _ARCHES = (
         kernel_names=("aarch64", "arm64"),
         elf_machine=183,
         pointer_bits=64,
-        instruction_sets=(
-            InstructionSet("neon", 0, "arm-64-linux", 16),
-            InstructionSet(
-                "fp16", 1, "arm-64-linux-arm_fp16", 16, True, frozenset({"asimdhp"}), "baseline+fullfp16"
-            ),
-        ),
+        instruction_sets=_ARM64_SETS,
         emulation=Emulation(
             "qemu-aarch64", Path("/usr/aarch64-linux-gnu"), "lib/ld-linux-aarch64.so.1", "arm64"
         ),
@@ -127,9 +130,18 @@ _ARCHES = (
         keeps_denormals=InstructionSet("vfp", 0, "arm-32-linux-no_neon", 16, cpu="cortex_a7-neon"),
         emulation=Emulation("qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf"),
     ),
+    Arch(
+        "android-arm64",
+        zig=("aarch64-linux-android",),
+        multiarch="aarch64-linux-android",
+        kernel_names=(),
+        elf_machine=183,
+        pointer_bits=64,
+        instruction_sets=_ARM64_SETS,
+    ),
 )
 ARCHES = {arch.name: arch for arch in _ARCHES}
-#: The architectures that boards have.
+#: The architectures that boards with Linux have.
 BOARD_ARCHES = {arch.name: arch.emulation for arch in _ARCHES if arch.emulation}
 DEFAULT_BOARD_ARCH = "aarch64"
 

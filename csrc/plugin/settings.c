@@ -50,7 +50,7 @@ static bool from_text(const char *text, rs_kind kind, rs_element *element) {
         return errno == 0 && end != text && is_blank(end);
     }
     /* The host's locale may write a decimal comma. */
-    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    const locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
     if (!plain) return false;
     const double number = strtod_l(text, &end, plain);
     freelocale(plain);

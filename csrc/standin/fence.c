@@ -16,7 +16,7 @@
 /* As a float this is 1.3e36, so a stray read spoils the result too. */
 enum { PATTERN = 0x7B, MEMFD_CLOSE_ON_EXEC = 1 };
 
-static size_t page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
+static size_t page_size(void) { return (size_t)getpagesize(); }
 
 static bool open_pages(Fenced *memory, bool with_fd) {
     const int access = PROT_READ | PROT_WRITE;

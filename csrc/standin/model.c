@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/sysinfo.h>
 
 static const char MAGIC[8] = {'R', 'K', 'S', 'T', 'A', 'N', 'D', '1'};
 enum { MAX_ITEMS = 4096, MAX_OFFSET = 1 << 20 };
@@ -164,7 +164,8 @@ int model_load(const void *file, size_t size, Model **result) {
     model->file_size = size;
 
     /* The kernel grants more than it has, and kills the process that then uses it. */
-    const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct sysinfo machine;
+    const uint64_t memory = sysinfo(&machine) == 0 ? (uint64_t)machine.totalram * machine.mem_unit : UINT64_MAX;
     Reader reader = {model->file, model->file + size, NULL, RKNN_ERR_MODEL_INVALID, memory};
     read_model(&reader, model);
     if (reader.fault) {

@@ -8,7 +8,8 @@ import sys
 from rknn_sobel.errors import InputError
 from rknn_sobel.targets import ARCHES
 
-_MACHINES = {3: "x86", 243: "RISC-V"} | {arch.elf_machine: arch.name for arch in ARCHES.values()}
+_MACHINES = {3: "x86", 243: "RISC-V"} | {a.elf_machine: a.name for a in ARCHES.values() if not a.is_android}
+_ANDROID_MACHINES = {arch.elf_machine: arch.name for arch in ARCHES.values() if arch.is_android}
 _HEADER_SIZE = 64
 
 
@@ -24,6 +25,8 @@ def library_arch(data: bytes, name: str, fix: str) -> str:
     table_start, entry_size, entry_count = struct.unpack_from(layout, data)
     if len(data) < table_start + entry_size * entry_count:
         raise InputError(f"{name}: is cut short. Copy it again.")
+    if machine in _ANDROID_MACHINES and b"\0.note.android.ident\0" in data:
+        return _ANDROID_MACHINES[machine]
     return _MACHINES[machine]
 
 

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from rknn_sobel import targets
 from rknn_sobel.errors import BuildError, InputError, ToolMissingError
+from rknn_sobel.support import android
 from rknn_sobel.support.cache import cache_dir, cached, log_path
 from rknn_sobel.support.files import digest_of, resource
 
-ARCHES = ("host", *targets.BOARD_ARCHES)
+ARCHES = ("host", *(arch.name for arch in targets.ARCHES.values() if arch.emulation or arch.is_android))
 SHARED = ("-shared", "-fPIC", "-fvisibility=hidden")
 
 MOST_SECONDS, MOST_GIGABYTES = 60, 4.0
@@ -57,8 +58,14 @@ def cc(
 
     If ``limited``, it gets ``MOST_SECONDS`` on a core, however busy the machine is, and ``MOST_GIGABYTES``.
     """
-    target = targets.ARCHES[resolve_arch(arch)].zig
-    command = [str(zig_path()), "c++" if cxx else "cc", "-target", *target, *map(str, args)]
+    row = targets.ARCHES[resolve_arch(arch)]
+    compiler, words = [str(zig_path()), "c++" if cxx else "cc", "-target", *row.zig], list(map(str, args))
+    if row.is_android:
+        words = android.arguments(words, zig_path().with_name("lib"), lambda more: _run([*compiler, *more]))
+    _run([*compiler, *words], cwd, limited)
+
+
+def _run(command: list[str], cwd: Path | None = None, limited: bool = False) -> None:
     if limited:
         limits = f"ulimit -c 0; ulimit -S -t {MOST_SECONDS}; ulimit -S -d {int(MOST_GIGABYTES * 2**20)}"
         command = ["/bin/sh", "-c", f'{limits}; exec "$@"', "sh", *command]
@@ -82,14 +89,15 @@ def cc(
     raise BuildError(f"the compiler failed: {cause.strip()}. The full log is {log}.")
 
 
-def build(sources: str, product: str, arch: str, flags: Sequence[str] = ()) -> Path:
-    """A program or library of ours, in the cache. ``sources`` is a file or a folder under ``csrc/``."""
-    path, include = resource(f"csrc/{sources}"), resource("csrc/include")
+def build(sources: str | Sequence[str], product: str, arch: str, flags: Sequence[str] = ()) -> Path:
+    """A program or library of ours, in the cache. ``sources`` are files or folders under ``csrc/``."""
+    names = [sources] if isinstance(sources, str) else sources
+    paths, include = [resource(f"csrc/{name}") for name in names], resource("csrc/include")
     flags = ["-O2", "-s", "-Wall", "-Wextra", *flags, "-ldl", "-lpthread"]
 
     def compile_into(folder: Path) -> None:
-        files = sorted(path.glob("*.c")) if path.is_dir() else [path]
+        files = [file for path in paths for file in (sorted(path.glob("*.c")) if path.is_dir() else [path])]
         cc([*files, "-I", include, *flags, "-o", folder / product], arch)
 
-    key = [product, resolve_arch(arch), flags, digest_of([path, include])]
-    return cached(Path(sources).parts[0], key, compile_into) / product
+    key = [product, resolve_arch(arch), flags, digest_of([*paths, include, resource(android.SOURCES)])]
+    return cached(Path(names[0]).parts[0], key, compile_into) / product

@@ -49,7 +49,7 @@ def inspect_runtime(path: StrPath) -> RuntimeInfo:
         return RuntimeInfo(Path(path).absolute(), arch, None)
     if b"rknn_init\0" not in data:
         problem = "is a library, but not an RKNN runtime"
-    elif arch not in BOARD_ARCHES:
+    elif arch not in BOARD_ARCHES and not arch.startswith("android"):
         problem = f"is built for {arch}, and Rockchip's boards are Arm"
     elif b"libc.so.6\0" not in data:
         problem = "is built for Android or uClibc, not for Linux with glibc"

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rknn_sobel import targets
 from rknn_sobel.errors import InputError
 from rknn_sobel.spec import Op, Shape
+from rknn_sobel.support import toolchain
 
 if TYPE_CHECKING:
     from rknn_sobel.rknn.plugin.variants import Node
@@ -37,6 +39,8 @@ def build_plugin(
     """
     if backend not in BACKENDS:
         raise InputError(f"there is no {backend!r} plugin. Choose one of {', '.join(BACKENDS)}.")
+    if backend != "cpu" and targets.ARCHES[toolchain.resolve_arch(arch)].is_android:
+        raise InputError(f"{op.name}: there is no {backend} plugin for Android. Use --backend cpu.")
     name, values = f"librkcst_{op.name.lower()}{_SUFFIXES[backend]}.so", op.coerce_attrs(attrs)
     if backend == "numpy":
         from rknn_sobel.rknn.plugin import numpy_plugin

@@ -20,7 +20,8 @@ def build(
     def compile_into(folder: Path) -> None:
         toolchain.cc([*_FLAGS, *write(folder), "-o", folder / name], arch)
 
-    digest = digest_of([resource("csrc/include"), resource("csrc/plugin"), Path(__file__).parent, *sources])
+    shared = [resource(f"csrc/{name}") for name in ("include", "plugin", "android")]
+    digest = digest_of([*shared, Path(__file__).parent, *sources])
     return cached("plugin", [name, toolchain.resolve_arch(arch), digest, *key], compile_into) / name
 
 
