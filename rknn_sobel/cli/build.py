@@ -15,8 +15,8 @@ from rknn_sobel.spec import Attrs, Op
 from rknn_sobel.support import files, toolchain
 
 if TYPE_CHECKING:
-    from rknn_sobel.onnx_io import ModelNode
-    from rknn_sobel.onnx_io.loading import InputShapes
+    from rknn_sobel.model import ModelNode
+    from rknn_sobel.model.loading import InputShapes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,11 +62,11 @@ def run(args: argparse.Namespace) -> int:
 
 def _nodes(model: Path, input_shapes: InputShapes, op: Op, given: Attrs) -> list[ModelNode]:
     """The op's nodes. Each may lack an attribute that ``--attr`` gives, so each is listed with those too."""
-    from rknn_sobel import onnx_io
+    from rknn_sobel.model import model_nodes
 
     if model.suffix == ".rknn":
         raise InputError(f"{model}: a converted model cannot be read. Give the .onnx that it was made from.")
-    nodes = onnx_io.model_nodes(model, op, api.builtin_ops().values(), input_shapes)
+    nodes = model_nodes(model, op, api.builtin_ops().values(), input_shapes)
     if not nodes:
         raise InputError(
             f"{model}: has no {op.name} or {op.op_type} node. Name the op with --op; "

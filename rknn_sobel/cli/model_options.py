@@ -12,7 +12,7 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.spec import Op, Shape, format_shape
 
 if TYPE_CHECKING:
-    from rknn_sobel.onnx_io.loading import InputShapes
+    from rknn_sobel.model.loading import InputShapes
 
 
 def add_reading(parser: argparse.ArgumentParser, op_help: str) -> None:

@@ -20,8 +20,8 @@ from rknn_sobel.ascend.naming import snake_case
 from rknn_sobel.cli import model_options, options
 from rknn_sobel.cli.main import report
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import Finding, Verdict, open_model, scan
-from rknn_sobel.onnx_io.outline import outline
+from rknn_sobel.model import Finding, Verdict, open_model, scan
+from rknn_sobel.model.outline import outline
 from rknn_sobel.spec.signature import IDENTIFIER
 from rknn_sobel.support import files, templates
 

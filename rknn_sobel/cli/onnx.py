@@ -5,16 +5,16 @@ from __future__ import annotations
 import argparse
 import os
 
-from rknn_sobel import onnx_io
 from rknn_sobel.cli import options
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import STACKS, one_node_model
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.support import files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_op(parser)
-    parser.add_argument("--stack", required=True, choices=onnx_io.STACKS, help="whose converter will read it")
+    parser.add_argument("--stack", required=True, choices=STACKS, help="whose converter will read it")
     options.add_shapes(
         parser, "each input's shape in the spec's layout, as 1x763x1024x3 (default: an example)"
     )
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output.suffix.lower() != ".onnx" and os.path.isfile(args.output):
         raise InputError(f"{args.output}: exists, and is not an .onnx file. Give -o FILE.onnx.")
     op, attrs = options.chosen_op(args)
-    model = onnx_io.one_node_model(op, args.stack, args.shape, attrs)
+    model = one_node_model(op, args.stack, args.shape, attrs)
     files.write_bytes(args.output, model.SerializeToString())
     inputs, outputs = (
         ", ".join(f"{value.name}: {TensorType.of(value.type)}" for value in side)

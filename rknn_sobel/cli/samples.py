@@ -11,7 +11,7 @@ import numpy as np
 from rknn_sobel.cli import progress
 from rknn_sobel.cli.media import arrays, files, images, pictures
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import TensorType
+from rknn_sobel.model import TensorType
 from rknn_sobel.spec import TensorSpec, format_shape
 
 _CHANNELS = (1, 3, 4)

@@ -8,9 +8,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rknn_sobel import api, onnx_io
+from rknn_sobel import api
 from rknn_sobel.cli import model_options, progress
-from rknn_sobel.onnx_io import Finding, Verdict, vendor
+from rknn_sobel.model import Finding, Verdict, open_model, scan, vendor
 from rknn_sobel.rknn import converter
 from rknn_sobel.rknn.converter import conversion
 from rknn_sobel.rknn.runtime import locate
@@ -41,11 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     named = model_options.named_ops(args)
     conversion.check_platform(args.platform)
-    model = onnx_io.open_model(
-        args.model, [*api.builtin_ops().values(), *named], model_options.input_shapes(args)
-    )
+    model = open_model(args.model, [*api.builtin_ops().values(), *named], model_options.input_shapes(args))
     if args.table:
-        answer = converter.Scan(onnx_io.scan(model), model.notes)
+        answer = converter.Scan(scan(model), model.notes)
     else:
         with progress.if_slow("Asking Rockchip's converter..."):
             answer = converter.scan(model, args.platform, args.toolkit_python, args.runtime)

@@ -13,10 +13,10 @@ import onnx
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io
 from rknn_sobel.ascend.emulator import EmulatedProject
 from rknn_sobel.ascend.project import project_files, write_project
 from rknn_sobel.cli.main import main
+from rknn_sobel.model import one_node_model
 from tests import tier1
 from tests.ascend.common import noise, wrong_outputs
 
@@ -78,7 +78,7 @@ def test_gen_data_writes_the_golden_bytes_and_create_onnx_their_model():
     assert hashlib.sha256(Path("op/test/y.bin").read_bytes()).hexdigest() == tier1.GOLDEN_SHA256
     model, ours = (
         onnx.load("op/test/SobelCustom.onnx"),
-        onnx_io.one_node_model(SOBEL, "ascend", [(1, 763, 1024, 3)]),
+        one_node_model(SOBEL, "ascend", [(1, 763, 1024, 3)]),
     )
     assert (model.graph, model.opset_import, model.ir_version) == (
         ours.graph,
@@ -96,7 +96,7 @@ def test_the_test_data_the_model_and_the_kernel_agree_on_attributes():
     x = np.fromfile("op/test/x.bin", np.int16).reshape(5, 20)
     (y,) = EmulatedProject("op").run([x]).outputs
     assert y.tobytes() == Path("op/test/y.bin").read_bytes() == op(x, margin=3, level=9).tobytes()
-    ours = onnx_io.one_node_model(op, "ascend", [(5, 20)], {"margin": 3, "level": 9})
+    ours = one_node_model(op, "ascend", [(5, 20)], {"margin": 3, "level": 9})
     assert onnx.load("op/test/Scale.onnx").graph == ours.graph
 
 

@@ -8,8 +8,8 @@ import onnx.parser
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io
 from rknn_sobel.cli.main import main
+from rknn_sobel.model import model_nodes
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def spec_for(graph, stem, *flags):
     assert main(["new", "--from", "m.onnx", *flags]) == 0
     op = rs.load_op(f"{stem}.py")
     if "..." not in repr(op):
-        assert onnx_io.model_nodes("m.onnx", op)
+        assert model_nodes("m.onnx", op)
     return op
 
 

@@ -10,8 +10,8 @@ import pytest
 from onnx import helper
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io
 from rknn_sobel.cli.main import main
+from rknn_sobel.model import model_nodes, one_node_model
 from rknn_sobel.rknn import board, converter
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
 from tests.contract import affine as affine_spec
@@ -45,7 +45,7 @@ def backend(request):
 
 @pytest.fixture(scope="module")
 def golden_model(toolkit, tmp_path_factory):
-    model = onnx_io.one_node_model(SOBEL, "rknn", [golden_input().shape])
+    model = one_node_model(SOBEL, "rknn", [golden_input().shape])
     return converter.convert(
         model, tmp_path_factory.mktemp("golden") / "m.rknn", [SOBEL], toolkit=toolkit
     ).path
@@ -72,7 +72,7 @@ def onnx_model(nodes, input_shape, output_shape, constants=()):
 
 
 def chain_plugins(model, backend, arch):
-    nodes = onnx_io.model_nodes(model.with_suffix(".onnx"), affine, others=[SOBEL])
+    nodes = model_nodes(model.with_suffix(".onnx"), affine, others=[SOBEL])
     return [build_plugin(SOBEL, backend, arch), build_plugin(affine, backend, arch, nodes=nodes)]
 
 

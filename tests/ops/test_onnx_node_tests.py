@@ -14,7 +14,8 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 import rknn_sobel as rs
-from rknn_sobel import api, onnx_io
+from rknn_sobel import api
+from rknn_sobel.model import model_nodes
 from tests.ops.common import run
 
 OPS = sorted(name for name in api.builtin_ops() if onnx.defs.has(name))
@@ -49,7 +50,7 @@ def run_case(case, backend):
     for name in list(given)[len(op.inputs) :]:  # a real model has constants here
         model.graph.input.pop()
         model.graph.initializer.append(onnx.numpy_helper.from_array(given[name], name))
-    (node,) = onnx_io.model_nodes(model, op)
+    (node,) = model_nodes(model, op)
     inputs = [given[name].astype(tensor.dtype) for name, tensor in zip(node.inputs, op.inputs, strict=False)]
     for actual, wanted in zip(run(op, backend, inputs, node.attrs), expected, strict=True):
         assert actual.shape == np.shape(wanted), case.name

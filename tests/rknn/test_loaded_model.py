@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io
-from rknn_sobel.onnx_io import rewrite
+from rknn_sobel.model import one_node_model, open_model, preparation
 from rknn_sobel.rknn import board, converter, standin
 from rknn_sobel.rknn.converter.job import new_job
 from rknn_sobel.rknn.loaded_model import LoadedModel
@@ -18,8 +17,8 @@ SOBEL, SHAPE = rs.load_op("SobelCustom"), (1, 8, 10, 3)
 
 
 def sobel_job():
-    model = onnx_io.open_model(onnx_io.one_node_model(SOBEL, "rknn", [SHAPE]), [SOBEL])
-    return new_job(rewrite.prepare(model, [model.proto.graph.node[0].name]), "rk3588")
+    model = open_model(one_node_model(SOBEL, "rknn", [SHAPE]), [SOBEL])
+    return new_job(preparation.prepare(model, [model.proto.graph.node[0].name]), "rk3588")
 
 
 @pytest.fixture(params=["stand-in", "board", "simulator", "real runtime"])

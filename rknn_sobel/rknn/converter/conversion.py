@@ -12,17 +12,25 @@ from pathlib import Path
 
 import numpy as np
 
-from rknn_sobel import onnx_io
 from rknn_sobel.errors import BuildError, InputError, SpecError
-from rknn_sobel.onnx_io import Finding, Model, ModelNode, TensorType, Verdict, rewrite
-from rknn_sobel.onnx_io.inputs import ModelInput
-from rknn_sobel.onnx_io.loading import InputShapes, ModelSource
+from rknn_sobel.model import (
+    Finding,
+    Model,
+    ModelNode,
+    TensorType,
+    Verdict,
+    open_model,
+    preparation,
+    scan,
+)
+from rknn_sobel.model.inputs import ModelInput
+from rknn_sobel.model.loading import InputShapes, ModelSource
 from rknn_sobel.rknn.converter import precision, samples
 from rknn_sobel.rknn.converter.job import Job, Sample, new_job
 from rknn_sobel.rknn.converter.precision import Comparison, Concern
 from rknn_sobel.rknn.converter.samples import Normalisation
 from rknn_sobel.rknn.converter.simulator import Simulator
-from rknn_sobel.rknn.converter.survey import layer_verdict, survey
+from rknn_sobel.rknn.converter.surveying import layer_verdict, survey
 from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
 from rknn_sobel.spec import Op, format_shape
 from rknn_sobel.spec.layout import FROM_PLANAR
@@ -85,9 +93,9 @@ def convert(
     _check_destination(model, Path(output))
     check_platform(platform)
     ops, normalisation = list(ops), Normalisation(tuple(mean), tuple(std))
-    opened = onnx_io.open_model(model, [*spare_ops, *ops], input_shapes)
-    rewrite.require_fixed_inputs(opened)
-    findings = onnx_io.scan(opened)
+    opened = open_model(model, [*spare_ops, *ops], input_shapes)
+    preparation.require_fixed_inputs(opened)
+    findings = scan(opened)
     replaced = _named_nodes(opened, ops)
     _refuse_hopeless(findings, replaced)
     with contextlib.ExitStack() as stack:
@@ -101,7 +109,7 @@ def convert(
                 f"the runtime for {platform} has no custom ops, and node {min(replaced)} needs one. "
                 f"Take the node out of the model, or use {', '.join(CUSTOM_OP_PLATFORMS)}."
             )
-        prepared = rewrite.prepare(opened, replaced)
+        prepared = preparation.prepare(opened, replaced)
         job = stack.enter_context(new_job(prepared, platform))
         arrays = _give_inputs(job, calibration, sample, normalisation)
         layers, comparisons, concerns = _run_and_judge(job, toolkit, opened, arrays, normalisation)
@@ -126,9 +134,9 @@ def convert(
 
 def input_types(model: ModelSource, input_shapes: InputShapes = ()) -> dict[str, TensorType]:
     """What a sample for ``convert`` holds."""
-    opened = onnx_io.open_model(model, input_shapes=input_shapes)
-    rewrite.require_fixed_inputs(opened)
-    return {value.name: opened.tensors[value.name] for value in opened.proto.graph.input}
+    opened = open_model(model, input_shapes=input_shapes)
+    preparation.require_fixed_inputs(opened)
+    return opened.inputs
 
 
 def how_to_feed(given: ModelInput) -> str:
@@ -159,12 +167,10 @@ def _named_nodes(model: Model, ops: list[Op]) -> set[str]:
     """The nodes that the user's own ops stand for. One that does not fit its spec is reported now."""
     names: set[str] = set()
     for op in ops:
-        nodes = [node for node in model.proto.graph.node if model.op_for(node) is op]
-        if not nodes:
-            types = ", ".join(sorted({node.op_type for node in model.proto.graph.node}))
+        if model.op_types.isdisjoint([op.name, op.op_type]):
+            types = ", ".join(sorted(model.op_types))
             raise InputError(f"the model has no {op.name} or {op.op_type} node. Its types are: {types}.")
-        live = [node for node in nodes if not model.tensors.is_folded(node)]
-        names.update(onnx_io.match(node, op, model.tensors).name for node in live)
+        names.update(node.name for node in model.nodes_of(op))
     return names
 
 
@@ -209,7 +215,7 @@ def _run_and_judge(
     job: Job, toolkit: Toolkit, model: Model, sample: Sample, normalisation: Normalisation
 ) -> tuple[list[Layer], list[Comparison], list[Concern]]:
     """Convert, and compare the simulator with the user's model on ``sample``."""
-    outputs, limits = model.tensors.outputs, precision.integer_limits(job.prepared)
+    outputs, limits = list(model.outputs), precision.integer_limits(job.prepared)
     watched = [*outputs, *limits]
     normalised = [normalisation.apply(*pair) for pair in zip(job.prepared.inputs, sample, strict=True)]
     job.add_reference(normalised, watched)
@@ -223,8 +229,8 @@ def _run_and_judge(
     ]
     concerns = [
         *precision.integer_concerns(limits, expected),
-        *precision.grid_concerns(job.prepared.nodes, model.tensors.constant),
-        *precision.constant_concerns(job.prepared, model.tensors.constant),
+        *precision.grid_concerns(job.prepared.nodes, model.constants),
+        *precision.constant_concerns(job.prepared, model.constants),
         *precision.output_concerns(comparisons),
     ]
     if not expected:

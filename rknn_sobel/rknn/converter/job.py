@@ -15,8 +15,8 @@ import numpy as np
 from onnx import helper
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import ModelNode, TensorType
-from rknn_sobel.onnx_io.rewrite import Prepared
+from rknn_sobel.model import ModelNode, TensorType
+from rknn_sobel.model.preparation import Prepared
 from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
 from rknn_sobel.spec import Op, vectors
 from rknn_sobel.support.cache import log_path

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rknn_sobel import onnx_io
+from rknn_sobel.model import one_node_model
 from rknn_sobel.rknn.board.machine import board_chip
 from rknn_sobel.rknn.converter.conversion import convert
 from rknn_sobel.rknn.converter.install import find_toolkit
@@ -18,7 +18,7 @@ from rknn_sobel.targets import DEFAULT_PLATFORM
 
 def one_node_rknn(op: Op, shapes: Sequence[Sequence[int]], attrs: Mapping[str, Any] | None = None) -> Path:
     """Converted once for each shape, for this board's chip or else an RK3588. The file is in the cache."""
-    model = onnx_io.one_node_model(op, "rknn", shapes, attrs)
+    model = one_node_model(op, "rknn", shapes, attrs)
     toolkit, platform = find_toolkit(), board_chip() or DEFAULT_PLATFORM
     name = f"{op.name}.rknn"
 

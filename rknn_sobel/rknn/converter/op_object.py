@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing, layout
+from rknn_sobel.model import layout, protos
 from rknn_sobel.spec import Attrs, Op, Shape, wire
 from rknn_sobel.spec.layout import LAYOUT_ATTR, layout_named
 
@@ -58,7 +58,7 @@ class ToolkitOp:
 
     def _read(self, node: onnx.NodeProto, shapes: list[Shape]) -> tuple[Attrs, wire.Fit, list[Output]]:
         """The node's attributes, its layout, and its outputs."""
-        given = editing.attributes_of(node)
+        given = protos.attributes_of(node)
         attrs = self.op.coerce_attrs({name: given[name] for name in self.op.attrs if name in given})
         prefer = layout_named(given.get(LAYOUT_ATTR))
         outputs = _declared_outputs(node)
@@ -72,7 +72,7 @@ class ToolkitOp:
 
 def _declared_outputs(node: onnx.NodeProto) -> list[Output]:
     """What ``convert`` wrote into the node. Empty for a node that it has not prepared."""
-    declared = ast.literal_eval(editing.attributes_of(node).get(layout.OUTPUTS_ATTR, "[]"))
+    declared = ast.literal_eval(protos.attributes_of(node).get(layout.OUTPUTS_ATTR, "[]"))
     return [_as_carried(np.dtype(dtype), tuple(shape)) for dtype, shape in declared]
 
 

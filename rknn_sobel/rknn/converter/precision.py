@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rknn_sobel.onnx_io import ModelNode, layout, vendor
-from rknn_sobel.onnx_io.rewrite import Prepared
+from rknn_sobel.model import ModelNode, layout, vendor
+from rknn_sobel.model.preparation import Prepared
 
 _EXACT_IN_FLOAT16, _EXACT_IN_FLOAT32 = 2**11, 2**24
 # Half the distance between float16 values from 0.5 to 1, which span half of a picture's width.

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io.inputs import ModelInput
-from rknn_sobel.onnx_io.rewrite import Prepared
+from rknn_sobel.model.inputs import ModelInput
+from rknn_sobel.model.preparation import Prepared
 from rknn_sobel.rknn.converter.job import Sample
 from rknn_sobel.spec import format_shape, wire
 

@@ -8,8 +8,8 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-from rknn_sobel import onnx_io
 from rknn_sobel.errors import InputError
+from rknn_sobel.model import load_model
 from rknn_sobel.rknn.standin.model import Node, Tensor, build_model
 
 
@@ -50,7 +50,7 @@ def convert(source: Path | bytes) -> bytes:
 
 def _load(source: Path | bytes) -> onnx.ModelProto:
     if isinstance(source, Path):
-        return onnx_io.load_model(source)
+        return load_model(source)
     try:
         model = onnx.load_model_from_string(source)
     except Exception:  # protobuf's own error type

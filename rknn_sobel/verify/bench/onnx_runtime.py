@@ -11,8 +11,8 @@ import onnx
 from onnx import helper
 
 from rknn_sobel.errors import RunError, ToolMissingError
-from rknn_sobel.onnx_io import editing
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import protos
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import Attrs, Op
 from rknn_sobel.verify.bench.peers import Peer
 
@@ -64,7 +64,7 @@ def _open(op: Op, arrays: Sequence[np.ndarray], attrs: Attrs, threads: int) -> A
 
 def _versions(op_type: str) -> Iterator[onnx.defs.OpSchema]:
     opset = onnx.defs.onnx_opset_version()
-    while schema := editing.find_schema(op_type, opset):
+    while schema := protos.find_schema(op_type, opset):
         yield schema
         opset = schema.since_version - 1
 

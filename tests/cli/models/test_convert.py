@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 import rknn_sobel as rs
-from rknn_sobel.onnx_io import editing, vendor
+from rknn_sobel.model import protos, vendor
 from rknn_sobel.rknn import board, converter, elf
-from tests.onnx_io.models import model, pictures, sobel_between_convs
+from tests.model.models import model, pictures, sobel_between_convs
 
 
 def next_command(report):
@@ -19,7 +19,7 @@ def next_command(report):
 
 def test_a_pytorch_model_goes_through_scan_convert_and_build(command, toolkit):
     subprocess.run([toolkit.python, Path(__file__).with_name("export_torch.py")], check=True)
-    assert editing.opset_of(onnx.load("warp.onnx")) > vendor.HIGHEST_OPSET
+    assert protos.opset_of(onnx.load("warp.onnx")) > vendor.HIGHEST_OPSET
 
     scanned = command("scan warp.onnx")
     assert "1 that will not run" in scanned

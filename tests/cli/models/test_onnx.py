@@ -2,18 +2,19 @@ import os
 
 import pytest
 
-from rknn_sobel import load_op, onnx_io
+from rknn_sobel import load_op
+from rknn_sobel.model import load_model, model_nodes
 
 
 def test_the_default_op_for_each_stack(command):
     assert "cstSobelCustom(x: float32 8x9x3)" in command("onnx --stack rknn --shape 1x8x9x3 -o r.onnx")
     assert " SobelCustom(x: uint8 1x8x9x3)" in command("onnx --stack ascend --shape 1x8x9x3 -o a.onnx")
-    assert [onnx_io.load_model(f"{n}.onnx").graph.node[0].op_type[:3] for n in "ra"] == ["cst", "Sob"]
+    assert [load_model(f"{n}.onnx").graph.node[0].op_type[:3] for n in "ra"] == ["cst", "Sob"]
 
 
 def test_an_op_with_two_inputs_and_an_attribute(command):
     command("onnx --op GridSample --attr mode=nearest --stack rknn --shape 1x2x4x5 --shape 1x6x7x2 -o m.onnx")
-    (node,) = onnx_io.model_nodes("m.onnx", load_op("GridSample"))
+    (node,) = model_nodes("m.onnx", load_op("GridSample"))
     assert (node.attrs["mode"], node.input_shapes) == ("nearest", [(1, 2, 4, 5), (1, 6, 7, 2)])
 
 
@@ -38,4 +39,4 @@ def test_only_a_model_is_written_over(command, tmp_path):
     assert "is not an .onnx file" in command("onnx --stack rknn -o ops.py", 2)
     assert (tmp_path / "ops.py").read_text() == "mine"
     command("onnx --stack rknn -o m.onnx")
-    assert onnx_io.load_model("m.onnx").graph.node
+    assert load_model("m.onnx").graph.node

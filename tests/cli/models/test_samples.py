@@ -4,7 +4,7 @@ from PIL import Image
 
 from rknn_sobel import InputError
 from rknn_sobel.cli import samples
-from rknn_sobel.onnx_io import TensorType
+from rknn_sobel.model import TensorType
 
 
 def inputs(**shapes):

@@ -5,15 +5,15 @@ import onnx
 import pytest
 
 from rknn_sobel.rknn import standin
-from tests.onnx_io.models import model
-from tests.onnx_io.operators import OPERATORS
+from tests.model.models import model
+from tests.model.operators import OPERATORS
 
 pytestmark = pytest.mark.usefixtures("no_toolkit")
 
 MIXED = model(
     "(float[N,4] x) => (float[N,4] y) { a = Relu(x) [arc] b = Atan(a) c = Erf(b) [mine] y = my.Scale(c) }"
 )
-SCALE = "--op tests.onnx_io.models:Scale"
+SCALE = "--op tests.model.models:Scale"
 
 
 def test_with_no_toolkit_the_table_answers_and_says_so(command):

@@ -8,8 +8,8 @@ import onnx
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.onnx_io import editing
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import protos
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.rknn import board, converter
 from tests.cli.models import torch_specs
 
@@ -24,7 +24,7 @@ def custom_nodes(path):
     return [
         (
             node.op_type,
-            editing.attributes_of(node),
+            protos.attributes_of(node),
             len(node.input),
             [(str(types[name].dtype), types[name].dims) for name in node.output],
         )

@@ -2,7 +2,7 @@ import pytest
 
 from rknn_sobel import api
 from rknn_sobel.rknn import converter
-from tests.onnx_io.models import SPECS
+from tests.model.models import SPECS
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io, targets
-from rknn_sobel.onnx_io import Verdict
+from rknn_sobel import targets
+from rknn_sobel.model import Verdict, one_node_model
 from rknn_sobel.rknn import board, converter
 from rknn_sobel.spec import wire
-from tests.onnx_io.models import (
+from tests.model.models import (
     energy,
     floats,
     model,
@@ -20,7 +20,7 @@ from tests.onnx_io.models import (
     scale_of_a_computed_shape,
     sobel_between_convs,
 )
-from tests.onnx_io.operators import OPERATORS
+from tests.model.operators import OPERATORS
 from tests.rknn.converter.wrong_specs import scale_by_version, wrong_sign
 
 SOBEL = rs.load_op("SobelCustom")
@@ -48,7 +48,7 @@ class SobelCustom(OpRun):
 @pytest.mark.parametrize(("stack", "batch"), [("ascend", 1), ("ascend", 2), ("rknn", 1)])
 def test_the_sobel_model_is_exact(convert, stack, batch, int8):
     picture = pictures(batch, 20, 24, 3).astype(np.uint8)
-    proto = onnx_io.one_node_model(SOBEL, stack, [picture.shape])
+    proto = one_node_model(SOBEL, stack, [picture.shape])
     sample = [picture[0] if stack == "rknn" else picture]
     # The calibration spans less than the sample, which a plain int8 tensor would clip.
     conversion = convert(proto, sample=sample, calibration=[[sample[0] // 2]] if int8 else None)
@@ -204,7 +204,7 @@ def test_a_spec_that_departs_from_onnx_is_caught(convert):
 @pytest.mark.skipif(np.__version__ < "2", reason="both interpreters have NumPy 1")
 def test_a_spec_that_means_something_else_under_the_converters_numpy_is_caught(convert):
     with pytest.raises(rs.SpecError, match=r"computes other values under NumPy 1\."):
-        convert(onnx_io.one_node_model(scale_by_version, "rknn"), scale_by_version)
+        convert(one_node_model(scale_by_version, "rknn"), scale_by_version)
 
 
 def test_a_spec_must_load_in_the_converters_python(convert, tmp_path):
@@ -212,7 +212,7 @@ def test_a_spec_must_load_in_the_converters_python(convert, tmp_path):
     (tmp_path / "own.py").write_text(f"import pytest\n{header}def own(x): return x\n")
     op = rs.load_op(tmp_path / "own.py")
     with pytest.raises(rs.SpecError, match=r"own\.py:1: .*'pytest'.* must load with NumPy alone"):
-        convert(onnx_io.one_node_model(op, "rknn"), op)
+        convert(one_node_model(op, "rknn"), op)
 
 
 SCALED = model("(float[4,5] x) => (float[4,5] y) { y = Scale(x) }")

@@ -9,7 +9,7 @@ import pytest
 from onnx import helper
 
 import rknn_sobel as rs
-from tests.onnx_io.models import energy, invert, scale, scale_of_a_computed_shape
+from tests.model.models import energy, invert, scale, scale_of_a_computed_shape
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -49,7 +49,7 @@ OWN_SCRIPT = """
 import numpy as np
 import rknn_sobel as rs
 from rknn.api import RKNN
-from tests.onnx_io.models import scale
+from tests.model.models import scale
 
 converter = RKNN()
 converter.config(target_platform="rk3588")

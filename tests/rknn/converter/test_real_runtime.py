@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 
-from rknn_sobel import onnx_io
-from rknn_sobel.onnx_io import Verdict, rewrite, vendor
+from rknn_sobel.model import Verdict, open_model, preparation, scan, vendor
 from rknn_sobel.rknn import board, converter
 from rknn_sobel.rknn.converter.job import new_job
 from rknn_sobel.rknn.plugin import build_plugin
 from rknn_sobel.rknn.runtime import locate
-from tests.onnx_io.models import floats, model, pictures
-from tests.onnx_io.operators import OPERATORS
+from tests.model.models import floats, model, pictures
+from tests.model.operators import OPERATORS
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +41,7 @@ def measured_runtime(runtime):
 @pytest.mark.parametrize("name", OPERATORS)
 def test_the_real_runtime_bears_the_table_out(measured_runtime, toolkit, name):
     proto, verdict = OPERATORS[name]
-    (finding,) = converter.survey(onnx_io.open_model(proto), toolkit, runtime=measured_runtime)
+    (finding,) = converter.survey(open_model(proto), toolkit, runtime=measured_runtime)
     asked = "converter" if verdict in (Verdict.NPU, Verdict.DATA_DEPENDENT) else "runtime"
     assert (finding.verdict, finding.source) == (verdict, asked)
 
@@ -57,16 +56,16 @@ FUNCTIONS = vendor.names(
 @pytest.mark.long
 @pytest.mark.parametrize("op_type", sorted(FUNCTIONS))
 def test_the_table_tells_which_functions_of_one_tensor_run(measured_runtime, toolkit, op_type):
-    opened = onnx_io.open_model(model(f"(float[1,4,8,8] x) => (float[1,4,8,8] y) {{ y = {op_type}(x) }}"))
+    opened = open_model(model(f"(float[1,4,8,8] x) => (float[1,4,8,8] y) {{ y = {op_type}(x) }}"))
     (asked,) = converter.survey(opened, toolkit, runtime=measured_runtime)
     assert asked.source != "table"
-    assert asked.verdict.is_trouble == onnx_io.scan(opened)[0].verdict.is_trouble
+    assert asked.verdict.is_trouble == scan(opened)[0].verdict.is_trouble
 
 
 def test_grid_sample_crashes_without_our_plugin_and_is_right_with_it(runtime, toolkit, convert):
     # Three or four channels would gain an NPU layer in front, which the mock does not compute.
     proto = model("(float[1,2,9,16] x, float[1,5,7,2] g) => (float[1,2,5,7] y) { y = GridSample(x, g) }", 20)
-    with new_job(rewrite.prepare(onnx_io.open_model(proto), ()), "rk3588") as plain:
+    with new_job(preparation.prepare(open_model(proto), ()), "rk3588") as plain:
         plain.run(toolkit)
         with pytest.raises(board.BoardError, match=r"crashed .* no GridSample of its own"):
             board.run_model(plain.rknn_file, runtime.path, [], None)

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 
-from rknn_sobel import onnx_io
-from rknn_sobel.onnx_io import Verdict
+from rknn_sobel.model import Verdict, open_model, scan
 from rknn_sobel.rknn import converter
-from tests.onnx_io.models import SPECS, floats, model
-from tests.onnx_io.operators import OPERATORS
+from tests.model.models import SPECS, floats, model
+from tests.model.operators import OPERATORS
 
 
 def verdicts(proto, toolkit):
-    findings = converter.survey(onnx_io.open_model(proto, SPECS), toolkit)
+    findings = converter.survey(open_model(proto, SPECS), toolkit)
     return [(finding.verdict, finding.source) for finding in findings]
 
 
@@ -21,7 +20,7 @@ def test_the_real_converter_bears_the_table_out(toolkit, name):
 
 def test_the_converter_overrules_the_table(toolkit):
     too_long = model("(float[1,20000] x) => (float[1,20000] y) { y = CumSum(x, axis) }", axis=np.int64(1))
-    assert onnx_io.scan(too_long)[0].verdict is Verdict.NPU
+    assert scan(too_long)[0].verdict is Verdict.NPU
     assert verdicts(too_long, toolkit) == [(Verdict.CRASHES, "converter")]
 
 
@@ -41,7 +40,7 @@ def test_every_refused_node_is_found_although_the_converter_stops_at_the_first(t
         }""",
         first=np.int64([0]),
     )
-    found = converter.survey(onnx_io.open_model(proto), toolkit)
+    found = converter.survey(open_model(proto), toolkit)
     wanted = [Verdict.CRASHES, Verdict.DATA_DEPENDENT, Verdict.REFUSED, Verdict.CUSTOM]
     assert [finding.verdict for finding in found] == wanted
     assert "unsupported mode in RoiAlign" in found[2].detail

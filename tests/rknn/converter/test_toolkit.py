@@ -9,7 +9,7 @@ import pytest
 import rknn_sobel as rs
 from rknn_sobel.rknn import converter
 from rknn_sobel.rknn.converter import install
-from tests.onnx_io.models import model
+from tests.model.models import model
 
 
 def log_of(error):

@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io
+from rknn_sobel.model import one_node_model
 from rknn_sobel.rknn import standin
 from rknn_sobel.rknn.runtime import locate
 from rknn_sobel.rknn.runtime.ffi import ffi
@@ -97,7 +97,7 @@ def test_an_onnx_model_of_custom_nodes_runs(tmp_path, op_type):
 @pytest.mark.parametrize("batch", [1, 2])
 def test_the_converters_one_node_model_runs_on_an_array_in_the_specs_shape(batch):
     x = pixels(batch, 5, 7, 3)
-    model = onnx_io.one_node_model(rank, "rknn", [x.shape], {"pick": "high", "weights": (4,)})
+    model = one_node_model(rank, "rknn", [x.shape], {"pick": "high", "weights": (4,)})
     with rs.Session(model) as session:
         rs.register(session, rank, backend="numpy")
         np.testing.assert_array_equal(session.run(x)[0], rank(x, pick="high", weights=(4,)))

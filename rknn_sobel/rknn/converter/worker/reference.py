@@ -11,7 +11,8 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from rknn_sobel.onnx_io import TensorType, editing
+from rknn_sobel.model import protos
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.rknn.converter.op_object import ToolkitOp
 
 
@@ -40,7 +41,7 @@ class Runner:
                     self._run_ours(node)
             else:
                 self._run_standard(
-                    stretch, {*wanted, *(name for node in nodes for name in editing.reads(node))}
+                    stretch, {*wanted, *(name for node in nodes for name in protos.reads(node))}
                 )
         return [self._value(name) for name in wanted]
 
@@ -52,13 +53,13 @@ class Runner:
         results = self.ops[ours.op_type].compute(ours, [self._value(name) for name in ours.input])
         self.values.update(zip(ours.output, results, strict=True))
         # Where ONNX defines the operator, its meaning counts, and a spec that departs from it shows.
-        if editing.schema_of(node, editing.opset_of(self.model)):
+        if protos.schema_of(node, protos.opset_of(self.model)):
             with contextlib.suppress(CannotRunError):
                 self._run_standard([node], set(node.output))
 
     def _run_standard(self, nodes: list[onnx.NodeProto], wanted: set[str]) -> None:
         written = [name for node in nodes for name in node.output if name]
-        read = {name for node in nodes for name in editing.reads(node)}.difference(written)
+        read = {name for node in nodes for name in protos.reads(node)}.difference(written)
         feeds = {name: self.values[name] for name in read if name not in self.weights}
         outputs = [name for name in written if name in wanted]
         graph = helper.make_graph(

@@ -4,13 +4,13 @@ import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from rknn_sobel import InputError, onnx_io
-from rknn_sobel.onnx_io import editing, opset
-from tests.onnx_io.models import floats, model, op_types
+from rknn_sobel import InputError
+from rknn_sobel.model import TensorType, open_model, opset, protos
+from tests.model.models import floats, model, op_types
 
 
 def lowered(proto):
-    opened = onnx_io.open_model(proto)
+    opened = open_model(proto)
     opset.lower(opened.proto, opened.tensors)
     return opened.proto
 
@@ -41,7 +41,7 @@ NEWER = {
 @pytest.mark.parametrize("proto", NEWER.values(), ids=NEWER)
 def test_a_newer_model_computes_the_same_at_opset_19(proto):
     older = lowered(proto)
-    feeds = {"x": floats(*onnx_io.TensorType.of(proto.graph.input[0].type).shape)}
+    feeds = {"x": floats(*TensorType.of(proto.graph.input[0].type).shape)}
     (result,) = onnxruntime.InferenceSession(older.SerializeToString()).run(None, feeds)
     assert [(entry.domain, entry.version) for entry in older.opset_import] == [("", 19)]
     np.testing.assert_allclose(result, ReferenceEvaluator(proto).run(None, feeds)[0], atol=1e-5)
@@ -49,7 +49,7 @@ def test_a_newer_model_computes_the_same_at_opset_19(proto):
 
 def test_an_older_model_keeps_its_opset_and_nodes():
     older = lowered(model("(float[2] x) => (float[2] y) { y = Relu(x) }", 11))
-    assert (editing.opset_of(older), op_types(older)) == (11, ["Relu"])
+    assert (protos.opset_of(older), op_types(older)) == (11, ["Relu"])
 
 
 @pytest.mark.parametrize("body", ["y = DFT(x)", "y = AffineGrid(x, size)"])

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from rknn_sobel.errors import InputError, SpecError
-from rknn_sobel.onnx_io import Finding, Model, Verdict, dtypes, rewrite, scanning, vendor
+from rknn_sobel.model import Finding, Model, Verdict, dtypes, preparation, scanning, vendor
 from rknn_sobel.rknn import board
 from rknn_sobel.rknn.converter.job import new_job
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
@@ -24,8 +24,8 @@ def survey(
     platform: str = DEFAULT_PLATFORM,
     runtime: StrPath | None = None,
 ) -> list[Finding]:
-    """``onnx_io.scan``, with the converter's word, and the runtime's, in place of the table's."""
-    rewrite.require_fixed_inputs(model)
+    """``scan``, with the converter's word, and the runtime's, in place of the table's."""
+    preparation.require_fixed_inputs(model)
     return _Survey(model, toolkit, platform, runtime).run()
 
 
@@ -45,7 +45,7 @@ class _Survey:
         findings = scanning.scan(self.model)
         ours = [f.name for f in findings if f.op and f.verdict in (Verdict.CUSTOM, Verdict.REFUSED)]
         try:
-            with new_job(rewrite.prepare(self.model, ours), self.platform) as job:
+            with new_job(preparation.prepare(self.model, ours), self.platform) as job:
                 layers = job.run(self.toolkit)
         except SpecError:
             raise
@@ -84,7 +84,7 @@ class _Survey:
         if alone is None:
             return finding
         try:
-            prepared = rewrite.prepare(alone, ())
+            prepared = preparation.prepare(alone, ())
         except InputError:
             return finding  # a dtype that only an input cannot have, or an opset that the table has judged
         with new_job(prepared, self.platform) as job:

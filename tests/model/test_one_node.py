@@ -1,9 +1,9 @@
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel import api, onnx_io
-from rknn_sobel.onnx_io import editing
-from tests.onnx_io.models import SPECS, energy, scale
+from rknn_sobel import api
+from rknn_sobel.model import STACKS, TensorType, model_nodes, one_node_model, protos
+from tests.model.models import SPECS, energy, scale
 
 SOBEL = rs.load_op("SobelCustom")
 
@@ -18,23 +18,23 @@ SOBEL = rs.load_op("SobelCustom")
     ],
 )
 def test_each_stack_gets_its_own_form(op, stack, shape, op_type, opset, ends):
-    proto = onnx_io.one_node_model(op, stack, [shape])
-    assert (proto.graph.node[0].op_type, editing.opset_of(proto)) == (op_type, opset)
-    assert [str(onnx_io.TensorType.of(v.type)) for v in (*proto.graph.input, *proto.graph.output)] == ends
+    proto = one_node_model(op, stack, [shape])
+    assert (proto.graph.node[0].op_type, protos.opset_of(proto)) == (op_type, opset)
+    assert [str(TensorType.of(v.type)) for v in (*proto.graph.input, *proto.graph.output)] == ends
 
 
-@pytest.mark.parametrize("stack", onnx_io.STACKS)
+@pytest.mark.parametrize("stack", STACKS)
 @pytest.mark.parametrize("op", [*SPECS, *api.builtin_ops().values()], ids=lambda op: op.name)
 def test_the_node_reads_back_as_its_spec(op, stack):
-    (node,) = onnx_io.model_nodes(onnx_io.one_node_model(op, stack), op)
+    (node,) = model_nodes(one_node_model(op, stack), op)
     assert (node.attrs, node.input_shapes) == (op.coerce_attrs(), op.example_shapes())
 
 
 def test_attributes_survive_an_empty_tuple_included():
     attrs = {"gain": 0.5, "offset": -3, "mode": 'é "x"', "taps": ()}
-    assert onnx_io.model_nodes(onnx_io.one_node_model(scale, "rknn", attrs=attrs), scale)[0].attrs == attrs
+    assert model_nodes(one_node_model(scale, "rknn", attrs=attrs), scale)[0].attrs == attrs
 
 
 def test_an_unknown_stack_is_refused():
     with pytest.raises(rs.InputError, match="Choose one of rknn, ascend"):
-        onnx_io.one_node_model(SOBEL, "cuda")
+        one_node_model(SOBEL, "cuda")

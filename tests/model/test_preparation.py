@@ -3,18 +3,17 @@ import pytest
 from onnx import numpy_helper
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io
-from rknn_sobel.onnx_io import editing, rewrite
-from tests.onnx_io.models import SPECS, floats, model, op_types, scale_of_a_computed_shape
+from rknn_sobel.model import TensorType, open_model, preparation, protos
+from tests.model.models import SPECS, floats, model, op_types, scale_of_a_computed_shape
 
 
 def prepared(graph, opset=19, **weights):
-    opened = onnx_io.open_model(model(graph, opset, **weights), [*SPECS, rs.load_op("CumSum")])
-    return rewrite.prepare(opened, [node.name for node in opened.proto.graph.node if opened.op_for(node)])
+    opened = open_model(model(graph, opset, **weights), [*SPECS, rs.load_op("CumSum")])
+    return preparation.prepare(opened, [node.name for node in opened.proto.graph.node if opened.op_for(node)])
 
 
 def declared(values):
-    return [str(onnx_io.TensorType.of(value.type)) for value in values]
+    return [str(TensorType.of(value.type)) for value in values]
 
 
 def test_a_node_gets_the_prefix_every_default_and_its_layout():
@@ -22,12 +21,12 @@ def test_a_node_gets_the_prefix_every_default_and_its_layout():
     (node,) = proto.graph.node
     assert (node.op_type, node.domain, len(proto.opset_import)) == ("cstScale", "", 1)
     wanted = {"gain": 2.0, "offset": 7, "mode": "plain", "taps": (1, 2), "rs_layout": "NHWC"}
-    assert editing.attributes_of(node).items() >= wanted.items()
+    assert protos.attributes_of(node).items() >= wanted.items()
 
 
 def test_a_folded_input_leaves_the_model():
     graph = prepared("(float[4,5] x) => (float[4,5] y) { y = CumSum(x, a) }", a=np.int64(1)).proto.graph
-    assert (graph.node[0].input, editing.attributes_of(graph.node[0])["axis"]) == (["x"], 1)
+    assert (graph.node[0].input, protos.attributes_of(graph.node[0])["axis"]) == (["x"], 1)
     assert not graph.initializer
 
 
@@ -48,8 +47,8 @@ def test_no_input_stays_bytes_or_4d_channels_last(given, converted, nodes):
 
 
 def test_a_computed_shape_becomes_a_constant():
-    opened = onnx_io.open_model(scale_of_a_computed_shape("Scale"), SPECS)
-    proto = rewrite.prepare(opened, ()).proto
+    opened = open_model(scale_of_a_computed_shape("Scale"), SPECS)
+    proto = preparation.prepare(opened, ()).proto
     assert op_types(proto) == ["Reshape", "Scale", "Neg"]
     assert [numpy_helper.to_array(tensor).tolist() for tensor in proto.graph.initializer] == [[1, -1]]
 

@@ -15,10 +15,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from rknn_sobel.onnx_io import editing, vendor
-from rknn_sobel.onnx_io.dtypes import Types
-from rknn_sobel.onnx_io.nodes import ModelNode
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import protos, vendor
+from rknn_sobel.model.dtypes import Types
+from rknn_sobel.model.nodes import ModelNode
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import Shape, TensorSpec
 from rknn_sobel.spec.layout import DECLARED, FROM_PLANAR, PLANAR, TO_PLANAR, Arrangement
 
@@ -43,13 +43,13 @@ class ModelInput:
         return np.ascontiguousarray(arranged, dtype).reshape(self.converted.shape or ())
 
 
-def mend_layouts(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]) -> set[str]:
+def fix_layouts(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]) -> set[str]:
     """Change the graph and ``types`` in place. Gives the inputs that became planar."""
     by_name = {node.name: node for node in ours}
     outputs = {value.name for value in graph.output}
     made_planar = set()
     for name in [value.name for value in graph.input]:
-        shape, readers = types[name].shape or (), editing.readers(graph)
+        shape, readers = types[name].shape or (), protos.readers(graph)
         if len(shape) != 4 or name in outputs or not _is_channels_last(name, readers, types, by_name):
             continue
         droppable = all(
@@ -65,21 +65,21 @@ def mend_layouts(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]
     return made_planar
 
 
-def mend_scalars(graph: onnx.GraphProto, types: Types) -> None:
+def fix_scalars(graph: onnx.GraphProto, types: Types) -> None:
     """The converter fails on an input with no dimensions, so each gets one."""
     for name in [value.name for value in graph.input if types[value.name].dims == ()]:
-        no_dims = editing.unused_name(f"{name}_shape", editing.all_names(graph))
+        no_dims = protos.unused_name(f"{name}_shape", protos.all_names(graph))
         graph.initializer.append(numpy_helper.from_array(np.zeros(0, np.int64), no_dims))
         _redeclare(graph, types, (1,), helper.make_node("Reshape", [name, no_dims], []))
-    editing.prune(graph)
+    protos.prune(graph)
 
 
 def _redeclare(graph: onnx.GraphProto, types: Types, shape: Shape, restore: onnx.NodeProto) -> None:
     """Give the input that ``restore`` reads this shape. Its other readers get what ``restore`` gives."""
     name = restore.input[0]
-    restore.name = editing.unused_name(f"{name}_restored", editing.all_names(graph))
+    restore.name = protos.unused_name(f"{name}_restored", protos.all_names(graph))
     restore.output.append(restore.name)
-    editing.rename_reads(graph.node, name, restore.name)
+    protos.rename_reads(graph.node, name, restore.name)
     graph.node.insert(0, restore)
     types[restore.name] = types[name]
     types[name] = dataclasses.replace(types[name], dims=shape)
@@ -103,7 +103,7 @@ def _is_channels_last(
                 if any(PLANAR.accepts(spec) and layouts[spec] == DECLARED for spec in _roles(tensor, node)):
                     return True
             elif reader.op_type == "Transpose":
-                to_planar = editing.attributes_of(reader).get("perm") == TO_PLANAR
+                to_planar = protos.attributes_of(reader).get("perm") == TO_PLANAR
                 if to_planar and shape[3] <= _MOST_IMAGE_CHANNELS:
                     return True
             elif reader.op_type in _KEEP_LAYOUT and (result := reader.output[0]) not in seen:

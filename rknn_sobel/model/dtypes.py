@@ -14,10 +14,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing, vendor
-from rknn_sobel.onnx_io.layout import FLOAT32, INT64, carrier, is_wide_integer
-from rknn_sobel.onnx_io.nodes import ModelNode
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import protos, vendor
+from rknn_sobel.model.layout import FLOAT32, INT64, carrier, is_wide_integer
+from rknn_sobel.model.nodes import ModelNode
+from rknn_sobel.model.tensors import TensorType
 
 Types = dict[str, TensorType]
 
@@ -51,7 +51,7 @@ def widen(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]) -> No
 
 def _spread(graph: onnx.GraphProto, types: Types, ours: set[str], seeds: list[str]) -> set[str]:
     """The narrow tensors among ``seeds``, and those that standard nodes tie to them."""
-    touching = editing.readers(graph)
+    touching = protos.readers(graph)
     for node in graph.node:
         for name in node.output:
             touching[name].append(node)
@@ -109,7 +109,7 @@ def takes_no_floats(tensor: TensorType) -> bool:
 
 def _feed_bytes_as_floats(graph: onnx.GraphProto, types: Types, ours: set[str]) -> None:
     """Our nodes get floats anyway. An input that a standard node reads keeps its dtype."""
-    readers = editing.readers(graph)
+    readers = protos.readers(graph)
     for name in [value.name for value in graph.input]:
         if takes_no_floats(types[name]) and all(reader.name in ours for reader in readers[name]):
             types[name] = dataclasses.replace(types[name], dtype=FLOAT32)
@@ -118,7 +118,7 @@ def _feed_bytes_as_floats(graph: onnx.GraphProto, types: Types, ours: set[str]) 
 def _keep_integers_exact(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]) -> None:
     """A wide integer output that is declared float becomes int64, unless a standard node needs float."""
     names = {node.name for node in ours}
-    readers = editing.readers(graph)
+    readers = protos.readers(graph)
     for node in ours:
         for spec, name in zip(node.op.outputs, node.outputs, strict=True):
             free = all(reader.name in names or reader.op_type == "Cast" for reader in readers[name])

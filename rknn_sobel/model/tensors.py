@@ -15,7 +15,7 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
-from rknn_sobel.onnx_io import editing
+from rknn_sobel.model import protos
 from rknn_sobel.spec import Shape, format_shape
 
 # Shapes, axes and attribute-like constants are far smaller; weights are left unread.
@@ -61,8 +61,8 @@ class Tensors:
 
     def __init__(self, model: onnx.ModelProto, custom: CustomInference | None = None) -> None:
         graph = model.graph
-        self.opset = editing.opset_of(model)
-        self.readers = editing.readers(graph)
+        self.opset = protos.opset_of(model)
+        self.readers = protos.readers(graph)
         self.outputs = [value.name for value in graph.output]
         self.constant = {tensor.name for tensor in graph.initializer}
         self.values: dict[str, np.ndarray] = {}
@@ -74,7 +74,7 @@ class Tensors:
             if math.prod(tensor.dims) <= _MOST_CONSTANT_ELEMENTS:
                 self.values[tensor.name] = numpy_helper.to_array(tensor)
         for node in graph.node:
-            if schema := editing.schema_of(node, self.opset):
+            if schema := protos.schema_of(node, self.opset):
                 self._record(node, self._infer(node, schema))
                 self._evaluate(node)
             elif custom:
@@ -94,7 +94,7 @@ class Tensors:
             self._types[name] = TensorType(old.dtype if new.dtype is None else new.dtype, dims)
 
     def _infer(self, node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> list[TensorType]:
-        names = list(editing.reads(node))
+        names = list(protos.reads(node))
         if any(self[name].dtype is None for name in names):
             return []
         types = {name: self[name].value_info(name).type for name in names} | {"": onnx.TypeProto()}
@@ -109,7 +109,7 @@ class Tensors:
         return [TensorType.of(found[name]) if name in found else TensorType() for name in node.output]
 
     def _evaluate(self, node: onnx.NodeProto) -> None:
-        names = list(editing.reads(node))
+        names = list(protos.reads(node))
         outputs = [name for name in node.output if name]
         if node.op_type in ("Shape", "Size") and names and (shape := self[names[0]].shape) is not None:
             feeds = {names[0]: np.broadcast_to(np.float32(0), shape)}

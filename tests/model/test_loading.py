@@ -4,8 +4,9 @@ import onnx
 import onnx.parser
 import pytest
 
-from rknn_sobel import InputError, onnx_io
-from tests.onnx_io.models import SPECS, floats, model, op_types, sobel_between_convs
+from rknn_sobel import InputError
+from rknn_sobel.model import load_model, open_model
+from tests.model.models import SPECS, floats, model, op_types, sobel_between_convs
 
 WHOLE = sobel_between_convs().SerializeToString()
 
@@ -32,7 +33,7 @@ def damaged(change):
 def test_a_file_that_is_no_model_is_named_with_the_cause_and_a_log(tmp_path, data, cause):
     (path := tmp_path / "m.onnx").write_bytes(data)
     with pytest.raises(InputError, match=f"m.onnx: .*{cause}") as refusal:
-        onnx_io.load_model(path)
+        load_model(path)
     assert cause in Path(str(refusal.value).partition("The full log is ")[2][:-1]).read_text()
 
 
@@ -40,32 +41,32 @@ def test_a_missing_file_a_folder_and_a_converted_model_are_told_apart(tmp_path):
     (tmp_path / "m.rknn").write_bytes(b"RKNN" + bytes(60))
     for name, cause in [("no.onnx", "No such file"), ("", "Is a directory"), ("m.rknn", "converted RKNN")]:
         with pytest.raises(InputError, match=cause):
-            onnx_io.load_model(tmp_path / name)
+            load_model(tmp_path / name)
 
 
 def test_external_data_is_read_in_or_named(tmp_path):
     path, data = tmp_path / "m.onnx", tmp_path / "m.data"
     onnx.save(sobel_between_convs(), path, save_as_external_data=True, location=data.name, size_threshold=0)
-    loaded = onnx_io.load_model(path)
+    loaded = load_model(path)
     data.write_bytes(data.read_bytes()[:-8])
     with pytest.raises(InputError, match=r"m\.data, cannot be read.*The full log is"):
-        onnx_io.load_model(path)
+        load_model(path)
     data.unlink()
     with pytest.raises(InputError, match=r"m\.data, is missing.*The full log is"):
-        onnx_io.load_model(path)
+        load_model(path)
     assert (onnx.numpy_helper.to_array(loaded.graph.initializer[1]) == floats(4, 1, 3, 3) / 9).all()
 
 
 def test_nodes_get_names_of_their_own_and_dead_ones_go():
     proto = model("(float[2] x) => (float[2] y) { [n] a = Relu(x) [n] b = Neg(a) dead = Abs(b) y = Exp(b) }")
     before = proto.SerializeToString()
-    assert [node.name for node in onnx_io.load_model(proto).graph.node] == ["n", "n_1", "Exp_3"]
+    assert [node.name for node in load_model(proto).graph.node] == ["n", "n_1", "Exp_3"]
     assert proto.SerializeToString() == before
 
 
 def test_a_weight_that_is_listed_as_an_input_is_not_one():
     proto = model("(float[2] x, float[2] w) => (float[2] y) { y = Add(x, w) }", w=floats(2))
-    assert [value.name for value in onnx_io.load_model(proto).graph.input] == ["x"]
+    assert [value.name for value in load_model(proto).graph.input] == ["x"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_a_weight_that_is_listed_as_an_input_is_not_one():
 )
 def test_a_broken_graph_is_refused(body, cause):
     with pytest.raises(InputError, match=cause):
-        onnx_io.load_model(model(f"(float[2] x) => (float[2] y) {{ {body} }}"))
+        load_model(model(f"(float[2] x) => (float[2] y) {{ {body} }}"))
 
 
 def test_functions_are_inlined_unless_a_spec_stands_for_them():
@@ -82,8 +83,8 @@ def test_functions_are_inlined_unless_a_spec_stands_for_them():
         """(float[2] x) => (float[2] y) { y = my.Scale(x) }
         <domain: "my", opset_import: ["": 19]> Scale (a) => (b) { b = Add(a, a) }"""
     )
-    assert op_types(onnx_io.open_model(proto).proto) == ["Add"]
-    assert op_types(onnx_io.open_model(proto, SPECS).proto) == ["Scale"]
+    assert op_types(open_model(proto).proto) == ["Add"]
+    assert op_types(open_model(proto, SPECS).proto) == ["Scale"]
 
 
 DYNAMIC = model("(float[N,3,H,W] x, float[N,1,1,1] k) => (float[N,3,H,W] y) { y = Mul(x, k) }")
@@ -91,14 +92,14 @@ DYNAMIC = model("(float[N,3,H,W] x, float[N,1,1,1] k) => (float[N,3,H,W] y) { y 
 
 @pytest.mark.parametrize("shapes", [[(1, 3, 4, 5)], {"x": (1, 3, 4, 5)}])
 def test_input_shapes_go_by_order_or_by_name_and_a_batch_is_1(shapes):
-    opened = onnx_io.open_model(DYNAMIC, input_shapes=shapes)
+    opened = open_model(DYNAMIC, input_shapes=shapes)
     assert opened.tensors["y"].shape == (1, 3, 4, 5)
     assert opened.notes == ["input k is [N,1,1,1]: its batch is taken as 1 (see --input-shape)."]
 
 
 def test_another_size_than_the_models_own_replaces_its_declared_shapes():
     proto = model("(float[2,3] x) => (float[2,3] y) { y = Scale(x) }")
-    assert onnx_io.open_model(proto, SPECS, [(4, 5)]).tensors["y"].shape == (4, 5)
+    assert open_model(proto, SPECS, [(4, 5)]).tensors["y"].shape == (4, 5)
 
 
 @pytest.mark.parametrize(
@@ -107,4 +108,4 @@ def test_another_size_than_the_models_own_replaces_its_declared_shapes():
 )
 def test_wrong_input_shapes_are_refused(shapes, cause):
     with pytest.raises(InputError, match=cause):
-        onnx_io.open_model(DYNAMIC, input_shapes=shapes)
+        open_model(DYNAMIC, input_shapes=shapes)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from rknn_sobel.onnx_io import editing
+from rknn_sobel.model import protos
 
 # Attribute values that opset 20 renamed.
 _OLDER_VALUES = {("GridSample", "mode"): {"linear": "bilinear", "cubic": "bicubic"}}
@@ -26,13 +26,13 @@ _CONSTANT_DTYPES = {
 }
 
 
-def respell(nodes: Iterable[onnx.NodeProto]) -> None:
+def canonicalize(nodes: Iterable[onnx.NodeProto]) -> None:
     """Change the nodes, and those of their If and Loop branches, in place."""
     for node in nodes:
-        for graph in editing.subgraphs(node):
-            respell(graph.node)
-        if node.domain in editing.DEFAULT_DOMAINS:
-            _respell(node)
+        for graph in protos.subgraphs(node):
+            canonicalize(graph.node)
+        if node.domain in protos.DEFAULT_DOMAINS:
+            _canonicalize(node)
 
 
 def older_value(op_type: str, name: str, value: object) -> object:
@@ -40,14 +40,14 @@ def older_value(op_type: str, name: str, value: object) -> object:
     return _OLDER_VALUES.get((op_type, name), {}).get(value, value) if isinstance(value, str) else value
 
 
-def _respell(node: onnx.NodeProto) -> None:
+def _canonicalize(node: onnx.NodeProto) -> None:
     for attribute in node.attribute:
         if (node.op_type, attribute.name) in _OLDER_VALUES:
             attribute.s = str(
-                older_value(node.op_type, attribute.name, editing.attribute_value(attribute))
+                older_value(node.op_type, attribute.name, protos.attribute_value(attribute))
             ).encode()
         elif node.op_type == "Constant" and attribute.name in _CONSTANT_DTYPES:
-            value = np.array(editing.attribute_value(attribute), _CONSTANT_DTYPES[attribute.name])
+            value = np.array(protos.attribute_value(attribute), _CONSTANT_DTYPES[attribute.name])
             attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(value)))
     given = {attribute.name for attribute in node.attribute}
     defaults = _DEFAULTS.get(node.op_type, {}).items()

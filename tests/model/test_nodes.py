@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel import onnx_io
-from tests.onnx_io.models import SPECS, affine, invert, model, scale
+from rknn_sobel.model import model_nodes
+from tests.model.models import SPECS, affine, invert, model, scale
 
 
 def test_each_node_has_every_attribute_in_the_specs_types():
     proto = model(
         '(float[4] x) => (float[4] y) { a = my.Scale<gain=3, mode="abs">(x) y = cstScale<taps=[5]>(a) }'
     )
-    assert [node.attrs for node in onnx_io.model_nodes(proto, scale)] == [
+    assert [node.attrs for node in model_nodes(proto, scale)] == [
         {"gain": 3.0, "offset": 0, "mode": "abs", "taps": (1, 2)},
         {"gain": 2.0, "offset": 0, "mode": "plain", "taps": (5,)},
     ]
@@ -25,7 +25,7 @@ def test_a_constant_input_becomes_the_attribute_of_its_name_in_onnx():
         }""",
         three=np.int64([3]),
     )
-    (node,) = onnx_io.model_nodes(proto, rs.load_op("TopK"))
+    (node,) = model_nodes(proto, rs.load_op("TopK"))
     assert (node.inputs, node.attrs["k"], node.attrs["largest"]) == (("x",), 3, 0)
 
 
@@ -35,7 +35,7 @@ def test_both_opsets_words_for_a_default_become_the_specs_own(opset, mode):
     proto = model(
         f"(float[1,2,4,4] x, float[1,3,3,2] g) => (float[1,2,3,3] y) {{ y = GridSample{mode}(x, g) }}", opset
     )
-    assert onnx_io.model_nodes(proto, op)[0].attrs == op.coerce_attrs()
+    assert model_nodes(proto, op)[0].attrs == op.coerce_attrs()
 
 
 def test_shapes_pass_through_custom_nodes_and_computed_reshapes():
@@ -46,8 +46,8 @@ def test_shapes_pass_through_custom_nodes_and_computed_reshapes():
         }""",
         rest=np.int64([-1]),
     )
-    assert onnx_io.model_nodes(proto, scale, SPECS)[0].input_shapes == [(1, 4, 15)]
-    assert onnx_io.model_nodes(proto, scale)[0].input_shapes is None
+    assert model_nodes(proto, scale, SPECS)[0].input_shapes == [(1, 4, 15)]
+    assert model_nodes(proto, scale)[0].input_shapes is None
 
 
 @pytest.mark.parametrize(
@@ -62,14 +62,14 @@ def test_shapes_pass_through_custom_nodes_and_computed_reshapes():
 )
 def test_the_layout_is_the_specs_unless_only_planar_fits_or_the_node_asks(shape, attribute, layout, in_spec):
     proto = model(f"(float[{shape}] x) => (float[{shape}] y) {{ y = Invert{attribute}(x) }}")
-    (node,) = onnx_io.model_nodes(proto, invert)
+    (node,) = model_nodes(proto, invert)
     assert (node.layout, node.input_shapes) == (layout, [in_spec])
 
 
 def test_skipped_inputs_at_the_end_are_dropped():
     proto = model("(float[2,3] x) => (float[2,3] y) { y = Affine(x, x) }")
     proto.graph.node[0].input.append("")
-    assert onnx_io.model_nodes(proto, affine)[0].inputs == ("x", "x")
+    assert model_nodes(proto, affine)[0].inputs == ("x", "x")
 
 
 @pytest.mark.parametrize(
@@ -87,4 +87,4 @@ def test_skipped_inputs_at_the_end_are_dropped():
 def test_a_node_that_its_spec_cannot_serve_is_named(op, body, cause):
     proto = model(f"(float[2,3] x, int64[1] k) => (float[2,3] y) {{ [mine] {body} }}")
     with pytest.raises(rs.InputError, match=f"node mine: .*{cause}"):
-        onnx_io.model_nodes(proto, rs.load_op(op))
+        model_nodes(proto, rs.load_op(op))

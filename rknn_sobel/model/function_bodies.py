@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, inliner, numpy_helper
 
-from rknn_sobel.onnx_io import editing, spelling
-from rknn_sobel.onnx_io.tensors import Tensors
+from rknn_sobel.model import canonical, protos
+from rknn_sobel.model.tensors import Tensors
 
 _DOMAIN = "definition"
 
@@ -27,11 +27,11 @@ def _inlined(node: onnx.NodeProto, schema: onnx.defs.OpSchema, tensors: Tensors)
     function = _function(node, schema, tensors)
     if not function.node:
         return None
-    call = editing.copy_of(node)
+    call = protos.copy_of(node)
     call.domain = function.domain = _DOMAIN
-    omitted = editing.defaults_of(schema).keys() - editing.attributes_of(node).keys()
+    omitted = protos.defaults_of(schema).keys() - protos.attributes_of(node).keys()
     call.attribute.extend(schema.attributes[name].default_value for name in sorted(omitted))
-    names = list(dict.fromkeys(editing.reads(node)))
+    names = list(dict.fromkeys(protos.reads(node)))
     graph = helper.make_graph(
         [call],
         node.name,
@@ -43,10 +43,10 @@ def _inlined(node: onnx.NodeProto, schema: onnx.defs.OpSchema, tensors: Tensors)
     model = inliner.inline_local_functions(
         helper.make_model(graph, functions=[function], opset_imports=opsets)
     )
-    spelling.respell(model.graph.node)
+    canonical.canonicalize(model.graph.node)
     while _simplify_first(model):
         pass
-    editing.prune(model.graph)
+    protos.prune(model.graph)
     return model.graph
 
 
@@ -74,7 +74,7 @@ def _simplify_first(model: onnx.ModelProto) -> bool:
             simpler = [*branch.node, *(helper.make_node("Identity", [a.name], [b]) for a, b in results)]
         else:
             continue
-        editing.set_nodes(model.graph, [*nodes[:position], *simpler, *nodes[position + 1 :]])
+        protos.set_nodes(model.graph, [*nodes[:position], *simpler, *nodes[position + 1 :]])
         return True
     return False
 
@@ -85,7 +85,7 @@ def _affine_grid(node: onnx.NodeProto, tensors: Tensors) -> onnx.GraphProto | No
     if size not in tensors.values:
         return None
     batch, _, *sides = tensors.values[size].tolist()
-    if editing.attributes_of(node).get("align_corners"):
+    if protos.attributes_of(node).get("align_corners"):
         axes = [np.linspace(-1, 1, side) for side in sides]
     else:
         axes = [(2 * np.arange(side) + 1) / side - 1 for side in sides]
@@ -112,7 +112,7 @@ def _prefix_names(graph: onnx.GraphProto, prefix: str, outer: set[str]) -> None:
         node.name = f"{prefix}{node.op_type}_{position}"
         for names in (node.input, node.output):
             names[:] = [name if name in outer else prefix + name for name in names]
-        for inner in editing.subgraphs(node):
+        for inner in protos.subgraphs(node):
             _prefix_names(inner, prefix, outer)
             for value in [*inner.input, *inner.output]:
                 value.name = prefix + value.name

@@ -10,10 +10,10 @@ from typing import Any
 import onnx
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing, nodes, opset, vendor
-from rknn_sobel.onnx_io.loading import InputShapes, ModelSource
-from rknn_sobel.onnx_io.nodes import Model
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import nodes, opset, protos, vendor
+from rknn_sobel.model.loading import InputShapes, ModelSource
+from rknn_sobel.model.nodes import Model
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import Op
 
 
@@ -121,7 +121,7 @@ def _examine(node: onnx.NodeProto, model: Model) -> Finding:
         obstacle=obstacle,
         inputs=[(name, tensors[name]) for name in node.input],
         outputs=[(name, tensors[name]) for name in node.output],
-        attrs={} if verdict is Verdict.FOLDED else editing.attributes_of(node),
+        attrs={} if verdict is Verdict.FOLDED else protos.attributes_of(node),
         constants={name: tensors.values[name] for name in node.input if name in tensors.values},
         detail=detail,
     )
@@ -135,7 +135,7 @@ def _look_up(node: onnx.NodeProto, model: Model) -> Verdict:
     if node.op_type in vendor.DATA_DEPENDENT:
         return Verdict.DATA_DEPENDENT
     dtype = model.tensors[node.input[0]].dtype if node.input else None
-    if vendor.goes_to_npu(node.op_type, editing.attributes_of(node), dtype is None or dtype.kind == "f"):
+    if vendor.goes_to_npu(node.op_type, protos.attributes_of(node), dtype is None or dtype.kind == "f"):
         return Verdict.NPU
     return cpu_layer_verdict(node.op_type)
 
@@ -143,7 +143,7 @@ def _look_up(node: onnx.NodeProto, model: Model) -> Verdict:
 def isolate(node: onnx.NodeProto, model: Model) -> Model | None:
     """A model of this node alone, or None if the shape of an input is not known."""
     weights = {tensor.name: tensor for tensor in model.proto.graph.initializer}
-    tensors, names = model.tensors, list(dict.fromkeys(editing.reads(node)))
+    tensors, names = model.tensors, list(dict.fromkeys(protos.reads(node)))
     weights |= {
         name: onnx.numpy_helper.from_array(tensors.values[name], name)
         for name in names

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,10 @@ import numpy as np
 import onnx
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing, spelling
-from rknn_sobel.onnx_io.layout import FLOAT32, OUTPUTS_ATTR, carrier, fit_layout
-from rknn_sobel.onnx_io.loading import InputShapes, ModelSource, fix_input_shapes, load_model
-from rknn_sobel.onnx_io.tensors import Tensors, TensorType
+from rknn_sobel.model import canonical, protos
+from rknn_sobel.model.layout import FLOAT32, OUTPUTS_ATTR, carrier, fit_layout
+from rknn_sobel.model.loading import InputShapes, ModelSource, fix_input_shapes, load_model
+from rknn_sobel.model.tensors import Tensors, TensorType
 from rknn_sobel.spec import Attrs, AttrValue, Op, Shape, TensorSpec, wire
 from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, Layout, layout_named
 
@@ -49,14 +49,44 @@ class Model:
     ops: dict[str, Op]
     notes: list[str]
 
+    @property
+    def inputs(self) -> dict[str, TensorType]:
+        return {value.name: self.tensors[value.name] for value in self.proto.graph.input}
+
+    @property
+    def outputs(self) -> dict[str, TensorType]:
+        return {name: self.tensors[name] for name in self.tensors.outputs}
+
+    @property
+    def constants(self) -> set[str]:
+        """The tensors that do not depend on an input's values."""
+        return self.tensors.constant
+
+    @property
+    def op_types(self) -> set[str]:
+        return {node.op_type for node in self.proto.graph.node}
+
+    def nodes_of(self, op: Op) -> list[ModelNode]:
+        """The nodes that the op stands for, but for those of constants. Raises if one does not fit it."""
+        nodes = [node for node in self.proto.graph.node if self.op_for(node) is op]
+        return [match(node, op, self.tensors) for node in nodes if not self.tensors.is_folded(node)]
+
     def op_for(self, node: onnx.NodeProto) -> Op | None:
         return _op_for(node, self.ops)
 
     def is_standard(self, node: onnx.NodeProto) -> bool:
-        return editing.schema_of(node, self.tensors.opset) is not None
+        return protos.schema_of(node, self.tensors.opset) is not None
 
 
-def open_model(source: ModelSource, ops: Iterable[Op] = (), input_shapes: InputShapes = ()) -> Model:
+def open_model(
+    source: ModelSource,
+    ops: Iterable[Op] = (),
+    input_shapes: InputShapes = (),
+    *,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    pins: Mapping[str, Any] | None = None,
+) -> Model:
     """Load a model and infer its tensors. Of two specs with one name, the later counts."""
     by_name = {op.name: op for op in ops}
 
@@ -68,7 +98,7 @@ def open_model(source: ModelSource, ops: Iterable[Op] = (), input_shapes: InputS
 
     proto = load_model(source, keep_functions=by_name)
     notes = fix_input_shapes(proto, input_shapes)
-    spelling.respell(proto.graph.node)
+    canonical.canonicalize(proto.graph.node)
     return Model(proto, Tensors(proto, infer), by_name, notes)
 
 
@@ -76,9 +106,7 @@ def model_nodes(
     path: ModelSource, op: Op, others: Iterable[Op] = (), input_shapes: InputShapes = ()
 ) -> list[ModelNode]:
     """The nodes of the op's type, ``cst``-prefixed or not. ``others`` are for other custom nodes."""
-    model = open_model(path, [*others, op], input_shapes)
-    nodes = [node for node in model.proto.graph.node if model.op_for(node) is op]
-    return [match(node, op, model.tensors) for node in nodes if not model.tensors.is_folded(node)]
+    return open_model(path, [*others, op], input_shapes).nodes_of(op)
 
 
 def _op_for(node: onnx.NodeProto, ops: Mapping[str, Op]) -> Op | None:
@@ -88,11 +116,11 @@ def _op_for(node: onnx.NodeProto, ops: Mapping[str, Op]) -> Op | None:
 def match(node: onnx.NodeProto, op: Op, tensors: Tensors) -> ModelNode:
     """The node in the spec's terms, or an ``InputError`` that says why the spec does not serve it."""
     try:
-        given = editing.attributes_of(node)
+        given = protos.attributes_of(node)
         prefer = layout_named(given.pop(LAYOUT_ATTR, None))
         given.pop(OUTPUTS_ATTR, None)
         inputs, folded = _split_inputs(node, op, tensors)
-        attrs = _attributes(op, given | folded, editing.defaults_of(editing.schema_of(node, tensors.opset)))
+        attrs = _attributes(op, given | folded, protos.defaults_of(protos.schema_of(node, tensors.opset)))
         if len(node.output) > len(op.outputs):
             raise InputError(f"it has {len(node.output)} outputs, but {op.name} has {len(op.outputs)}.")
         outputs = (*node.output, *[""] * (len(op.outputs) - len(node.output)))
@@ -104,7 +132,7 @@ def match(node: onnx.NodeProto, op: Op, tensors: Tensors) -> ModelNode:
 
 def _split_inputs(node: onnx.NodeProto, op: Op, tensors: Tensors) -> tuple[list[str], dict[str, Any]]:
     """The inputs that stay tensors, and those that are really attributes, by ONNX's name in lower case."""
-    schema = editing.find_schema(op.name, tensors.opset)
+    schema = protos.find_schema(op.name, tensors.opset)
     roles = [formal.name.lower() for formal in schema.inputs] if schema else []
     inputs, folded = [], {}
     for position, name in enumerate(node.input):
@@ -142,7 +170,7 @@ def _attributes(op: Op, given: dict[str, Any], onnx_defaults: dict[str, Any]) ->
     )
     # Another opset's word for the spec's default becomes that default, which every plugin serves.
     for name, attr in op.attrs.items():
-        value, default = (spelling.older_value(op.name, name, v) for v in (values[name], attr.default))
+        value, default = (canonical.older_value(op.name, name, v) for v in (values[name], attr.default))
         if isinstance(value, str) and value == default:
             values[name] = attr.default
     return values
@@ -180,7 +208,7 @@ def _undeclared_dtype(spec: TensorSpec, name: str, tensors: Tensors) -> np.dtype
     """Wide integers and booleans keep their kind if all their readers take it. All else is float."""
     dtype = spec.dtype if spec.dtype.kind == "b" else carrier(spec.dtype)
     for reader in tensors.readers[name]:
-        schema = editing.schema_of(reader, tensors.opset)
+        schema = protos.schema_of(reader, tensors.opset)
         for formal, read in zip(schema.inputs if schema else (), reader.input, strict=False):
             if read == name and f"tensor({dtype})" not in formal.types:
                 return FLOAT32

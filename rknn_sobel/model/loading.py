@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError, Message
 from onnx import external_data_helper, inliner
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import protos
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import format_shape
 from rknn_sobel.support.cache import log_path
 
@@ -23,19 +23,19 @@ InputShapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 def load_model(source: ModelSource, keep_functions: Collection[str] = ()) -> onnx.ModelProto:
     """A copy of the model that is ours to change: weights read in, functions inlined, every node named."""
     if isinstance(source, onnx.ModelProto):
-        label, model = "the model", editing.copy_of(source)
+        label, model = "the model", protos.copy_of(source)
     else:
         label, model = os.fspath(source), _read(Path(source))
     if model.functions:
         kept = [(f.domain, f.name) for f in model.functions if f.name.removeprefix("cst") in keep_functions]
-        editing.keep_only(model.functions, lambda function: (function.domain, function.name) not in kept)
+        protos.keep_only(model.functions, lambda function: (function.domain, function.name) not in kept)
         model = inliner.inline_local_functions(model)
     _name_nodes(model.graph)
     _check_order(model.graph, label)
     # An input with an initializer is a weight that older exporters list twice.
     weights = {tensor.name for tensor in model.graph.initializer}
-    editing.keep_only(model.graph.input, lambda value: value.name not in weights)
-    editing.prune(model.graph)
+    protos.keep_only(model.graph.input, lambda value: value.name not in weights)
+    protos.prune(model.graph)
     return model
 
 
@@ -83,7 +83,7 @@ def _check_tensors(graph: onnx.GraphProto) -> None:
     for value in [*graph.input, *graph.value_info, *graph.output]:
         TensorType.of(value.type)
     for node in graph.node:
-        editing.attributes_of(node)
+        protos.attributes_of(node)
 
 
 def _load_external_data(model: onnx.ModelProto, path: Path) -> None:
@@ -117,7 +117,7 @@ def _name_nodes(graph: onnx.GraphProto) -> None:
     seen: set[str] = set()
     for position, node in enumerate(graph.node):
         if not node.name or node.name in seen:
-            node.name = editing.unused_name(f"{node.name or node.op_type}_{position}", taken)
+            node.name = protos.unused_name(f"{node.name or node.op_type}_{position}", taken)
         seen.add(node.name)
 
 

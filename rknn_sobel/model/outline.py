@@ -11,9 +11,9 @@ from typing import Any
 import onnx
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing, layout
-from rknn_sobel.onnx_io.scanning import Finding
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import layout, protos
+from rknn_sobel.model.scanning import Finding
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import AttrValue, Shape
 from rknn_sobel.spec.attributes import Attribute
 from rknn_sobel.spec.layout import LAYOUT_ATTR
@@ -52,10 +52,10 @@ def outline(findings: Sequence[Finding], opset: int) -> Outline:
     name = findings[0].op_type.removeprefix("cst")
     if not IDENTIFIER.fullmatch(name):
         raise InputError("an op's name has only ASCII letters, digits and '_'. Rename the node's type.")
-    schema = editing.find_schema(name, opset)
+    schema = protos.find_schema(name, opset)
     formals = [formal.name.lower() for formal in schema.inputs] if schema else []
     folded = {at: formals[at] for at in _folded_inputs(findings, schema)}
-    given = [_attributes(finding, folded, editing.defaults_of(schema)) for finding in findings]
+    given = [_attributes(finding, folded, protos.defaults_of(schema)) for finding in findings]
     attrs = _defaults(given)
 
     inputs = [_present(item for at, item in enumerate(f.inputs) if at not in folded) for f in findings]
@@ -147,7 +147,7 @@ def _names(hints: Sequence[str], stem: str, count: int, taken: set[str]) -> list
     if count == 1 or len(hints) < count:
         hints = [stem] if count == 1 else [f"{stem}{number + 1}" for number in range(count)]
     return [
-        editing.unused_name(f"{hint}_" if keyword.iskeyword(hint) else hint, taken) for hint in hints[:count]
+        protos.unused_name(f"{hint}_" if keyword.iskeyword(hint) else hint, taken) for hint in hints[:count]
     ]
 
 
@@ -172,7 +172,7 @@ def _signature(tensors: Sequence[TensorType], sizes: dict[object, str], *, is_in
 
 def _size_name(axis: int, rank: int, taken: Iterable[str]) -> str:
     usual = "NCHW"[axis] if rank == 4 or axis == 0 else f"D{axis}"
-    return editing.unused_name(usual, set(taken))
+    return protos.unused_name(usual, set(taken))
 
 
 def _sample_shape(tensor: TensorType) -> Shape:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rknn_sobel.onnx_io import Verdict
-from tests.onnx_io.models import floats, model
+from rknn_sobel.model import Verdict
+from tests.model.models import floats, model
 
 WEIGHTS = {
     "one": np.int64(1),

@@ -11,12 +11,12 @@ import onnx
 from onnx import helper, numpy_helper
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import dtypes, editing, inputs, layout, nodes, opset, vendor
-from rknn_sobel.onnx_io.dtypes import Types
-from rknn_sobel.onnx_io.inputs import ModelInput
-from rknn_sobel.onnx_io.loading import describe_dims
-from rknn_sobel.onnx_io.nodes import Model, ModelNode
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import dtypes, inputs, layout, nodes, opset, protos, vendor
+from rknn_sobel.model.dtypes import Types
+from rknn_sobel.model.inputs import ModelInput
+from rknn_sobel.model.loading import describe_dims
+from rknn_sobel.model.nodes import Model, ModelNode
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import wire
 from rknn_sobel.spec.layout import LAYOUT_ATTR, layout_named
 
@@ -55,29 +55,29 @@ def prepare(model: Model, replace: Collection[str]) -> Prepared:
             f"the model has opset {model.tensors.opset}, in which the converter takes no custom op. "
             f"Export it at an opset from {vendor.LOWEST_OPSET_WITH_CUSTOM_OPS} up."
         )
-    reference = editing.copy_of(model.proto)
-    taken = editing.all_names(reference.graph)
+    reference = protos.copy_of(model.proto)
+    taken = protos.all_names(reference.graph)
     original = {name: model.tensors[name] for name in taken}
     ours = [_adopt(node, model, original, taken) for node in reference.graph.node if node.name in replace]
     opset.lower(reference, model.tensors, skip=replace)
 
-    proto = editing.copy_of(reference)
+    proto = protos.copy_of(reference)
     graph, types = proto.graph, dict(original)
     adopted = {node.name: node for node in ours}
-    editing.set_nodes(graph, [_cst_node(adopted[n.name]) if n.name in adopted else n for n in graph.node])
+    protos.set_nodes(graph, [_cst_node(adopted[n.name]) if n.name in adopted else n for n in graph.node])
     _fold_shapes(graph, model.tensors.values)
-    editing.prune(graph)
+    protos.prune(graph)
     domains = {"", *(node.domain for node in graph.node)}
-    editing.keep_only(proto.opset_import, lambda entry: entry.domain in domains)
+    protos.keep_only(proto.opset_import, lambda entry: entry.domain in domains)
     notes = _keep_unused_outputs(graph, ours)
     dtypes.widen(graph, types, ours)
-    inputs.mend_scalars(graph, types)
-    made_planar = inputs.mend_layouts(graph, types, ours)
+    inputs.fix_scalars(graph, types)
+    made_planar = inputs.fix_layouts(graph, types, ours)
     for node in graph.node:
         if node.name in adopted:
             _check_runtime_fit(node, adopted[node.name], types)
             _declare_outputs(node, types)
-    _declare_ends(graph, types)
+    _declare_io(graph, types)
 
     stand_ins = [_declare_outputs(_cst_node(node), original) for node in ours]
     ends = [ModelInput(v.name, original[v.name], types[v.name], v.name in made_planar) for v in graph.input]
@@ -97,7 +97,7 @@ def _adopt(node: onnx.NodeProto, model: Model, types: Types, taken: set[str]) ->
         )
     outputs = []
     for spec, name, shape in zip(op.outputs, matched.outputs, matched.fit.output_shapes, strict=True):
-        name = name or editing.unused_name(f"{node.name}_{spec.name}", taken)
+        name = name or protos.unused_name(f"{node.name}_{spec.name}", taken)
         known = types.get(name, TensorType())
         types[name] = TensorType(
             layout.carrier(spec.dtype) if known.dtype is None else known.dtype,
@@ -126,13 +126,13 @@ def _fold_shapes(graph: onnx.GraphProto, values: Mapping[str, np.ndarray]) -> No
     known = {name for name, value in values.items() if value.dtype == layout.INT64}
     known -= {value.name for value in graph.output}
     folded = [name for node in graph.node if known.issuperset(node.output) for name in node.output]
-    editing.keep_only(graph.node, lambda node: not known.issuperset(node.output))
+    protos.keep_only(graph.node, lambda node: not known.issuperset(node.output))
     graph.initializer.extend(numpy_helper.from_array(values[name], name) for name in folded)
 
 
 def _keep_unused_outputs(graph: onnx.GraphProto, ours: list[ModelNode]) -> list[str]:
     """The converter drops an output that nothing uses, and the plugin would get too few tensors."""
-    used = {*editing.readers(graph), *(value.name for value in graph.output)}
+    used = {*protos.readers(graph), *(value.name for value in graph.output)}
     unused = [(node, name) for node in ours for name in node.outputs if name not in used]
     graph.output.extend(helper.make_empty_tensor_value_info(name) for _, name in unused)
     return [
@@ -152,7 +152,7 @@ def _check_runtime_fit(proto: onnx.NodeProto, node: ModelNode, types: Types) -> 
         )
 
 
-def _declare_ends(graph: onnx.GraphProto, types: Types) -> None:
+def _declare_io(graph: onnx.GraphProto, types: Types) -> None:
     """The converter infers what lies between again, and the old declarations may no longer hold."""
     del graph.value_info[:]
     for value in [*graph.input, *graph.output]:

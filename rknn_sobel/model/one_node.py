@@ -9,8 +9,8 @@ import onnx
 from onnx import helper
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import layout, nodes, vendor
-from rknn_sobel.onnx_io.tensors import TensorType
+from rknn_sobel.model import layout, nodes, vendor
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import Op, Shape, TensorSpec
 from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, PLANAR, Arrangement, Layout
 
