@@ -5,6 +5,7 @@ Only the standard library is imported, so a board and the numpy plugin read thes
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -149,3 +150,16 @@ _PLATFORMS = (
 PLATFORMS = {platform.name: platform for platform in _PLATFORMS}
 CUSTOM_OP_PLATFORMS = tuple(platform.name for platform in _PLATFORMS if platform.has_custom_ops)
 DEFAULT_PLATFORM = "rk3588"
+
+
+def platform_name(text: str) -> str:
+    """The converter's name for a chip. Variants such as the RK3588S and the RK3568J have their family's NPU."""
+    name = text.strip().lower()
+    variant = re.fullmatch(r"(rk\d{4})(s2?|j|m|b2)", name)
+    return variant[1] if variant and variant[1] in PLATFORMS else name
+
+
+def arch_name(text: str) -> str:
+    """Our name for an architecture that is written as ``uname -m`` or Debian does, in any letter case."""
+    name = text.strip().lower()
+    return next((arch.name for arch in _ARCHES if name in arch.kernel_names), name)

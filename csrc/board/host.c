@@ -1,12 +1,12 @@
 /* Runs a model the way an application on a board does: open the runtime, open the plugins, register
  * their ops in one call, run. It serves librknnrt and the stand-in alike.
  *
- *   host RUNTIME MODEL [PLUGIN]...
+ *   host RUNTIME MODEL [--shape DIMS]... [PLUGIN]...     a shape for each input picks one of several sizes
  *   host RUNTIME MODEL --ask OP_TYPE [ATTRIBUTE]...      describes that op's nodes, and cannot run
  *
  * The model runs once for each line on stdin. It reads input0.bin, input1.bin and so on in the current
  * folder, and writes output0.bin likewise. Each holds one raw float32 tensor, in the order that the runtime
- * reports.
+ * reports. An input that the runtime reports as int64 or bool has that type.
  *
  * Stdout carries one fact a line, and whatever the runtime or a plugin prints goes to stderr:
  *
@@ -47,6 +47,10 @@ static struct {
     RUNTIME_CALLS(DECLARE)
 #undef DECLARE
 } api;
+
+/* Only a runtime that takes models of several sizes has these. */
+static int (*set_input_shapes)(rknn_context, uint32_t, rknn_tensor_attr *);
+enum { CURRENT_OUTPUTS = 15 };
 
 static FILE *facts;
 
@@ -105,6 +109,7 @@ static void load_runtime(const char *path) {
     if (!(api.name = (__typeof__(api.name))dlsym(library, #name))) FAIL("%s has no " #name, path);
     RUNTIME_CALLS(FIND)
 #undef FIND
+    set_input_shapes = (__typeof__(set_input_shapes))dlsym(library, "rknn_set_input_shapes");
 }
 
 static rknn_custom_op load_plugin(const char *path) {
@@ -125,19 +130,33 @@ static void put_dims(const rknn_tensor_attr *tensor) {
         fprintf(facts, "x%u", tensor->dims[axis]);
 }
 
-static rknn_tensor_attr *describe(rknn_context context, rknn_query_cmd query, uint32_t count) {
+static rknn_tensor_attr *query(rknn_context context, rknn_query_cmd command, uint32_t count) {
     rknn_tensor_attr *tensors = allocate(count, sizeof *tensors);
     for (uint32_t i = 0; i < count; i++) {
-        rknn_tensor_attr *tensor = &tensors[i];
-        tensor->index = i;
-        CALL(rknn_query, context, query, tensor, sizeof *tensor);
-        fprintf(facts, "%s %d %d", query == RKNN_QUERY_INPUT_ATTR ? "input" : "output", tensor->fmt,
-                tensor->type);
+        tensors[i].index = i;
+        CALL(rknn_query, context, command, &tensors[i], sizeof *tensors);
+    }
+    return tensors;
+}
+
+static void describe(const char *side, rknn_tensor_attr *tensors, uint32_t count) {
+    for (rknn_tensor_attr *tensor = tensors; tensor < tensors + count; tensor++) {
+        fprintf(facts, "%s %d %d", side, tensor->fmt, tensor->type);
         put_dims(tensor);
         tensor->name[RKNN_MAX_NAME_LEN - 1] = '\0';
         tell(" %.*s", (int)strcspn(tensor->name, "\r\n"), tensor->name);
     }
-    return tensors;
+}
+
+/* `dims` has a 4-D shape in the model's order, NCHW. */
+static void resize(rknn_tensor_attr *tensor, char *dims) {
+    const int moves_channels = tensor->fmt == RKNN_TENSOR_NHWC && tensor->n_dims == 4;
+    tensor->n_elems = 1;
+    for (uint32_t axis = 0; axis < tensor->n_dims && axis < RKNN_MAX_DIMS; axis++) {
+        const uint32_t place = moves_channels ? (uint32_t[]){0, 3, 1, 2}[axis] : axis;
+        tensor->n_elems *= tensor->dims[place] = (uint32_t)strtoul(dims, &dims, 10);
+        dims += *dims == 'x';
+    }
 }
 
 static char **asked_attributes; /* up to a NULL */
@@ -185,10 +204,12 @@ static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, ui
     for (uint32_t i = 0; i < count; i++) {
         char path[32];
         snprintf(path, sizeof path, "input%u.bin", i);
-        inputs[i] = (rknn_input){.index = i, .type = RKNN_TENSOR_FLOAT32, .fmt = tensors[i].fmt};
+        const size_t item = tensors[i].type == RKNN_TENSOR_INT64 ? 8 : tensors[i].type == RKNN_TENSOR_BOOL ? 1 : 4;
+        const rknn_tensor_type type = item == 4 ? RKNN_TENSOR_FLOAT32 : tensors[i].type;
+        inputs[i] = (rknn_input){.index = i, .type = type, .fmt = tensors[i].fmt};
         inputs[i].buf = read_file(path, &inputs[i].size);
-        if (inputs[i].size != (uint64_t)tensors[i].n_elems * sizeof(float)) {
-            FAIL("%s must hold %u float32 values", path, tensors[i].n_elems);
+        if (inputs[i].size != (uint64_t)tensors[i].n_elems * item) {
+            FAIL("%s must hold %u values", path, tensors[i].n_elems);
         }
     }
     CALL(rknn_inputs_set, context, count, inputs);
@@ -242,13 +263,23 @@ int main(int argc, char **argv) {
 
     rknn_input_output_num counts = {0};
     CALL(rknn_query, context, RKNN_QUERY_IN_OUT_NUM, &counts, sizeof counts);
-    rknn_tensor_attr *inputs = describe(context, RKNN_QUERY_INPUT_ATTR, counts.n_input);
-    free(describe(context, RKNN_QUERY_OUTPUT_ATTR, counts.n_output));
+    rknn_tensor_attr *inputs = query(context, RKNN_QUERY_INPUT_ATTR, counts.n_input);
+    char **rest = argv + 3;
+    uint32_t resized = 0;
+    for (; resized < counts.n_input && rest[0] && rest[1] && strcmp(rest[0], "--shape") == 0; rest += 2)
+        resize(&inputs[resized++], rest[1]);
+    if (resized && (!set_input_shapes || set_input_shapes(context, counts.n_input, inputs) != 0))
+        FAIL("rknn_set_input_shapes is missing, or refused the size");
+    rknn_tensor_attr *outputs =
+        query(context, resized ? (rknn_query_cmd)CURRENT_OUTPUTS : RKNN_QUERY_OUTPUT_ATTR, counts.n_output);
+    describe("input", inputs, counts.n_input);
+    describe("output", outputs, counts.n_output);
+    free(outputs);
 
-    if (argc > 4 && strcmp(argv[3], "--ask") == 0)
-        ask(context, argv[4], argv + 5);
+    if (rest[0] && rest[1] && strcmp(rest[0], "--ask") == 0)
+        ask(context, rest[1], rest + 2);
     else
-        register_plugins(context, argv + 3, (uint32_t)argc - 3);
+        register_plugins(context, rest, (uint32_t)(argv + argc - rest));
     tell("ready");
 
     while (next_line()) {

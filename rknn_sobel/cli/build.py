@@ -7,7 +7,7 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rknn_sobel import api
+from rknn_sobel import api, targets
 from rknn_sobel.cli import model_options, options, progress
 from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import plugin
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--arch",
+        type=targets.arch_name,
         choices=toolchain.ARCHES,
         default="host",
         help="the CPU that it will run on; RK356x, RK3576 and RK3588 are aarch64 (default: %(default)s)",

@@ -5,13 +5,18 @@ from __future__ import annotations
 import argparse
 import collections
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rknn_sobel import api, targets
 from rknn_sobel.cli import model_options, progress
 from rknn_sobel.cli.main import report
+from rknn_sobel.deploy import sample_files
 from rknn_sobel.errors import InputError
+from rknn_sobel.model import TensorType
 from rknn_sobel.rknn import converter
 from rknn_sobel.spec import Op
 
@@ -20,31 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", type=Path, metavar="MODEL.onnx")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE.rknn", help="the file to write")
     model_options.add(parser, "a spec that replaces every node of its name")
-    parser.add_argument(
-        "--calibration", type=Path, metavar="DIR", help="quantise to int8, on the images or .npy files in DIR"
-    )
-    parser.add_argument(
-        "--mean", type=_numbers, default=(), metavar="R,G,B", help="subtracted from the input"
-    )
-    parser.add_argument("--std", type=_numbers, default=(), metavar="R,G,B", help="then divides the input")
-    parser.add_argument(
-        "--sample",
-        action="append",
-        type=Path,
-        metavar="FILE",
-        help="an image or .npy to compare the simulator on; one for each input (default: noise)",
-    )
+    model_options.add_samples(parser)
     parser.add_argument("--force", action="store_true", help="write the model even if a check refuses it")
     parser.add_argument(
         "--setup", action="store_true", help="install Rockchip's toolkit, and print its interpreter's path"
     )
-
-
-def _numbers(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(float(part) for part in text.split(","))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers, such as 255,255,255") from None
 
 
 def run(args: argparse.Namespace) -> int:
@@ -80,17 +65,24 @@ def run(args: argparse.Namespace) -> int:
 def _sample_arguments(args: argparse.Namespace) -> dict[str, Any]:
     if not (args.calibration or args.sample):
         return {}
-    from rknn_sobel.cli import samples  # it imports OpenCV
-
     inputs = converter.input_types(args.model, model_options.input_shapes(args))
     arguments: dict[str, Any] = {}
     if args.sample:
-        arguments["sample"] = samples.read(args.sample, inputs)
+        arguments["sample"] = sample_files.read(args.sample, inputs)
     if args.calibration:
-        arguments["calibration"] = samples.read_all(
-            samples.calibration_files(args.calibration, inputs), inputs
+        arguments["calibration"] = _calibration(
+            sample_files.calibration_files(args.calibration, inputs), inputs
         )
     return arguments
+
+
+def _calibration(
+    samples: list[tuple[Path, ...]], inputs: dict[str, TensorType]
+) -> Iterator[list[np.ndarray]]:
+    with progress.bar(len(samples), "sample", "calibration") as step:
+        for paths in samples:
+            yield sample_files.read(paths, inputs)
+            step()
 
 
 def _print_report(conversion: converter.Conversion, args: argparse.Namespace, named: dict[Op, str]) -> None:

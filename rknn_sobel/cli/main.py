@@ -20,6 +20,7 @@ PROGRAM = "rknn-sobel"
 
 # Each is a module beside this one, with add_arguments(parser) and run(args). Only the chosen one is imported.
 COMMANDS = {
+    "deploy": "turn an ONNX model into a folder that runs on the board",
     "run": "run an op on images, arrays, folders or video",
     "build": "build an RKNN plugin",
     "check": "compare every backend with the spec",

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import shlex
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rknn_sobel import api, targets
 from rknn_sobel.cli import options
 from rknn_sobel.errors import InputError
-from rknn_sobel.spec import Op, Shape, format_shape
+from rknn_sobel.spec import Op, format_shape
+from rknn_sobel.support import parsing
 
 if TYPE_CHECKING:
     from rknn_sobel.model.loading import InputShapes
@@ -33,7 +35,7 @@ def add_input_shape(parser: argparse.ArgumentParser) -> None:
         "--input-shape",
         action="append",
         default=[],
-        type=_named_shape,
+        type=options.argument_type(parsing.named_shape),
         metavar="[NAME=]S",
         help="an input's shape, as 1x3x480x640; repeats, by name or in the inputs' order",
     )
@@ -45,7 +47,7 @@ def add(parser: argparse.ArgumentParser, op_help: str) -> None:
     parser.add_argument(
         "--platform",
         default=targets.DEFAULT_PLATFORM,
-        type=str.lower,
+        type=targets.platform_name,
         help=f"the chip: {', '.join(targets.CUSTOM_OP_PLATFORMS)} (default: %(default)s)",
     )
     parser.add_argument(
@@ -55,15 +57,35 @@ def add(parser: argparse.ArgumentParser, op_help: str) -> None:
     )
 
 
-def _named_shape(text: str) -> tuple[str, Shape]:
-    name, _, sizes = text.rpartition("=")
-    return name, options.shape(sizes)
+def add_samples(parser: argparse.ArgumentParser) -> None:
+    """The data that ``convert`` and ``deploy`` quantise on, and compare on."""
+    add, channels = parser.add_argument, options.argument_type(parsing.channels)
+    add(
+        "--calibration",
+        type=Path,
+        metavar="DIR|LIST",
+        help="quantise to int8, on the images, .npy or .npz files in a folder, or listed in a text file",
+    )
+    add("--mean", type=channels, default=(), metavar="R,G,B", help="subtracted from the input")
+    add("--std", type=channels, default=(), metavar="R,G,B", help="then divides the input")
+    add(
+        "--sample",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="an image or .npy for each input, or one .npz by input name, to compare on (default: noise)",
+    )
 
 
 def input_shapes(args: argparse.Namespace) -> InputShapes:
     named = [bool(name) for name, _ in args.input_shape]
     if any(named) and not all(named):
         raise InputError("some --input-shape flags name their input and some do not. Name all, or none.")
+    names = [name for name, _ in args.input_shape if name]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(
+            f"--input-shape names {repeated[0]} twice. Only deploy takes several sizes: give one."
+        )
     return dict(args.input_shape) if any(named) else [shape for _, shape in args.input_shape]
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from rknn_sobel import api
 from rknn_sobel.errors import InputError
-from rknn_sobel.spec import AttrValue, Op, Shape
+from rknn_sobel.spec import AttrValue, Op
+from rknn_sobel.support import parsing
+
+Value = TypeVar("Value")
 
 OP_HELP = "a built-in op's name, FILE.py, FILE.py:Name or package.module:Name"
 
@@ -59,18 +62,19 @@ def chosen_op(args: argparse.Namespace) -> tuple[Op, dict[str, AttrValue]]:
 
 
 def split_attrs(pairs: Iterable[str]) -> dict[str, str]:
-    attrs = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not equals:
-            raise InputError(f"--attr {pair!r} has no value. Write it as NAME=VALUE.")
-        attrs[name.strip()] = value
-    return attrs
+    return dict(parsing.pair(pair, "--attr") for pair in pairs)
 
 
-def shape(text: str) -> Shape:
-    """An argparse type for ``1x763x1024x3``."""
-    parts = re.split(r"[xX×,]", text.strip())
-    if not all(re.fullmatch(r"\s*0*[1-9][0-9]{0,9}\s*", part) for part in parts):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a shape; write positive sizes, as in 1x763x1024x3")
-    return tuple(int(part) for part in parts)
+def argument_type(parse: Callable[[str], Value]) -> Callable[[str], Value]:
+    """For argparse, which shows the message of no other error than its own."""
+
+    def checked(text: str) -> Value:
+        try:
+            return parse(text)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(str(error).rstrip(".")) from None
+
+    return checked
+
+
+shape = argument_type(parsing.shape)

@@ -14,8 +14,8 @@ import numpy as np
 
 from rknn_sobel import api
 from rknn_sobel.cli import engines, options, progress
-from rknn_sobel.cli.media import files, jobs, pictures, sinks, sources
 from rknn_sobel.errors import InputError, RunError, UnsupportedError
+from rknn_sobel.media import files, jobs, pictures, sinks, sources
 from rknn_sobel.oracle import compare
 from rknn_sobel.rknn import board
 from rknn_sobel.rknn.runtime.locate import RUNTIME_VARIABLE, find_runtime

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ from pathlib import Path
 from rknn_sobel.errors import BuildError
 
 _MANIFEST = ".manifest.json"
+MOST_LOGS = 50
 
 
 def cache_dir() -> Path:
@@ -45,12 +47,20 @@ def cached(kind: str, key_parts: Iterable[object], build: Callable[[Path], objec
 
 
 def log_path(name: str) -> Path:
-    """A new, empty file for a tool's full output, which an error message can point at."""
+    """A new, empty file for a tool's full output, which an error message can point at. The oldest goes."""
     folder = cache_dir() / "logs"
     _make_folder(folder)
+    with contextlib.suppress(OSError):  # another process is at it too
+        for old in sorted(folder.glob("*.log"), key=lambda log: -log.stat().st_mtime_ns)[MOST_LOGS - 1 :]:
+            old.unlink()
     handle, path = tempfile.mkstemp(prefix=f"{name}-", suffix=".log", dir=folder)
     os.close(handle)
     return Path(path)
+
+
+def keep_log(log: Path, name: str) -> Path:
+    """A copy of a log that lies in a temporary folder."""
+    return Path(shutil.copyfile(log, log_path(name)))
 
 
 def _make_folder(folder: Path) -> None:

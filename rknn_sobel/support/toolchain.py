@@ -22,7 +22,7 @@ MOST_SECONDS, MOST_GIGABYTES = 60, 4.0
 
 def resolve_arch(arch: str = "host") -> str:
     """The name of a row in ``targets.ARCHES``."""
-    if arch == "host":
+    if (arch := targets.arch_name(arch)) == "host":
         cpu = platform.machine()
         arch = next((row.name for row in targets.ARCHES.values() if cpu in row.kernel_names), cpu)
         if platform.system() != "Linux" or arch not in targets.ARCHES:

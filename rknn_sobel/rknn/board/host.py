@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from rknn_sobel.rknn.board.binaries import RuntimeInfo, read_file
 from rknn_sobel.rknn.board.machine import choose_machine, host_program
 from rknn_sobel.rknn.board.model_file import MAKE_A_MODEL, ModelInfo, inspect_model
 from rknn_sobel.spec import Shape
-from rknn_sobel.support.cache import log_path
+from rknn_sobel.support.cache import keep_log
 from rknn_sobel.support.files import StrPath
 
 #: A line from the host: its first word, and the rest.
@@ -92,7 +91,7 @@ class Host(contextlib.ExitStack):
         status = self._process.wait()
         if wanted is None and status == 0:
             return facts
-        log = Path(shutil.copyfile(self.folder / "log", log_path("runtime")))
+        log = keep_log(self.folder / "log", "runtime")
         failure = dict(facts).get("failed")
         raise failures.explain(str(self.runtime), self.machine, self._stage, failure, status, log)
 

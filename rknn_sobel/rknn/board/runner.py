@@ -10,12 +10,15 @@ import numpy as np
 
 from rknn_sobel.errors import InputError, RunError
 from rknn_sobel.rknn import standin
+from rknn_sobel.rknn.abi import DTYPES
 from rknn_sobel.rknn.board.binaries import check_plugin, inspect_runtime
 from rknn_sobel.rknn.board.host import Host, parse_dims
 from rknn_sobel.rknn.board.model_file import ModelInfo
 from rknn_sobel.rknn.loaded_model import LoadedModel
 from rknn_sobel.rknn.model_tensor import ModelTensor
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU
+from rknn_sobel.spec import Shape, format_shape
+from rknn_sobel.spec.layout import FROM_PLANAR
 from rknn_sobel.support.files import StrPath
 
 NPU_WARNING = (
@@ -39,6 +42,7 @@ class Board(LoadedModel):
     """A model, loaded with its plugins, in a process of its own. ``run`` gives float32 arrays.
 
     ``runtime`` is a librknnrt.so or the stand-in. ``environment`` replaces this process's variables.
+    ``input_shapes`` picks one size of a model that has several.
     """
 
     def __init__(
@@ -47,16 +51,19 @@ class Board(LoadedModel):
         runtime: StrPath,
         plugins: Iterable[StrPath] = (),
         environment: Mapping[str, str] | None = None,
+        input_shapes: Sequence[Shape] = (),
     ) -> None:
         self.runtime = inspect_runtime(runtime)
         paths = [check_plugin(plugin, self.runtime) for plugin in plugins]
+        sizes = [word for shape in input_shapes for word in ("--shape", format_shape(shape))]
         with contextlib.ExitStack() as cleanup:
-            self._host = cleanup.enter_context(Host(model, self.runtime, paths, environment))
+            self._host = cleanup.enter_context(Host(model, self.runtime, [*sizes, *paths], environment))
             facts = self._host.read_until("ready")
             self.warnings = _match_ops(self._host.model, [rest for kind, rest in facts if kind == "op"])
             cleanup.pop_all()
         self.description = f"{self.runtime} ({self.runtime.arch}) {self._host.machine}"
         self.inputs = [_parse_tensor(rest) for kind, rest in facts if kind == "input"]
+        self._dtypes = [DTYPES.get(int(rest.split()[1])) for kind, rest in facts if kind == "input"]
         self.outputs = [_parse_tensor(rest) for kind, rest in facts if kind == "output"]
 
     def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
@@ -88,7 +95,11 @@ class Board(LoadedModel):
             self._host.close()
 
     def _feed(self, index: int, tensor: ModelTensor, array: np.ndarray) -> None:
-        values = tensor.to_runtime(array).astype(np.float32, copy=False)
+        if (dtype := self._dtypes[index]) in (np.dtype(np.int64), np.dtype(np.bool_)):
+            arranged = array.transpose(FROM_PLANAR) if tensor.channels_last else array
+            values = np.ascontiguousarray(arranged, dtype)
+        else:
+            values = tensor.to_runtime(array).astype(np.float32, copy=False)
         self._host.write(f"input{index}.bin", values.data)
         if tensor.damages(array):
             self._warn(

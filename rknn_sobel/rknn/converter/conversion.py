@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,17 +25,20 @@ from rknn_sobel.model import (
 )
 from rknn_sobel.model.inputs import ModelInput
 from rknn_sobel.model.loading import InputShapes, ModelSource
+from rknn_sobel.model.preparation import Prepared
 from rknn_sobel.rknn.converter import precision, samples
 from rknn_sobel.rknn.converter.job import Job, Sample, new_job
 from rknn_sobel.rknn.converter.precision import Comparison, Concern
-from rknn_sobel.rknn.converter.samples import Normalisation
+from rknn_sobel.rknn.converter.reference import run_reference
+from rknn_sobel.rknn.converter.samples import Channels, Normalisation
 from rknn_sobel.rknn.converter.simulator import Simulator
 from rknn_sobel.rknn.converter.surveying import layer_verdict, survey
 from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
 from rknn_sobel.spec import Op, format_shape
 from rknn_sobel.spec.layout import FROM_PLANAR
+from rknn_sobel.support.cache import keep_log
 from rknn_sobel.support.files import StrPath, atomic_path
-from rknn_sobel.targets import CUSTOM_OP_PLATFORMS, DEFAULT_PLATFORM, PLATFORMS
+from rknn_sobel.targets import CUSTOM_OP_PLATFORMS, DEFAULT_PLATFORM, PLATFORMS, platform_name
 
 # A spec that could stand for any other node waits for the converter's word on where that node runs.
 _NO_NEED_TO_ASK = (Verdict.CUSTOM, Verdict.FOLDED)
@@ -79,8 +82,8 @@ def convert(
     input_shapes: InputShapes = (),
     calibration: Iterable[Sample] | None = None,
     sample: Sample | None = None,
-    mean: Sequence[float] = (),
-    std: Sequence[float] = (),
+    mean: Channels = (),
+    std: Channels = (),
     force: bool = False,
     toolkit: Toolkit | StrPath | None = None,
 ) -> Conversion:
@@ -91,8 +94,8 @@ def convert(
     ``force`` writes a model that a check refuses. ``toolkit`` is a running one, or its interpreter.
     """
     _check_destination(model, Path(output))
-    check_platform(platform)
-    ops, normalisation = list(ops), Normalisation(tuple(mean), tuple(std))
+    platform = check_platform(platform)
+    ops, normalisation = list(ops), Normalisation(mean, std)
     opened = open_model(model, [*spare_ops, *ops], input_shapes)
     preparation.require_fixed_inputs(opened)
     findings = scan(opened)
@@ -111,11 +114,12 @@ def convert(
             )
         prepared = preparation.prepare(opened, replaced)
         job = stack.enter_context(new_job(prepared, platform))
-        arrays = _give_inputs(job, calibration, sample, normalisation)
-        layers, comparisons, concerns = _run_and_judge(job, toolkit, opened, arrays, normalisation)
+        arrays = _give_inputs(job, prepared, calibration, sample, normalisation)
+        layers, comparisons, concerns = _run_and_judge(job, prepared, toolkit, opened, arrays, normalisation)
         concerns = [*_layer_concerns(layers, prepared.nodes, findings), *concerns]
+        log = keep_log(job.log, "convert")
         if not force and (refusal := next((concern for concern in concerns if concern.refuses), None)):
-            raise BuildError(f"{refusal.text} --force writes the model anyway. The full log is {job.log}.")
+            raise BuildError(f"{refusal.text} --force writes the model anyway. The full log is {log}.")
         with atomic_path(output) as temporary:
             shutil.copyfile(job.rknn_file, temporary)
     return Conversion(
@@ -127,8 +131,8 @@ def convert(
         layers=layers,
         sample=arrays,
         comparisons=comparisons,
-        notes=[*opened.notes, *prepared.notes, *(concern.text for concern in concerns)],
-        log=job.log,
+        notes=[*opened.notes, *prepared.notes, *job.notes, *(concern.text for concern in concerns)],
+        log=log,
     )
 
 
@@ -150,9 +154,11 @@ def how_to_feed(given: ModelInput) -> str:
     )
 
 
-def check_platform(platform: str) -> None:
-    if platform not in PLATFORMS:
-        raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(CUSTOM_OP_PLATFORMS)}.")
+def check_platform(platform: str) -> str:
+    """The converter's name for the chip."""
+    if (name := platform_name(platform)) not in PLATFORMS:
+        raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(PLATFORMS)}.")
+    return name
 
 
 def _check_destination(model: ModelSource, output: Path) -> None:
@@ -197,31 +203,35 @@ def _uncovered(name: str, op_type: str, verdict: Verdict, obstacle: str) -> str:
 
 
 def _give_inputs(
-    job: Job, calibration: Iterable[Sample] | None, sample: Sample | None, normalisation: Normalisation
+    job: Job,
+    prepared: Prepared,
+    calibration: Iterable[Sample] | None,
+    sample: Sample | None,
+    normalisation: Normalisation,
 ) -> list[np.ndarray]:
     """Hand the job its calibration, and choose the sample on which the simulator is compared."""
-    inputs = job.prepared.inputs
-    job.settings["config"] |= normalisation.config(inputs)
+    inputs = prepared.inputs
+    job.config |= normalisation.config(inputs)
     if calibration is not None:
         checked = (samples.checked(item, inputs) for item in calibration)
         if (first := next(checked, None)) is None:
             raise InputError("the calibration has no samples. Give it some typical inputs.")
-        job.calibrate(itertools.chain([first], checked), precision.unquantised_nodes(job.prepared))
+        job.calibrate(itertools.chain([first], checked), precision.unquantised_nodes(prepared))
         sample = first if sample is None else sample
-    return samples.noise(job.prepared, normalisation) if sample is None else samples.checked(sample, inputs)
+    return samples.noise(prepared, normalisation) if sample is None else samples.checked(sample, inputs)
 
 
 def _run_and_judge(
-    job: Job, toolkit: Toolkit, model: Model, sample: Sample, normalisation: Normalisation
+    job: Job, prepared: Prepared, toolkit: Toolkit, model: Model, sample: Sample, normalisation: Normalisation
 ) -> tuple[list[Layer], list[Comparison], list[Concern]]:
     """Convert, and compare the simulator with the user's model on ``sample``."""
-    outputs, limits = list(model.outputs), precision.integer_limits(job.prepared)
+    outputs, limits = list(model.outputs), precision.integer_limits(prepared)
     watched = [*outputs, *limits]
-    normalised = [normalisation.apply(*pair) for pair in zip(job.prepared.inputs, sample, strict=True)]
-    job.add_reference(normalised, watched)
+    normalised = normalisation.apply(prepared.inputs, sample)
+    ops = [node.op for node in prepared.nodes]
+    expected = run_reference(toolkit, prepared.reference, prepared.stand_ins, ops, normalised, watched).values
     with Simulator(job, toolkit) as simulator:
         results = simulator.run(*sample)
-    expected = dict(zip(watched, job.arrays("reference"), strict=False))
     comparisons = [
         Comparison(name, simulated.reshape(expected[name].shape), expected[name])
         for name, simulated in zip(outputs, results, strict=False)
@@ -229,8 +239,8 @@ def _run_and_judge(
     ]
     concerns = [
         *precision.integer_concerns(limits, expected),
-        *precision.grid_concerns(job.prepared.nodes, model.constants),
-        *precision.constant_concerns(job.prepared, model.constants),
+        *precision.grid_concerns(prepared.nodes, model.constants),
+        *precision.constant_concerns(prepared, model.constants),
         *precision.output_concerns(comparisons),
     ]
     if not expected:

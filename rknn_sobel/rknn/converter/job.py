@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,84 +13,137 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import helper
+import onnx
+from google.protobuf.message import EncodeError
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.model import ModelNode, TensorType
+from rknn_sobel.model.inputs import ModelInput
 from rknn_sobel.model.preparation import Prepared
-from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
+from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
+from rknn_sobel.rknn.converter.worker.arrays import load_arrays
 from rknn_sobel.spec import Op, vectors
-from rknn_sobel.support.cache import log_path
 
 Sample = Sequence[np.ndarray]
+
+
+#: What the converter's first step of quantising leaves. With these, the second needs no calibration.
+QUANTIZATION_FILES = ("model.model", "model.data", "model.quantization.cfg")
 
 
 class Job:
     """One conversion. ``worker/run_job.py`` reads what this writes."""
 
-    def __init__(self, folder: Path, prepared: Prepared, platform: str) -> None:
-        self.folder, self.prepared = folder, prepared
-        self.rknn_file, self.log = folder / "model.rknn", log_path("convert")
-        self.settings: dict[str, Any] = {"config": {"target_platform": platform}, "ops": []}
-        (folder / "model.onnx").write_bytes(prepared.proto.SerializeToString())
-        for op in {node.op.name: node.op for node in prepared.nodes}.values():
-            self._add_op(op, [node for node in prepared.nodes if node.op is op])
+    def __init__(
+        self,
+        folder: Path,
+        platform: str,
+        inputs: Sequence[ModelInput] = (),
+        outputs: Sequence[tuple[str, TensorType]] = (),
+    ) -> None:
+        self.folder, self.inputs, self.outputs = folder, list(inputs), list(outputs)
+        self.onnx_file, self.rknn_file, self.log = (
+            folder / f"model.{end}" for end in ("onnx", "rknn", "log")
+        )
+        #: The arguments of the converter's ``config``.
+        self.config: dict[str, Any] = {"target_platform": platform}
+        self.settings: dict[str, Any] = {"ops": []}
+        self.notes: list[str] = []
 
-    def _add_op(self, op: Op, nodes: list[ModelNode]) -> None:
+    def add_op(self, op: Op, nodes: Sequence[ModelNode] = ()) -> None:
         """The spec runs under NumPy 1.26 there, so it first has to reproduce what it gives here."""
         checks: list[dict[str, object]] = []
         for node in {repr(node.attrs): node for node in nodes}.values():
             file = f"vectors-{op.name}-{len(checks)}.npz"
             (self.folder / file).write_bytes(vectors.make(op, node.attrs, node.input_shapes))
             checks.append({"file": file, "attrs": node.attrs})
-        self.settings["ops"].append({"name": op.name, "checks": checks, **_origin(op)})
-
-    @property
-    def outputs(self) -> list[tuple[str, TensorType]]:
-        return [(value.name, self.prepared.types[value.name]) for value in self.prepared.proto.graph.output]
+        self.settings["ops"].append({"name": op.name, "checks": checks, **origin_of(op)})
 
     def converted(self, sample: Sample) -> list[np.ndarray]:
         """A sample for the ONNX model, as the converted one takes it."""
-        return [each.convert(array) for each, array in zip(self.prepared.inputs, sample, strict=True)]
+        return [each.convert(array) for each, array in zip(self.inputs, sample, strict=True)]
 
     def calibrate(self, samples: Iterable[Sample], unquantised: dict[str, list[str]]) -> None:
         """Quantise to int8. ``unquantised`` names the nodes that stay float16; see ``worker/hybrid.py``."""
-        lines = []
-        for number, sample in enumerate(samples):
-            files = [f"calibration-{number}-{position}.npy" for position in range(len(sample))]
-            for file, array in zip(files, self.converted(sample), strict=True):
-                np.save(self.folder / file, array)
-            lines.append(" ".join(files) + "\n")
-        (self.folder / "dataset.txt").write_text("".join(lines))
-        self.settings["unquantised"] = unquantised
+        self.quantize(write_dataset(self.folder, map(self.converted, samples)), unquantised)
 
-    def add_reference(self, normalised: Sample, watch: list[str]) -> None:
-        """Also run the user's model at full precision, and keep the tensors in ``watch``."""
-        np.savez(self.folder / "reference-sample.npz", *normalised)
-        (self.folder / "reference.onnx").write_bytes(self.prepared.reference.SerializeToString())
-        stand_ins = helper.make_graph(self.prepared.stand_ins, "stand_ins", [], [])
-        (self.folder / "stand-ins.pb").write_bytes(stand_ins.SerializeToString())
-        self.settings["watch"] = watch
+    def quantize(self, dataset: Path, unquantised: dict[str, list[str]]) -> None:
+        """``calibrate``, on what ``write_dataset`` wrote."""
+        self.settings |= {"dataset": str(dataset), "unquantised": unquantised}
+
+    def requantize(self, source: Path, float16: Sequence[str] = ()) -> None:
+        """Start from the ``QUANTIZATION_FILES`` in ``source``, and keep these tensors in float16 too."""
+        for name in QUANTIZATION_FILES:
+            shutil.copyfile(source / name, self.folder / name)
+        self.settings |= {"calibrated": True, "float16": list(float16)}
 
     def run(self, toolkit: Toolkit) -> list[Layer]:
-        (self.folder / "job.json").write_text(json.dumps(self.settings))
-        return toolkit.run(self.folder, self.log)
+        """Convert. Each of the converter's own rules that fails is switched off, for another try."""
+        while True:
+            (self.folder / "job.json").write_text(json.dumps({**self.settings, "config": self.config}))
+            try:
+                return toolkit.run(self.folder, self.log)
+            except ConverterError as error:
+                disabled = self.config.get("disable_rules", [])
+                if not error.rule or error.rule in disabled:
+                    raise
+                error.log.unlink(missing_ok=True)
+                self.config["disable_rules"] = [*disabled, error.rule]
+                self.notes.append(f"the converter failed in its own rule {error.rule}, which is now off.")
 
-    def arrays(self, name: str) -> list[np.ndarray]:
-        """What the job saved as "simulated" or "reference". Empty if it saved none."""
-        if not (path := self.folder / f"{name}.npz").exists():
-            return []
-        with np.load(path, allow_pickle=False) as saved:
-            return [saved[f"arr_{position}"] for position in range(len(saved.files))]
+    def simulate(self, toolkit: Toolkit, converted: Sample, **request: object) -> list[np.ndarray]:
+        """The outputs of a job that ran with ``settings["simulate"]``. The worker explains ``request``."""
+        np.savez(self.folder / "sample.npz", *converted)
+        (self.folder / "request.json").write_text(json.dumps(request))
+        toolkit.simulate(self.folder, self.log)
+        return load_arrays(self.folder / "simulated.npz")
+
+
+def job_for(folder: Path, prepared: Prepared, platform: str) -> Job:
+    outputs = [(value.name, prepared.types[value.name]) for value in prepared.proto.graph.output]
+    job = Job(folder, platform, prepared.inputs, outputs)
+    save_model(prepared.proto, job.onnx_file)
+    for op in {node.op.name: node.op for node in prepared.nodes}.values():
+        job.add_op(op, [node for node in prepared.nodes if node.op is op])
+    return job
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="rknn-sobel-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 @contextlib.contextmanager
 def new_job(prepared: Prepared, platform: str) -> Iterator[Job]:
-    with tempfile.TemporaryDirectory(prefix="rknn-sobel-", ignore_cleanup_errors=True) as folder:
-        yield Job(Path(folder), prepared, platform)
+    with scratch_folder() as folder:
+        yield job_for(folder, prepared, platform)
 
 
-def _origin(op: Op) -> dict[str, str]:
+def save_model(proto: onnx.ModelProto, path: Path) -> None:
+    try:
+        path.write_bytes(proto.SerializeToString())
+    except (EncodeError, ValueError):
+        raise InputError(
+            "the model is over the limit of 2 GiB. Cut it with --inputs and --outputs."
+        ) from None
+
+
+def write_dataset(folder: Path, samples: Iterable[Sample]) -> Path:
+    """The converter's list of calibration samples. Their files lie beside it."""
+    lines = []
+    for number, sample in enumerate(samples):
+        files = [f"calibration-{number}-{position}.npy" for position in range(len(sample))]
+        for file, array in zip(files, sample, strict=True):
+            np.save(folder / file, array)
+        lines.append(" ".join(files) + "\n")
+    if not lines:
+        raise InputError("the calibration has no samples. Give it some typical inputs.")
+    (folder / "dataset.txt").write_text("".join(lines))
+    return folder / "dataset.txt"
+
+
+def origin_of(op: Op) -> dict[str, str]:
     """How the other interpreter loads the spec: as a file, or as a module of the one package that has it."""
     module = getattr(inspect.unwrap(op.function), "__globals__", {})
     if not any(value is op for value in module.values()) or not op.source_file.is_file():

@@ -22,7 +22,7 @@ class Simulator(LoadedModel):
     def __init__(self, job: Job, toolkit: Toolkit) -> None:
         self._job, self._toolkit = job, toolkit
         self.description, self.warnings = f"the simulator of {toolkit}", []
-        inputs = [(each.name, each.original) for each in job.prepared.inputs]
+        inputs = [(each.name, each.original) for each in job.inputs]
         self.inputs, self.outputs = (
             [ModelTensor(name, tensor.shape or (), FORMAT_UNDEFINED) for name, tensor in side]
             for side in (inputs, job.outputs)
@@ -31,10 +31,9 @@ class Simulator(LoadedModel):
         self.layers = job.run(toolkit)
 
     def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
-        np.savez(self._job.folder / "sample.npz", *self._job.converted(arrays))
-        self._toolkit.simulate(self._job.folder, self._job.log)
+        results = self._job.simulate(self._toolkit, self._job.converted(arrays))
         # An ONNX model need not declare its outputs' shapes.
-        pairs = zip(self._job.arrays("simulated"), self.output_shapes, strict=False)
+        pairs = zip(results, self.output_shapes, strict=False)
         return [
             result.reshape(shape) if result.size == math.prod(shape) else result for result, shape in pairs
         ]

@@ -15,7 +15,7 @@ from typing import Any
 from rknn_sobel import errors
 from rknn_sobel.errors import BuildError, RunError, ToolMissingError
 from rknn_sobel.rknn.converter.install import SET_UP, clean_environment, find_toolkit
-from rknn_sobel.support.cache import log_path
+from rknn_sobel.support.cache import keep_log, log_path
 from rknn_sobel.support.files import StrPath
 
 _SERVER = Path(__file__).with_name("worker") / "server.py"
@@ -23,6 +23,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LAYER = re.compile(r"^D RKNN: \[.*?\] \d+ +(\w+) +(\w+) +(CPU|NPU|GPU) (.*)$", re.MULTILINE)
 _ERROR = re.compile(r"^E (?:RKNN: \[.*?\] )?(?!Unkown op target|.*Traceback)(.*)$", re.MULTILINE)
 _CUSTOM = re.compile(r"Meet RKNN unsupport Operator: name = '(.*?)', type = ")
+_FAILED_RULE = re.compile(r"You can add disable_rules=\['(\w+)'\]")
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,14 @@ class Layer:
 
 
 class ConverterError(BuildError):
-    """The converter refused a model, or crashed on it."""
+    """The converter refused a model, or crashed on it. ``rule`` is its own rule that failed, if one did."""
 
-    def __init__(self, verb: str, cause: str, log: Path) -> None:
+    def __init__(self, verb: str, cause: str, log: Path, rule: str = "") -> None:
         super().__init__(
             f"Rockchip's converter {verb}: {cause}. rknn-sobel scan looks for the node that is to blame. "
             f"The full log is {log}."
         )
-        self.cause = cause
+        self.verb, self.cause, self.log, self.rule = verb, cause, log, rule
 
 
 class Toolkit:
@@ -97,6 +98,8 @@ class Toolkit:
     def run(self, folder: Path, log: Path) -> list[Layer]:
         """Do the job that lies in ``folder``, and give the converted model's layers."""
         assert not self._is_simulating, "close the Simulator first"
+        log.write_bytes(b"")
+        (folder / "error.json").unlink(missing_ok=True)
         self._check(self._ask([str(folder), str(log)]), folder, log)
         return read_layers(_read_log(log))
 
@@ -124,14 +127,16 @@ class Toolkit:
     def _check(self, status: int, folder: Path, log: Path) -> None:
         if status == 0:
             return
-        logged = [line.strip() for line in _ERROR.findall(_read_log(log))]
+        text, log = _read_log(log), keep_log(log, "convert")
+        logged = [line.strip() for line in _ERROR.findall(text)]
         if not (folder / "error.json").exists():
             cause = _shorten(logged[-1] if logged else "it logged no cause")
             raise ConverterError(f"crashed ({_how_it_ended(status)})", cause, log)
         kind, message = json.loads((folder / "error.json").read_text())
         if kind:
             raise getattr(errors, kind, BuildError)(f"{message} The full log is {log}.")
-        raise ConverterError("failed", _shorten(message or "".join(logged[:1]) or "it logged no cause"), log)
+        cause = _shorten(message or "".join(logged[:1]) or "it logged no cause")
+        raise ConverterError("failed", cause, log, "".join(_FAILED_RULE.findall(text)[-1:]))
 
     def _reply(self) -> dict[str, Any]:
         """Empty if the process has ended. What a start-up script prints is skipped."""
@@ -159,7 +164,7 @@ def read_layers(log: str) -> list[Layer]:
     table = log.rpartition("Network Layer Information Table")[2].partition("Feature Tensor Information")[0]
     layers = []
     for op_type, dtype, target, rest in _LAYER.findall(table):
-        name = rest.partition(f"{op_type}:")[2].strip()
+        name = rest.partition(":")[2].strip()  # the type before it is that of the first node of a fused layer
         layers.append(Layer(op_type, dtype, target, name, name in custom))
     return layers
 

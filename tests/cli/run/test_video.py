@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
-from rknn_sobel.cli.media import video
+from rknn_sobel.media import video
 from tests.cli.run.common import PICTURE, assert_fine, assert_refused, edges, pixels
 
 FRAMES = [np.roll(PICTURE, 3 * step, axis=1) for step in range(12)]

@@ -11,16 +11,19 @@ import onnx
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "exMatMul")
 
 
-def keep_in_float16(model_file: str, config_file: str, nodes: Mapping[str, Sequence[str]]) -> None:
+def keep_in_float16(
+    model_file: str, config_file: str, nodes: Mapping[str, Sequence[str]], tensors: Sequence[str]
+) -> None:
     """Name the outputs of these nodes in the configuration, and what leads to their exact inputs.
 
-    ``nodes`` says of each input whether it holds "coordinates", "integers" or other "values".
+    ``nodes`` says of each input whether it holds "coordinates", "integers" or other "values". ``tensors`` are
+    named too, and those that are named already stay so.
     """
     from ruamel.yaml import YAML
 
     graph = onnx.load(model_file, format="protobuf").graph  # after the converter's fusions and renamings
     writers = {name: node for node in graph.node for name in node.output if node.op_type != "exDataConvert"}
-    kept: set[str] = set()
+    kept = set(tensors)
     for node in graph.node:
         kept.update(node.output if node.name in nodes else ())
         for name, content in zip(node.input, nodes.get(node.name, ()), strict=False):
@@ -30,9 +33,10 @@ def keep_in_float16(model_file: str, config_file: str, nodes: Mapping[str, Seque
             if content == "coordinates" or (content == "integers" and not is_computed):
                 kept |= path
     # The scales stay as they are written: the converter refuses one whose last digit a round trip changed.
-    scales = "".join(Path(config_file).read_text().partition("quantize_parameters:")[1:])
-    quantised = YAML(typ="safe").load(scales)["quantize_parameters"]
-    layers = {name: "float16" for name in sorted(kept) if name in quantised}
+    text = Path(config_file).read_text()
+    config, scales = YAML(typ="safe").load(text), "".join(text.partition("quantize_parameters:")[1:])
+    layers = dict(config["custom_quantize_layers"] or {})
+    layers |= {name: "float16" for name in sorted(kept) if name in config["quantize_parameters"]}
     Path(config_file).write_text(f"custom_quantize_layers: {json.dumps(layers)}\n{scales}")
 
 

@@ -1,7 +1,8 @@
-"""One job, in the folder that ``job.Job`` wrote: check the specs, convert, simulate."""
+"""One job, in the folder that ``job.Job`` wrote: check the specs, then convert and simulate, or run the reference."""
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -12,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from rknn.api import RKNN
 
 from rknn_sobel.errors import Error
 from rknn_sobel.rknn.converter.op_object import ToolkitOp
-from rknn_sobel.rknn.converter.worker import hybrid, reference
+from rknn_sobel.rknn.converter.worker import hybrid, layers, reference
+from rknn_sobel.rknn.converter.worker.arrays import load_arrays
 from rknn_sobel.spec import Op, loading, vectors
 
 
@@ -26,7 +27,13 @@ def main(mount: Callable[[str, str], None], wants_simulation: Callable[[], bool]
     tempfile.tempdir = os.environ["TMPDIR"] = os.getcwd()  # so that a crash leaves nothing behind
     try:
         job = json.loads(Path("job.json").read_text())
-        _convert(job, [ToolkitOp(_load_checked(entry, mount)) for entry in job["ops"]], wants_simulation)
+        ops = [ToolkitOp(_load_checked(entry, mount)) for entry in job["ops"]]
+        if "watch" in job:
+            reference.run(ops, job["watch"])
+        else:
+            converter = _convert(job, ops)
+            if "simulate" in job:
+                _simulate(converter, wants_simulation)
     except Exception as error:
         traceback.print_exc()
         Path("error.json").write_text(json.dumps(_describe(error)))
@@ -46,28 +53,40 @@ def _describe(error: BaseException) -> tuple[str, str]:
     return "", re.split(r"^(?:(?=KeyError: )|[\w.]+: )", str(error), flags=re.MULTILINE)[-1]
 
 
-def _convert(job: dict[str, Any], ops: list[ToolkitOp], wants_simulation: Callable[[], bool]) -> None:
+def _convert(job: dict[str, Any], ops: list[ToolkitOp]) -> Any:
+    config = dict(job["config"])
+    batch = config.pop("rknn_batch_size", None)  # an argument of build
     converter = RKNN(verbose=True)  # the layer table is printed only then
-    _check(converter.config(**job["config"]))
+    _check(converter.config(**config))
     for op in ops:
         _check(converter.reg_custom_op(op))
-    _check(converter.load_onnx("model.onnx"))
-    if job.get("unquantised"):
-        _check(converter.hybrid_quantization_step1("dataset.txt"))
-        hybrid.keep_in_float16("model.model", "model.quantization.cfg", job["unquantised"])
+    if "calibrated" not in job:
+        _check(converter.load_onnx("model.onnx"))
+    if "calibrated" in job or job.get("unquantised") or ("dataset" in job and "two_steps" in job):
+        if "calibrated" not in job:
+            _check(converter.hybrid_quantization_step1(job["dataset"], batch))
+            converter.release()
+        hybrid.keep_in_float16(
+            "model.model", "model.quantization.cfg", job.get("unquantised", {}), job.get("float16", [])
+        )
         converter = RKNN(verbose=True)
         _check(converter.hybrid_quantization_step2("model.model", "model.data", "model.quantization.cfg"))
     else:
-        dataset = "dataset.txt" if "unquantised" in job else None
-        _check(converter.build(do_quantization=dataset is not None, dataset=dataset))
+        _check(converter.build("dataset" in job, job.get("dataset"), batch))
     _check(converter.export_rknn("model.rknn"))
-    if "watch" in job:
-        _run_reference(ops, job["watch"])
-    if "simulate" in job:
-        _check(converter.init_runtime())
-        while wants_simulation():
-            sample = _arrays("sample.npz")
-            np.savez("simulated.npz", *converter.inference(sample, data_format=["nchw"] * len(sample)))
+    for dump in Path().glob("check*.onnx"):  # a verbose build's copies of the whole model
+        dump.unlink()
+    return converter
+
+
+def _simulate(converter: Any, wants_simulation: Callable[[], bool]) -> None:
+    """A request with "analyse" also measures each layer; see ``layers.analyse``."""
+    _check(converter.init_runtime())
+    while wants_simulation():
+        sample, request = load_arrays("sample.npz"), json.loads(Path("request.json").read_text())
+        infer = functools.partial(converter.inference, sample, data_format=["nchw"] * len(sample))
+        outputs = layers.analyse(converter, infer, **request["analyse"]) if "analyse" in request else infer()
+        np.savez("simulated.npz", *outputs)
 
 
 def _check(status: int | None) -> None:
@@ -88,17 +107,3 @@ def _load_checked(entry: dict[str, Any], mount: Callable[[str, str], None]) -> O
     for check in entry["checks"]:
         vectors.verify(op, Path(check["file"]).read_bytes(), check["attrs"])
     return op
-
-
-def _arrays(path: str) -> list[np.ndarray]:
-    with np.load(path, allow_pickle=False) as saved:
-        return list(saved.values())
-
-
-def _run_reference(ops: list[ToolkitOp], watch: list[str]) -> None:
-    stand_ins = onnx.GraphProto.FromString(Path("stand-ins.pb").read_bytes()).node
-    runner = reference.Runner(onnx.load("reference.onnx"), stand_ins, ops)
-    try:
-        np.savez("reference.npz", *runner.run(_arrays("reference-sample.npz"), watch))
-    except reference.CannotRunError:
-        traceback.print_exc()  # the caller notes that nothing was compared

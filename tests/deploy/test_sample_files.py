@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from rknn_sobel import InputError
-from rknn_sobel.cli import samples
+from rknn_sobel.deploy import sample_files as samples
 from rknn_sobel.model import TensorType
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import shutil
 import tempfile
 import zipfile
@@ -14,8 +13,8 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from rknn_sobel.cli.media import files, images, pictures, video
 from rknn_sobel.errors import InputError
+from rknn_sobel.media import files, images, pictures, video
 from rknn_sobel.spec import Shape, TensorSpec
 from rknn_sobel.support.files import atomic_path
 
@@ -146,8 +145,7 @@ class ArraySink(Sink):
             return
         with zipfile.ZipFile(self._temporary, "w") as archive:
             for position, tensor in enumerate(self.tensors):
-                name = re.sub(r"[^\w.:-]", "_", tensor.name)  # a model's names hold slashes
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as member:
                     self._copy(position, member)
 
     def _spool(self) -> IO[bytes]:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rknn_sobel.cli.media import files
 from rknn_sobel.errors import InputError
+from rknn_sobel.media import files
 from rknn_sobel.spec import TensorSpec
 
 
@@ -80,7 +80,7 @@ def _groups(given: Sequence[Path], inputs: Sequence[TensorSpec]) -> tuple[list[t
     listed = {path: _listing(path) for path in given if os.path.isdir(path)}
     skipped = sum(count for _, count in listed.values())
     columns = [listed[path][0] if path in listed else [path] for path in given]
-    if len(inputs) == 1:
+    if len(inputs) == 1 or all(files.suffix(path) == ".npz" for column in columns for path in column):
         return [(path,) for path in dict.fromkeys(path for column in columns for path in column)], skipped
     if not sum(not tensor.optional for tensor in inputs) <= len(given) <= len(inputs):
         names = ", ".join(tensor.name for tensor in inputs)

@@ -10,8 +10,8 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from rknn_sobel.cli.media import files
 from rknn_sobel.errors import InputError
+from rknn_sobel.media import files
 
 # The common ones come first, so that Pillow loads its other decoders only when it must.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rknn_sobel.cli.media import arrays, files, images, pictures, video
 from rknn_sobel.errors import InputError
+from rknn_sobel.media import arrays, files, images, pictures, video
 from rknn_sobel.oracle import inputs
 from rknn_sobel.spec import Shape, TensorSpec, format_shape
 from rknn_sobel.support.scene import scene
@@ -41,6 +41,9 @@ class Source(contextlib.ExitStack):
         self.count: int | None = None
 
     def __iter__(self) -> Iterator[list[np.ndarray]]:
+        if files.is_one_npz(self._paths):
+            yield arrays.read_npz(self._paths[0], self._tensors)
+            return
         opened = [self._open(path, tensor) for path, tensor in zip(self._paths, self._tensors, strict=False)]
         if not self._videos:
             yield [next(iter(frames)) for frames in opened]
@@ -63,6 +66,8 @@ class Source(contextlib.ExitStack):
             return (self._as_tensor(path, frame, tensor) for frame in self._videos[-1])
         if suffix == ".npy":
             return itertools.repeat(arrays.read_npy(path, tensor))
+        if suffix == ".npz":
+            return itertools.repeat(arrays.read_npz(path, [tensor])[0])
         if suffix == ".bin":
             return itertools.repeat(arrays.read_bin(path, tensor, next(self._shapes)))
         return itertools.repeat(self._as_tensor(path, images.read(path), tensor))

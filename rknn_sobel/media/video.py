@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 
 import numpy as np
 
-from rknn_sobel.cli.media import files, pictures
 from rknn_sobel.errors import InputError
+from rknn_sobel.media import files, pictures
 
 if TYPE_CHECKING:
     from av.container import InputContainer

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import stat
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,13 +16,18 @@ MOST_PIXELS = 1 << 28
 
 IMAGES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".gif")
 VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
-ARRAYS = (".npy", ".bin")
+ARRAYS = (".npy", ".npz", ".bin")
 READABLE = (*IMAGES, *VIDEOS, *ARRAYS)
-WRITABLE = (*READABLE, ".npz")
+WRITABLE = READABLE
 
 
 def suffix(path: Path) -> str:
     return path.suffix.lower()
+
+
+def is_one_npz(paths: Sequence[Path]) -> bool:
+    """Such a file holds all the inputs."""
+    return [suffix(path) for path in paths] == [".npz"]
 
 
 def open_input(path: Path) -> BinaryIO:
