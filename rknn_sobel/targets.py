@@ -5,6 +5,7 @@ Only the standard library is imported, so a board and the numpy plugin read thes
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,8 +62,12 @@ class Arch:
     keeps_denormals: InstructionSet | None = None
     #: Whether CPUs that have only the first instruction set are common enough to get a fast schedule.
     tunes_baseline: bool = True
-    #: None for an architecture that no board has.
+    #: None for an architecture that no board with Linux has.
     emulation: Emulation | None = None
+
+    @property
+    def is_android(self) -> bool:
+        return self.zig[0].endswith("-android")
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,10 @@ _AVX512 = f"{_AVX2}-avx512-avx512_skylake-avx512_cannonlake"
 # AVX-512 is used only with VBMI, whose byte shuffles split RGB.
 _AVX512_FLAGS = frozenset({"avx512vbmi", "avx512ifma", "avx512vl"})
 _AVX512_CPU = "x86_64_v4+avx512vbmi-prefer_256_bit"
+_ARM64_SETS = (
+    InstructionSet("neon", 0, "arm-64-linux", 16),
+    InstructionSet("fp16", 1, "arm-64-linux-arm_fp16", 16, True, frozenset({"asimdhp"}), "baseline+fullfp16"),
+)
 
 _ARCHES = (
     Arch(
@@ -106,12 +115,7 @@ _ARCHES = (
         kernel_names=("aarch64", "arm64"),
         elf_machine=183,
         pointer_bits=64,
-        instruction_sets=(
-            InstructionSet("neon", 0, "arm-64-linux", 16),
-            InstructionSet(
-                "fp16", 1, "arm-64-linux-arm_fp16", 16, True, frozenset({"asimdhp"}), "baseline+fullfp16"
-            ),
-        ),
+        instruction_sets=_ARM64_SETS,
         emulation=Emulation(
             "qemu-aarch64", Path("/usr/aarch64-linux-gnu"), "lib/ld-linux-aarch64.so.1", "arm64"
         ),
@@ -127,9 +131,18 @@ _ARCHES = (
         keeps_denormals=InstructionSet("vfp", 0, "arm-32-linux-no_neon", 16, cpu="cortex_a7-neon"),
         emulation=Emulation("qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf"),
     ),
+    Arch(
+        "android-arm64",
+        zig=("aarch64-linux-android",),
+        multiarch="aarch64-linux-android",
+        kernel_names=(),
+        elf_machine=183,
+        pointer_bits=64,
+        instruction_sets=_ARM64_SETS,
+    ),
 )
 ARCHES = {arch.name: arch for arch in _ARCHES}
-#: The architectures that boards have.
+#: The architectures that boards with Linux have.
 BOARD_ARCHES = {arch.name: arch.emulation for arch in _ARCHES if arch.emulation}
 DEFAULT_BOARD_ARCH = "aarch64"
 
@@ -149,3 +162,16 @@ _PLATFORMS = (
 PLATFORMS = {platform.name: platform for platform in _PLATFORMS}
 CUSTOM_OP_PLATFORMS = tuple(platform.name for platform in _PLATFORMS if platform.has_custom_ops)
 DEFAULT_PLATFORM = "rk3588"
+
+
+def platform_name(text: str) -> str:
+    """The converter's name for a chip. Variants such as the RK3588S and the RK3568J have their family's NPU."""
+    name = text.strip().lower()
+    variant = re.fullmatch(r"(rk\d{4})(s2?|j|m|b2)", name)
+    return variant[1] if variant and variant[1] in PLATFORMS else name
+
+
+def arch_name(text: str) -> str:
+    """Our name for an architecture that is written as ``uname -m`` or Debian does, in any letter case."""
+    name = text.strip().lower()
+    return next((arch.name for arch in _ARCHES if name in arch.kernel_names), name)

@@ -7,7 +7,7 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rknn_sobel import api
+from rknn_sobel import api, targets
 from rknn_sobel.cli import model_options, options, progress
 from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import plugin
@@ -15,8 +15,8 @@ from rknn_sobel.spec import Attrs, Op
 from rknn_sobel.support import files, toolchain
 
 if TYPE_CHECKING:
-    from rknn_sobel.onnx_io import ModelNode
-    from rknn_sobel.onnx_io.loading import InputShapes
+    from rknn_sobel.model import ModelNode
+    from rknn_sobel.model.loading import InputShapes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--arch",
+        type=targets.arch_name,
         choices=toolchain.ARCHES,
         default="host",
         help="the CPU that it will run on; RK356x, RK3576 and RK3588 are aarch64 (default: %(default)s)",
@@ -62,11 +63,11 @@ def run(args: argparse.Namespace) -> int:
 
 def _nodes(model: Path, input_shapes: InputShapes, op: Op, given: Attrs) -> list[ModelNode]:
     """The op's nodes. Each may lack an attribute that ``--attr`` gives, so each is listed with those too."""
-    from rknn_sobel import onnx_io
+    from rknn_sobel.model import model_nodes
 
     if model.suffix == ".rknn":
         raise InputError(f"{model}: a converted model cannot be read. Give the .onnx that it was made from.")
-    nodes = onnx_io.model_nodes(model, op, api.builtin_ops().values(), input_shapes)
+    nodes = model_nodes(model, op, api.builtin_ops().values(), input_shapes)
     if not nodes:
         raise InputError(
             f"{model}: has no {op.name} or {op.op_type} node. Name the op with --op; "

@@ -6,28 +6,39 @@ import contextlib
 import itertools
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from rknn_sobel import onnx_io
 from rknn_sobel.errors import BuildError, InputError, SpecError
-from rknn_sobel.onnx_io import Finding, Model, ModelNode, TensorType, Verdict, rewrite
-from rknn_sobel.onnx_io.inputs import ModelInput
-from rknn_sobel.onnx_io.loading import InputShapes, ModelSource
+from rknn_sobel.model import (
+    Finding,
+    Model,
+    ModelNode,
+    TensorType,
+    Verdict,
+    open_model,
+    preparation,
+    scan,
+)
+from rknn_sobel.model.inputs import ModelInput
+from rknn_sobel.model.loading import InputShapes, ModelSource
+from rknn_sobel.model.preparation import Prepared
 from rknn_sobel.rknn.converter import precision, samples
 from rknn_sobel.rknn.converter.job import Job, Sample, new_job
 from rknn_sobel.rknn.converter.precision import Comparison, Concern
-from rknn_sobel.rknn.converter.samples import Normalisation
+from rknn_sobel.rknn.converter.reference import run_reference
+from rknn_sobel.rknn.converter.samples import Channels, Normalisation
 from rknn_sobel.rknn.converter.simulator import Simulator
-from rknn_sobel.rknn.converter.survey import layer_verdict, survey
+from rknn_sobel.rknn.converter.surveying import layer_verdict, survey
 from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
 from rknn_sobel.spec import Op, format_shape
 from rknn_sobel.spec.layout import FROM_PLANAR
+from rknn_sobel.support.cache import keep_log
 from rknn_sobel.support.files import StrPath, atomic_path
-from rknn_sobel.targets import CUSTOM_OP_PLATFORMS, DEFAULT_PLATFORM, PLATFORMS
+from rknn_sobel.targets import CUSTOM_OP_PLATFORMS, DEFAULT_PLATFORM, PLATFORMS, platform_name
 
 # A spec that could stand for any other node waits for the converter's word on where that node runs.
 _NO_NEED_TO_ASK = (Verdict.CUSTOM, Verdict.FOLDED)
@@ -71,8 +82,8 @@ def convert(
     input_shapes: InputShapes = (),
     calibration: Iterable[Sample] | None = None,
     sample: Sample | None = None,
-    mean: Sequence[float] = (),
-    std: Sequence[float] = (),
+    mean: Channels = (),
+    std: Channels = (),
     force: bool = False,
     toolkit: Toolkit | StrPath | None = None,
 ) -> Conversion:
@@ -83,11 +94,11 @@ def convert(
     ``force`` writes a model that a check refuses. ``toolkit`` is a running one, or its interpreter.
     """
     _check_destination(model, Path(output))
-    check_platform(platform)
-    ops, normalisation = list(ops), Normalisation(tuple(mean), tuple(std))
-    opened = onnx_io.open_model(model, [*spare_ops, *ops], input_shapes)
-    rewrite.require_fixed_inputs(opened)
-    findings = onnx_io.scan(opened)
+    platform = check_platform(platform)
+    ops, normalisation = list(ops), Normalisation(mean, std)
+    opened = open_model(model, [*spare_ops, *ops], input_shapes)
+    preparation.require_fixed_inputs(opened)
+    findings = scan(opened)
     replaced = _named_nodes(opened, ops)
     _refuse_hopeless(findings, replaced)
     with contextlib.ExitStack() as stack:
@@ -101,13 +112,14 @@ def convert(
                 f"the runtime for {platform} has no custom ops, and node {min(replaced)} needs one. "
                 f"Take the node out of the model, or use {', '.join(CUSTOM_OP_PLATFORMS)}."
             )
-        prepared = rewrite.prepare(opened, replaced)
+        prepared = preparation.prepare(opened, replaced)
         job = stack.enter_context(new_job(prepared, platform))
-        arrays = _give_inputs(job, calibration, sample, normalisation)
-        layers, comparisons, concerns = _run_and_judge(job, toolkit, opened, arrays, normalisation)
+        arrays = _give_inputs(job, prepared, calibration, sample, normalisation)
+        layers, comparisons, concerns = _run_and_judge(job, prepared, toolkit, opened, arrays, normalisation)
         concerns = [*_layer_concerns(layers, prepared.nodes, findings), *concerns]
+        log = keep_log(job.log, "convert")
         if not force and (refusal := next((concern for concern in concerns if concern.refuses), None)):
-            raise BuildError(f"{refusal.text} --force writes the model anyway. The full log is {job.log}.")
+            raise BuildError(f"{refusal.text} --force writes the model anyway. The full log is {log}.")
         with atomic_path(output) as temporary:
             shutil.copyfile(job.rknn_file, temporary)
     return Conversion(
@@ -119,16 +131,16 @@ def convert(
         layers=layers,
         sample=arrays,
         comparisons=comparisons,
-        notes=[*opened.notes, *prepared.notes, *(concern.text for concern in concerns)],
-        log=job.log,
+        notes=[*opened.notes, *prepared.notes, *job.notes, *(concern.text for concern in concerns)],
+        log=log,
     )
 
 
 def input_types(model: ModelSource, input_shapes: InputShapes = ()) -> dict[str, TensorType]:
     """What a sample for ``convert`` holds."""
-    opened = onnx_io.open_model(model, input_shapes=input_shapes)
-    rewrite.require_fixed_inputs(opened)
-    return {value.name: opened.tensors[value.name] for value in opened.proto.graph.input}
+    opened = open_model(model, input_shapes=input_shapes)
+    preparation.require_fixed_inputs(opened)
+    return opened.inputs
 
 
 def how_to_feed(given: ModelInput) -> str:
@@ -142,9 +154,11 @@ def how_to_feed(given: ModelInput) -> str:
     )
 
 
-def check_platform(platform: str) -> None:
-    if platform not in PLATFORMS:
-        raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(CUSTOM_OP_PLATFORMS)}.")
+def check_platform(platform: str) -> str:
+    """The converter's name for the chip."""
+    if (name := platform_name(platform)) not in PLATFORMS:
+        raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(PLATFORMS)}.")
+    return name
 
 
 def _check_destination(model: ModelSource, output: Path) -> None:
@@ -159,12 +173,10 @@ def _named_nodes(model: Model, ops: list[Op]) -> set[str]:
     """The nodes that the user's own ops stand for. One that does not fit its spec is reported now."""
     names: set[str] = set()
     for op in ops:
-        nodes = [node for node in model.proto.graph.node if model.op_for(node) is op]
-        if not nodes:
-            types = ", ".join(sorted({node.op_type for node in model.proto.graph.node}))
+        if model.op_types.isdisjoint([op.name, op.op_type]):
+            types = ", ".join(sorted(model.op_types))
             raise InputError(f"the model has no {op.name} or {op.op_type} node. Its types are: {types}.")
-        live = [node for node in nodes if not model.tensors.is_folded(node)]
-        names.update(onnx_io.match(node, op, model.tensors).name for node in live)
+        names.update(node.name for node in model.nodes_of(op))
     return names
 
 
@@ -191,31 +203,35 @@ def _uncovered(name: str, op_type: str, verdict: Verdict, obstacle: str) -> str:
 
 
 def _give_inputs(
-    job: Job, calibration: Iterable[Sample] | None, sample: Sample | None, normalisation: Normalisation
+    job: Job,
+    prepared: Prepared,
+    calibration: Iterable[Sample] | None,
+    sample: Sample | None,
+    normalisation: Normalisation,
 ) -> list[np.ndarray]:
     """Hand the job its calibration, and choose the sample on which the simulator is compared."""
-    inputs = job.prepared.inputs
-    job.settings["config"] |= normalisation.config(inputs)
+    inputs = prepared.inputs
+    job.config |= normalisation.config(inputs)
     if calibration is not None:
         checked = (samples.checked(item, inputs) for item in calibration)
         if (first := next(checked, None)) is None:
             raise InputError("the calibration has no samples. Give it some typical inputs.")
-        job.calibrate(itertools.chain([first], checked), precision.unquantised_nodes(job.prepared))
+        job.calibrate(itertools.chain([first], checked), precision.unquantised_nodes(prepared))
         sample = first if sample is None else sample
-    return samples.noise(job.prepared, normalisation) if sample is None else samples.checked(sample, inputs)
+    return samples.noise(prepared, normalisation) if sample is None else samples.checked(sample, inputs)
 
 
 def _run_and_judge(
-    job: Job, toolkit: Toolkit, model: Model, sample: Sample, normalisation: Normalisation
+    job: Job, prepared: Prepared, toolkit: Toolkit, model: Model, sample: Sample, normalisation: Normalisation
 ) -> tuple[list[Layer], list[Comparison], list[Concern]]:
     """Convert, and compare the simulator with the user's model on ``sample``."""
-    outputs, limits = model.tensors.outputs, precision.integer_limits(job.prepared)
+    outputs, limits = list(model.outputs), precision.integer_limits(prepared)
     watched = [*outputs, *limits]
-    normalised = [normalisation.apply(*pair) for pair in zip(job.prepared.inputs, sample, strict=True)]
-    job.add_reference(normalised, watched)
+    normalised = normalisation.apply(prepared.inputs, sample)
+    ops = [node.op for node in prepared.nodes]
+    expected = run_reference(toolkit, prepared.reference, prepared.stand_ins, ops, normalised, watched).values
     with Simulator(job, toolkit) as simulator:
         results = simulator.run(*sample)
-    expected = dict(zip(watched, job.arrays("reference"), strict=False))
     comparisons = [
         Comparison(name, simulated.reshape(expected[name].shape), expected[name])
         for name, simulated in zip(outputs, results, strict=False)
@@ -223,8 +239,8 @@ def _run_and_judge(
     ]
     concerns = [
         *precision.integer_concerns(limits, expected),
-        *precision.grid_concerns(job.prepared.nodes, model.tensors.constant),
-        *precision.constant_concerns(job.prepared, model.tensors.constant),
+        *precision.grid_concerns(prepared.nodes, model.constants),
+        *precision.constant_concerns(prepared, model.constants),
         *precision.output_concerns(comparisons),
     ]
     if not expected:
