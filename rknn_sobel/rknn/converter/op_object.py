@@ -70,6 +70,23 @@ class ToolkitOp:
         return attrs, fit, outputs
 
 
+class CopyOp:
+    """csrc/board/copy_op.c, for the converter. Its nodes declare their output."""
+
+    def __init__(self, op_type: str) -> None:
+        self.op_type = op_type
+
+    def shape_infer(
+        self, node: onnx.NodeProto, in_shapes: Sequence[Sizes], in_dtypes: Sequence[np.dtype]
+    ) -> tuple[list[Sizes], list[np.dtype]]:
+        ((dtype, shape),) = _declared_outputs(node)
+        return [list(shape)], [dtype]
+
+    def compute(self, node: onnx.NodeProto, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        ((dtype, shape),) = _declared_outputs(node)
+        return [np.asarray(inputs[0]).astype(dtype).reshape(shape)]
+
+
 def _declared_outputs(node: onnx.NodeProto) -> list[Output]:
     """What ``convert`` wrote into the node. Empty for a node that it has not prepared."""
     declared = ast.literal_eval(protos.attributes_of(node).get(layout.OUTPUTS_ATTR, "[]"))

@@ -11,6 +11,7 @@ from rknn_sobel.model import ModelNode, layout, vendor
 from rknn_sobel.model.preparation import Prepared
 
 _EXACT_IN_FLOAT16, _EXACT_IN_FLOAT32 = 2**11, 2**24
+_LEAST_FLOAT16 = 2.0**-24
 # Half the distance between float16 values from 0.5 to 1, which span half of a picture's width.
 _GRID_ROUNDING = 2.0**-12
 # In pixels. From half a pixel on, another pixel is the nearest one.
@@ -53,6 +54,17 @@ class Comparison:
         simulated, expected = self._finite()
         lengths = np.linalg.norm(simulated) * np.linalg.norm(expected)
         return float(simulated @ expected / lengths) if lengths else float(self.largest_difference < 1e-3)
+
+    @property
+    def relative_error(self) -> float:
+        """The length of the difference, over that of the expected values."""
+        simulated, expected = self._finite()
+        error, length = np.linalg.norm(simulated - expected), np.linalg.norm(expected)
+        # float16 cannot tell values this small from zeros.
+        return 0.0 if self.largest_difference < _LEAST_FLOAT16 else float(error / max(length, 1e-3 * (not length)))
+
+    def sorted(self) -> Comparison:
+        return Comparison(self.name, np.sort(self.simulated, axis=None), np.sort(self.expected, axis=None))
 
     def __str__(self) -> str:
         if np.array_equal(self.simulated, self.expected, equal_nan=True):

@@ -16,7 +16,7 @@ import numpy as np
 from rknn.api import RKNN
 
 from rknn_sobel.errors import Error
-from rknn_sobel.rknn.converter.op_object import ToolkitOp
+from rknn_sobel.rknn.converter.op_object import CopyOp, ToolkitOp
 from rknn_sobel.rknn.converter.worker import hybrid, layers, reference
 from rknn_sobel.rknn.converter.worker.arrays import load_arrays
 from rknn_sobel.spec import Op, loading, vectors
@@ -58,7 +58,7 @@ def _convert(job: dict[str, Any], ops: list[ToolkitOp]) -> Any:
     batch = config.pop("rknn_batch_size", None)  # an argument of build
     converter = RKNN(verbose=True)  # the layer table is printed only then
     _check(converter.config(**config))
-    for op in ops:
+    for op in [*ops, *([CopyOp(job["copy_op"])] if "copy_op" in job else [])]:
         _check(converter.reg_custom_op(op))
     if "calibrated" not in job:
         _check(converter.load_onnx("model.onnx"))
