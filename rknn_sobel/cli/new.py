@@ -73,7 +73,7 @@ def _from_model(args: argparse.Namespace) -> int:
     drafts, status = [], 0
     for name, findings in groups.items():
         try:
-            shape = outline(findings, model.tensors.opset)
+            shape = outline(findings, model.opset)
         except InputError as error:
             report(f"no spec can stand for node {findings[0].name} ({name}): {error}")
             status = error.exit_code

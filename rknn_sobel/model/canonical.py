@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+import onnx_ir as ir
 
-from rknn_sobel.model import protos
+from rknn_sobel.model import graphs, protos
 
 # Attribute values that opset 20 renamed.
 _OLDER_VALUES = {("GridSample", "mode"): {"linear": "bilinear", "cubic": "bicubic"}}
 # ONNX's defaults that the converter does not know: it fails on a node that leaves one out.
 _DEFAULTS: dict[str, dict[str, object]] = {
-    "ConstantOfShape": {"value": numpy_helper.from_array(np.zeros(1, np.float32))},
+    "ConstantOfShape": {"value": np.zeros(1, np.float32)},
     "LayerNormalization": {"axis": -1, "epsilon": 1e-5},
 }
 # It reads a Constant only in the form of a tensor.
@@ -26,29 +23,33 @@ _CONSTANT_DTYPES = {
 }
 
 
-def canonicalize(nodes: Iterable[onnx.NodeProto]) -> None:
-    """Change the nodes, and those of their If and Loop branches, in place."""
-    for node in nodes:
-        for graph in protos.subgraphs(node):
-            canonicalize(graph.node)
-        if node.domain in protos.DEFAULT_DOMAINS:
-            _canonicalize(node)
+def canonicalize(node: ir.Node) -> None:
+    if node.domain:
+        return
+    for name, attribute in list(node.attributes.items()):
+        if (node.op_type, name) in _OLDER_VALUES:
+            graphs.set_attribute(node, name, older_value(node.op_type, name, attribute.value))
+        elif node.op_type == "Constant" and name in _CONSTANT_DTYPES:
+            del node.attributes[name]
+            graphs.set_attribute(node, "value", ir.tensor(np.array(attribute.value, _CONSTANT_DTYPES[name])))
+    for name, value in _DEFAULTS.get(node.op_type, {}).items():
+        if name not in node.attributes:
+            graphs.set_attribute(node, name, ir.tensor(value) if isinstance(value, np.ndarray) else value)
+
+
+def cast_indices(node: ir.Node, taken: set[str]) -> ir.Node | None:
+    """PyTorch's exporter passes int32 indices where ONNX allows only int64. Gives the Cast that it adds."""
+    indices = graphs.input_of(node, 1)
+    if node.op_type not in ("GatherND", "ScatterND") or graphs.dtype_of(indices) != np.int32:
+        return None
+    name = protos.unused_name(f"{node.name}_indices", taken)
+    cast = ir.node("Cast", [indices], {"to": int(ir.DataType.INT64)}, name=name, version=node.version)
+    cast.outputs[0].name = name
+    node.prepend(cast)
+    node.replace_input_with(1, cast.outputs[0])
+    return cast
 
 
 def older_value(op_type: str, name: str, value: object) -> object:
     """An attribute's value, as the converter's opset spells it."""
     return _OLDER_VALUES.get((op_type, name), {}).get(value, value) if isinstance(value, str) else value
-
-
-def _canonicalize(node: onnx.NodeProto) -> None:
-    for attribute in node.attribute:
-        if (node.op_type, attribute.name) in _OLDER_VALUES:
-            attribute.s = str(
-                older_value(node.op_type, attribute.name, protos.attribute_value(attribute))
-            ).encode()
-        elif node.op_type == "Constant" and attribute.name in _CONSTANT_DTYPES:
-            value = np.array(protos.attribute_value(attribute), _CONSTANT_DTYPES[attribute.name])
-            attribute.CopyFrom(helper.make_attribute("value", numpy_helper.from_array(value)))
-    given = {attribute.name for attribute in node.attribute}
-    defaults = _DEFAULTS.get(node.op_type, {}).items()
-    node.attribute.extend(helper.make_attribute(name, value) for name, value in defaults if name not in given)

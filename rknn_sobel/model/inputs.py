@@ -7,19 +7,15 @@ application passes the very bytes that the ONNX model takes.
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+import onnx_ir as ir
 
-from rknn_sobel.model import protos, vendor
-from rknn_sobel.model.dtypes import Types
-from rknn_sobel.model.nodes import ModelNode
+from rknn_sobel.model import graphs, vendor
+from rknn_sobel.model.dtypes import Ours
+from rknn_sobel.model.graphs import type_of
 from rknn_sobel.model.tensors import TensorType
-from rknn_sobel.spec import Shape, TensorSpec
 from rknn_sobel.spec.layout import DECLARED, FROM_PLANAR, PLANAR, TO_PLANAR, Arrangement
 
 _KEEP_LAYOUT = vendor.names("Add Cast Clip Div Floor Identity Max Min Mul Neg Relu Sigmoid Sub Tanh")
@@ -43,70 +39,45 @@ class ModelInput:
         return np.ascontiguousarray(arranged, dtype).reshape(self.converted.shape or ())
 
 
-def fix_layouts(graph: onnx.GraphProto, types: Types, ours: Sequence[ModelNode]) -> set[str]:
-    """Change the graph and ``types`` in place. Gives the inputs that became planar."""
-    by_name = {node.name: node for node in ours}
-    outputs = {value.name for value in graph.output}
+def fix_layouts(graph: ir.Graph, ours: Ours, taken: set[str]) -> set[ir.Value]:
+    """Gives the inputs that became planar."""
     made_planar = set()
-    for name in [value.name for value in graph.input]:
-        shape, readers = types[name].shape or (), protos.readers(graph)
-        if len(shape) != 4 or name in outputs or not _is_channels_last(name, readers, types, by_name):
+    for value in graph.inputs:
+        shape = type_of(value).shape or ()
+        if len(shape) != 4 or value.is_graph_output() or not _is_channels_last(value, ours):
             continue
-        droppable = all(
-            reader.name in by_name and all(spec.droppable for spec in _roles(name, by_name[reader.name]))
-            for reader in readers[name]
-        )
-        if shape[0] == 1 and droppable:
-            types[name] = dataclasses.replace(types[name], dims=shape[1:])
+        roles = [ours[node].op.inputs[at] if node in ours else None for node, at in value.uses()]
+        if shape[0] == 1 and all(role and role.droppable for role in roles):
+            value.shape = ir.Shape(shape[1:])
             continue
-        restore = helper.make_node("Transpose", [name], [], perm=FROM_PLANAR)
-        _redeclare(graph, types, PLANAR.stored_shape(shape), restore)
-        made_planar.add(name)
+        planar = TensorType(None, PLANAR.stored_shape(shape))
+        graphs.redeclare(value, planar, "Transpose", [], {"perm": FROM_PLANAR}, taken)
+        made_planar.add(value)
     return made_planar
 
 
-def fix_scalars(graph: onnx.GraphProto, types: Types) -> None:
+def fix_scalars(graph: ir.Graph, taken: set[str]) -> None:
     """The converter fails on an input with no dimensions, so each gets one."""
-    for name in [value.name for value in graph.input if types[value.name].dims == ()]:
-        no_dims = protos.unused_name(f"{name}_shape", protos.all_names(graph))
-        graph.initializer.append(numpy_helper.from_array(np.zeros(0, np.int64), no_dims))
-        _redeclare(graph, types, (1,), helper.make_node("Reshape", [name, no_dims], []))
-    protos.prune(graph)
+    for value in graph.inputs:
+        if type_of(value).dims == ():
+            graphs.redeclare(value, TensorType(None, (1,)), "Reshape", [np.zeros(0, np.int64)], {}, taken)
 
 
-def _redeclare(graph: onnx.GraphProto, types: Types, shape: Shape, restore: onnx.NodeProto) -> None:
-    """Give the input that ``restore`` reads this shape. Its other readers get what ``restore`` gives."""
-    name = restore.input[0]
-    restore.name = protos.unused_name(f"{name}_restored", protos.all_names(graph))
-    restore.output.append(restore.name)
-    protos.rename_reads(graph.node, name, restore.name)
-    graph.node.insert(0, restore)
-    types[restore.name] = types[name]
-    types[name] = dataclasses.replace(types[name], dims=shape)
-
-
-def _roles(name: str, node: ModelNode) -> list[TensorSpec]:
-    return [spec for spec, read in zip(node.op.inputs, node.inputs, strict=False) if read == name]
-
-
-def _is_channels_last(
-    name: str, readers: dict[str, list[onnx.NodeProto]], types: Types, ours: dict[str, ModelNode]
-) -> bool:
+def _is_channels_last(fed: ir.Value, ours: Ours) -> bool:
     """Whether the tensor reaches a spec's ``[N,H,W,c]`` input, or a Transpose that makes it planar."""
-    shape = types[name].shape or ()
-    waiting, seen = [name], {name}
+    shape = graphs.shape_of(fed)
+    waiting, seen = [fed], {fed}
     while waiting:
-        tensor = waiting.pop()
-        for reader in readers[tensor]:
-            if node := ours.get(reader.name):
-                layouts = node.fit.arrangement if node.fit else Arrangement()
-                if any(PLANAR.accepts(spec) and layouts[spec] == DECLARED for spec in _roles(tensor, node)):
+        for reader, position in waiting.pop().uses():
+            if node := ours.get(reader):
+                role, layouts = node.op.inputs[position], node.fit.arrangement if node.fit else Arrangement()
+                if PLANAR.accepts(role) and layouts[role] == DECLARED:
                     return True
             elif reader.op_type == "Transpose":
-                to_planar = protos.attributes_of(reader).get("perm") == TO_PLANAR
+                to_planar = graphs.given_attributes(reader).get("perm") == TO_PLANAR
                 if to_planar and shape[3] <= _MOST_IMAGE_CHANNELS:
                     return True
-            elif reader.op_type in _KEEP_LAYOUT and (result := reader.output[0]) not in seen:
+            elif reader.op_type in _KEEP_LAYOUT and (result := reader.outputs[0]) not in seen:
                 seen.add(result)
-                waiting += [result] if types.get(result, TensorType()).shape == shape else []
+                waiting += [result] if type_of(result).shape == shape else []
     return False

@@ -1,41 +1,58 @@
-"""Reading an ONNX file, and giving its inputs the fixed shapes that the converter needs."""
+"""Reading an ONNX file."""
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import onnx
+import onnx_ir as ir
 from google.protobuf.message import DecodeError, Message
-from onnx import external_data_helper, inliner
+from onnx import external_data_helper
+from onnx_ir.passes.common import InlinePass
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.model import protos
+from rknn_sobel.model import graphs, protos
 from rknn_sobel.model.tensors import TensorType
-from rknn_sobel.spec import format_shape
 from rknn_sobel.support.cache import log_path
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
 InputShapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 
 
-def load_model(source: ModelSource, keep_functions: Collection[str] = ()) -> onnx.ModelProto:
+def load_model(source: ModelSource) -> onnx.ModelProto:
+    """``load``, as a protobuf."""
+    return ir.to_proto(load(source))
+
+
+def load(source: ModelSource, keep_functions: Collection[str] = ()) -> ir.Model:
     """A copy of the model that is ours to change: weights read in, functions inlined, every node named."""
     if isinstance(source, onnx.ModelProto):
-        label, model = "the model", protos.copy_of(source)
+        label, proto = "the model", copy.deepcopy(source)
     else:
-        label, model = os.fspath(source), _read(Path(source))
-    if model.functions:
-        kept = [(f.domain, f.name) for f in model.functions if f.name.removeprefix("cst") in keep_functions]
-        protos.keep_only(model.functions, lambda function: (function.domain, function.name) not in kept)
-        model = inliner.inline_local_functions(model)
-    _name_nodes(model.graph)
-    _check_order(model.graph, label)
+        label, proto = os.fspath(source), _read(Path(source))
+    _name_nodes(proto.graph)
+    _check_order(proto.graph, label)
+    try:
+        model = ir.from_proto(proto)
+        if "ai.onnx" in model.opset_imports:
+            model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
+        InlinePass(lambda function: function.name.removeprefix("cst") not in keep_functions)(model)
+    except (ir.serde.SerdeError, ir.passes.PassError, ValueError) as error:
+        raise _bad_file(f"{label}: is not a valid graph. Export the model again.", error.__cause__) from None
+    model.functions.clear()
+    graph = model.graph
+    for node in graph.all_nodes():
+        node.version = protos.opset_of(proto)
     # An input with an initializer is a weight that older exporters list twice.
-    weights = {tensor.name for tensor in model.graph.initializer}
-    protos.keep_only(model.graph.input, lambda value: value.name not in weights)
-    protos.prune(model.graph)
+    for value in [value for value in graph.inputs if value.is_initializer()]:
+        graph.inputs.remove(value)
+    for value in graph.initializers.values():
+        assert value.const_value is not None
+        value.dtype, value.shape = value.const_value.dtype, ir.Shape(value.const_value.shape.numpy())
+    graphs.prune(graph)
     return model
 
 
@@ -132,50 +149,3 @@ def _check_order(graph: onnx.GraphProto, label: str) -> None:
         known.update(node.output)
     if unknown := [value.name for value in graph.output if value.name not in known]:
         raise InputError(f"{label}: no node writes the output {unknown[0]!r}. Export the model again.")
-
-
-def fix_input_shapes(model: onnx.ModelProto, shapes: InputShapes = ()) -> list[str]:
-    """Apply ``shapes`` (by name, or in order), and take a dynamic batch as 1. Gives a note for each batch."""
-    inputs = {value.name: value for value in model.graph.input}
-    if not isinstance(shapes, Mapping):
-        if len(shapes) > len(inputs):
-            raise InputError(
-                f"{len(shapes)} shapes are given, but the model's inputs are: {', '.join(inputs)}."
-            )
-        shapes = dict(zip(inputs, shapes, strict=False))
-    if unknown := sorted(shapes.keys() - inputs.keys()):
-        raise InputError(f"the model has no input {unknown[0]!r}. It has: {', '.join(inputs)}.")
-    notes = []
-    for name, value in inputs.items():
-        tensor = value.type.tensor_type
-        dims = tensor.shape.dim
-        if name in shapes:
-            if tensor.HasField("shape") and len(dims) != len(shapes[name]):
-                raise InputError(
-                    f"input {name} is {describe_dims(value)}, so it cannot be {format_shape(shapes[name])}. "
-                    f"Give --input-shape {len(dims)} sizes."
-                )
-            if any(0 < dim.dim_value != size for dim, size in zip(dims, shapes[name], strict=False)):
-                _forget_shapes(model.graph)
-            value.CopyFrom(onnx.helper.make_tensor_value_info(name, tensor.elem_type, shapes[name]))
-        elif len(dims) > 1 and dims[0].dim_value < 1 and all(dim.dim_value > 0 for dim in dims[1:]):
-            notes.append(
-                f"input {name} is {describe_dims(value)}: its batch is taken as 1 (see --input-shape)."
-            )
-            dims[0].dim_value = 1
-    return notes
-
-
-def _forget_shapes(graph: onnx.GraphProto) -> None:
-    """Shapes that were inferred from another input size are wrong now. Their ranks still hold."""
-    for value in [*graph.value_info, *graph.output]:
-        for dim in value.type.tensor_type.shape.dim:
-            dim.Clear()
-
-
-def describe_dims(value: onnx.ValueInfoProto) -> str:
-    """``[batch,3,?,?]``."""
-    if not value.type.tensor_type.HasField("shape"):
-        return "of unknown rank"
-    dims = value.type.tensor_type.shape.dim
-    return f"[{','.join(str(dim.dim_value) if dim.dim_value > 0 else dim.dim_param or '?' for dim in dims)}]"

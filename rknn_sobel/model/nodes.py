@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.model import canonical, protos
+from rknn_sobel.model import canonical, cutting, graphs, inference, protos, vendor
+from rknn_sobel.model.graphs import name_of, type_of
 from rknn_sobel.model.layout import FLOAT32, OUTPUTS_ATTR, carrier, fit_layout
-from rknn_sobel.model.loading import InputShapes, ModelSource, fix_input_shapes, load_model
-from rknn_sobel.model.tensors import Tensors, TensorType
+from rknn_sobel.model.loading import InputShapes, ModelSource, load
+from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import Attrs, AttrValue, Op, Shape, TensorSpec, wire
 from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, Layout, layout_named
 
@@ -42,40 +45,69 @@ class ModelNode:
 
 @dataclass(frozen=True)
 class Model:
-    """A loaded model, with its tensors and the specs that may stand for its nodes."""
+    """A loaded model, with the specs that may stand for its nodes. Edit only a ``copy``."""
 
-    proto: onnx.ModelProto
-    tensors: Tensors
+    onnx_ir: ir.Model
     ops: dict[str, Op]
     notes: list[str]
 
     @property
+    def graph(self) -> ir.Graph:
+        return self.onnx_ir.graph
+
+    @property
+    def opset(self) -> int:
+        return self.onnx_ir.opset_imports.get("", vendor.HIGHEST_OPSET)
+
+    @property
+    def proto(self) -> onnx.ModelProto:
+        return graphs.to_proto(self.onnx_ir)
+
+    @functools.cached_property
+    def tensors(self) -> dict[str, TensorType]:
+        return {name_of(value): type_of(value) for value in graphs.values_of(self.graph)}
+
+    @property
     def inputs(self) -> dict[str, TensorType]:
-        return {value.name: self.tensors[value.name] for value in self.proto.graph.input}
+        return {name_of(value): type_of(value) for value in self.graph.inputs}
 
     @property
     def outputs(self) -> dict[str, TensorType]:
-        return {name: self.tensors[name] for name in self.tensors.outputs}
+        return {name_of(value): type_of(value) for value in self.graph.outputs}
 
     @property
     def constants(self) -> set[str]:
         """The tensors that do not depend on an input's values."""
-        return self.tensors.constant
+        return {name_of(value) for value in graphs.values_of(self.graph) if inference.is_constant(value)}
 
     @property
     def op_types(self) -> set[str]:
-        return {node.op_type for node in self.proto.graph.node}
+        return {node.op_type for node in self.graph}
+
+    def copy(self) -> Model:
+        return Model(graphs.copy_of(self.onnx_ir), dict(self.ops), list(self.notes))
 
     def nodes_of(self, op: Op) -> list[ModelNode]:
         """The nodes that the op stands for, but for those of constants. Raises if one does not fit it."""
-        nodes = [node for node in self.proto.graph.node if self.op_for(node) is op]
-        return [match(node, op, self.tensors) for node in nodes if not self.tensors.is_folded(node)]
+        return [match(n, op) for n in self.graph if self.op_for(n) is op and not inference.is_folded(n)]
 
-    def op_for(self, node: onnx.NodeProto) -> Op | None:
-        return _op_for(node, self.ops)
+    def op_for(self, node: ir.Node) -> Op | None:
+        return self.ops.get(node.op_type) or self.ops.get(node.op_type.removeprefix("cst"))
 
-    def is_standard(self, node: onnx.NodeProto) -> bool:
-        return protos.schema_of(node, self.tensors.opset) is not None
+    def infer(self, node: ir.Node) -> None:
+        """The types of its outputs: by ONNX for a standard node, and by its spec for a custom one."""
+        if graphs.schema_of(node):
+            inference.infer(node)
+        elif op := self.op_for(node):
+            with contextlib.suppress(InputError):  # whoever needs this node matches it again, and reports
+                inference.record(node, _output_types(node, match(node, op)))
+
+    def infer_all(self) -> None:
+        taken = graphs.all_names(self.graph)
+        for node in self.graph:
+            if cast := canonical.cast_indices(node, taken):
+                self.infer(cast)
+            self.infer(node)
 
 
 def open_model(
@@ -87,19 +119,16 @@ def open_model(
     outputs: Sequence[str] = (),
     pins: Mapping[str, Any] | None = None,
 ) -> Model:
-    """Load a model and infer its tensors. Of two specs with one name, the later counts."""
+    """Load a model and infer its tensors. Of two specs with one name, the later counts.
+
+    ``inputs`` and ``outputs`` name the tensors at which it is cut, and ``pins`` make inputs constants.
+    """
     by_name = {op.name: op for op in ops}
-
-    def infer(node: onnx.NodeProto, tensors: Tensors) -> list[TensorType] | None:
-        with contextlib.suppress(InputError):  # whoever needs this node matches it again, and reports
-            if op := _op_for(node, by_name):
-                return _output_types(match(node, op, tensors), tensors)
-        return None
-
-    proto = load_model(source, keep_functions=by_name)
-    notes = fix_input_shapes(proto, input_shapes)
-    canonical.canonicalize(proto.graph.node)
-    return Model(proto, Tensors(proto, infer), by_name, notes)
+    model = Model(load(source, keep_functions=by_name), by_name, [])
+    for node in model.graph.all_nodes():
+        canonical.canonicalize(node)
+    model.notes.extend(cutting.apply(model.graph, model.infer_all, input_shapes, inputs, outputs, pins or {}))
+    return model
 
 
 def model_nodes(
@@ -109,51 +138,48 @@ def model_nodes(
     return open_model(path, [*others, op], input_shapes).nodes_of(op)
 
 
-def _op_for(node: onnx.NodeProto, ops: Mapping[str, Op]) -> Op | None:
-    return ops.get(node.op_type) or ops.get(node.op_type.removeprefix("cst"))
-
-
-def match(node: onnx.NodeProto, op: Op, tensors: Tensors) -> ModelNode:
+def match(node: ir.Node, op: Op) -> ModelNode:
     """The node in the spec's terms, or an ``InputError`` that says why the spec does not serve it."""
     try:
-        given = protos.attributes_of(node)
+        given = graphs.given_attributes(node)
         prefer = layout_named(given.pop(LAYOUT_ATTR, None))
         given.pop(OUTPUTS_ATTR, None)
-        inputs, folded = _split_inputs(node, op, tensors)
-        attrs = _attributes(op, given | folded, protos.defaults_of(protos.schema_of(node, tensors.opset)))
-        if len(node.output) > len(op.outputs):
-            raise InputError(f"it has {len(node.output)} outputs, but {op.name} has {len(op.outputs)}.")
-        outputs = (*node.output, *[""] * (len(op.outputs) - len(node.output)))
-        fit = _fit(op, attrs, [tensors[n] for n in inputs], [tensors[n] for n in outputs], prefer)
+        inputs, folded = split_inputs(node, op)
+        attrs = _attributes(op, given | folded, protos.defaults_of(graphs.schema_of(node)))
+        if len(node.outputs) > len(op.outputs):
+            raise InputError(f"it has {len(node.outputs)} outputs, but {op.name} has {len(op.outputs)}.")
+        outputs = [*node.outputs, *[None] * (len(op.outputs) - len(node.outputs))]
+        fit = _fit(op, attrs, list(map(type_of, inputs)), list(map(type_of, outputs)), prefer)
     except InputError as error:
         raise type(error)(f"node {node.name}: {error}") from None
-    return ModelNode(node.name, op, attrs, tuple(inputs), outputs, fit)
+    return ModelNode(name_of(node), op, attrs, tuple(map(name_of, inputs)), tuple(map(name_of, outputs)), fit)
 
 
-def _split_inputs(node: onnx.NodeProto, op: Op, tensors: Tensors) -> tuple[list[str], dict[str, Any]]:
+def split_inputs(node: ir.Node, op: Op) -> tuple[list[ir.Value | None], dict[str, Any]]:
     """The inputs that stay tensors, and those that are really attributes, by ONNX's name in lower case."""
-    schema = protos.find_schema(op.name, tensors.opset)
+    schema = protos.find_schema(op.name, graphs.opset_of(node))
     roles = [formal.name.lower() for formal in schema.inputs] if schema else []
     inputs, folded = [], {}
-    for position, name in enumerate(node.input):
+    for position, value in enumerate(node.inputs):
+        name = name_of(value)
         role = (
             roles[position] if position < len(roles) else name.lower() if position >= len(op.inputs) else ""
         )
         if role not in op.attrs:
-            inputs.append(name)
-        elif name in tensors.values:
-            folded[role] = tensors.values[name].ravel()
+            inputs.append(value)
+        elif (array := inference.small_constant(value)) is not None:
+            folded[role] = array.ravel()
         elif name:
             raise InputError(
                 f"its input {name} is the attribute {role!r} of {op.name}, but is computed at run time. "
                 "Make it a constant."
             )
-    while inputs and not inputs[-1]:
+    while inputs and inputs[-1] is None:
         inputs.pop()
     declared = op.inputs_for(len(inputs))
-    if "" in inputs:
+    if None in inputs:
         raise InputError(
-            f"it leaves out the input {declared[inputs.index('')].name} before a later one, which the "
+            f"it leaves out the input {declared[inputs.index(None)].name} before a later one, which the "
             "runtime cannot tell a custom op. Give it a constant there."
         )
     return inputs, folded
@@ -191,27 +217,26 @@ def _fit(
     return fit_layout(op, input_shapes, known, attrs, prefer)
 
 
-def _output_types(node: ModelNode, tensors: Tensors) -> list[TensorType]:
+def _output_types(node: ir.Node, matched: ModelNode) -> list[TensorType]:
     types = []
-    for position, (spec, name) in enumerate(zip(node.op.outputs, node.outputs, strict=True)):
-        declared, shape = tensors[name], None
-        if node.fit:
-            shape = node.fit.arrangement[spec].stored_shape(node.fit.output_shapes[position])
+    for position, (spec, value) in enumerate(zip(matched.op.outputs, node.outputs, strict=False)):
+        declared, shape = type_of(value), None
+        if matched.fit:
+            shape = matched.fit.arrangement[spec].stored_shape(matched.fit.output_shapes[position])
             dropped = 0 if declared.dims is None else len(shape) - len(declared.dims)
             shape = shape[dropped:] if dropped > 0 and set(shape[:dropped]) == {1} else shape
-        dtype = _undeclared_dtype(spec, name, tensors) if declared.dtype is None else declared.dtype
+        dtype = _undeclared_dtype(spec, value) if declared.dtype is None else declared.dtype
         types.append(TensorType(dtype, shape))
     return types
 
 
-def _undeclared_dtype(spec: TensorSpec, name: str, tensors: Tensors) -> np.dtype:
+def _undeclared_dtype(spec: TensorSpec, value: ir.Value) -> np.dtype:
     """Wide integers and booleans keep their kind if all their readers take it. All else is float."""
     dtype = spec.dtype if spec.dtype.kind == "b" else carrier(spec.dtype)
-    for reader in tensors.readers[name]:
-        schema = protos.schema_of(reader, tensors.opset)
-        for formal, read in zip(schema.inputs if schema else (), reader.input, strict=False):
-            if read == name and f"tensor({dtype})" not in formal.types:
-                return FLOAT32
+    for reader, position in value.uses():
+        formals = schema.inputs if (schema := graphs.schema_of(reader)) else []
+        if position < len(formals) and f"tensor({dtype})" not in formals[position].types:
+            return FLOAT32
     return dtype
 
 

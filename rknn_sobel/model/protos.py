@@ -1,35 +1,15 @@
-"""Small edits and queries on ONNX graphs."""
+"""Queries on ONNX's protobufs and schemas. The converter's interpreter uses these too."""
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
 import onnx
 
-Proto = TypeVar("Proto", onnx.ModelProto, onnx.NodeProto)
 DEFAULT_DOMAINS = ("", "ai.onnx")
-
-
-def copy_of(proto: Proto) -> Proto:
-    copy = type(proto)()
-    copy.CopyFrom(proto)
-    return copy
-
-
-def keep_only(field: Any, wanted: Callable[[Any], bool]) -> None:
-    """Filter a repeated field in place."""
-    for position in reversed(range(len(field))):
-        if not wanted(field[position]):
-            del field[position]
-
-
-def set_nodes(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> None:
-    copies = [copy_of(node) for node in nodes]
-    del graph.node[:]
-    graph.node.extend(copies)
 
 
 def unused_name(stem: str, taken: set[str]) -> str:
@@ -57,30 +37,12 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
         yield from (name for inner in graph.node for name in reads(inner) if name not in own)
 
 
-def readers(graph: onnx.GraphProto) -> defaultdict[str, list[onnx.NodeProto]]:
-    """The nodes that read each tensor."""
-    found = defaultdict(list)
-    for node in graph.node:
-        for name in dict.fromkeys(reads(node)):
-            found[name].append(node)
-    return found
-
-
-def prune(graph: onnx.GraphProto) -> None:
-    """Remove the nodes and weights that no output depends on."""
-    needed = {value.name for value in graph.output}
-    for node in reversed(graph.node):
-        if needed.intersection(node.output):
-            needed.update(reads(node))
-    keep_only(graph.node, lambda node: bool(needed.intersection(node.output)))
-    keep_only(graph.initializer, lambda tensor: tensor.name in needed)
-
-
 def opset_of(model: onnx.ModelProto) -> int:
     """The version of ONNX's own operators that the model uses."""
     return next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), 19)
 
 
+@functools.cache
 def find_schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
     try:
         return onnx.defs.get_schema(op_type, opset)
@@ -114,10 +76,3 @@ def defaults_of(schema: onnx.defs.OpSchema | None) -> dict[str, Any]:
     """The attributes to which ONNX gives a default."""
     attributes = schema.attributes.items() if schema else ()
     return {name: attribute_value(a.default_value) for name, a in attributes if a.default_value.type}
-
-
-def rename_reads(nodes: Iterable[onnx.NodeProto], old: str, new: str) -> None:
-    for node in nodes:
-        node.input[:] = [new if name == old else name for name in node.input]
-        for graph in subgraphs(node):
-            rename_reads(graph.node, old, new)

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import onnx
+import onnx_ir as ir
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.model import nodes, opset, protos, vendor
+from rknn_sobel.model import graphs, inference, lowering, nodes, vendor
+from rknn_sobel.model.graphs import name_of, type_of
 from rknn_sobel.model.loading import InputShapes, ModelSource
 from rknn_sobel.model.nodes import Model
 from rknn_sobel.model.tensors import TensorType
@@ -85,7 +86,7 @@ def scan(
 ) -> list[Finding]:
     """A finding for each node, in the model's order. ``ops`` are the specs that may cover them."""
     model = source if isinstance(source, Model) else nodes.open_model(source, ops, input_shapes)
-    return [_examine(node, model) for node in model.proto.graph.node]
+    return [_examine(node, model) for node in model.graph]
 
 
 def cpu_layer_verdict(op_type: str) -> Verdict:
@@ -97,69 +98,51 @@ def cpu_layer_verdict(op_type: str) -> Verdict:
     return Verdict.CPU if op_type in vendor.CPU_KERNEL else Verdict.UNKNOWN
 
 
-def _examine(node: onnx.NodeProto, model: Model) -> Finding:
-    tensors = model.tensors
+def _examine(node: ir.Node, model: Model) -> Finding:
     op, obstacle = model.op_for(node), ""
-    verdict, detail = _look_up(node, model), ""
+    verdict, detail = _look_up(node), ""
     if verdict is Verdict.DATA_DEPENDENT:
         op = None
     try:
         if op:
-            nodes.match(node, op, tensors)
+            nodes.match(node, op)
     except InputError as error:
         op, obstacle = None, str(error).removeprefix(f"node {node.name}: ")
-    try:
-        opset.older_form(node, tensors.opset, tensors)
-    except InputError:
+    if not lowering.can_lower(node):
         verdict, detail = Verdict.REFUSED, f"it has no form in opset {vendor.HIGHEST_OPSET}"
     return Finding(
-        name=node.name,
+        name=name_of(node),
         op_type=node.op_type,
         verdict=verdict,
         source="table",
         op=op,
         obstacle=obstacle,
-        inputs=[(name, tensors[name]) for name in node.input],
-        outputs=[(name, tensors[name]) for name in node.output],
-        attrs={} if verdict is Verdict.FOLDED else protos.attributes_of(node),
-        constants={name: tensors.values[name] for name in node.input if name in tensors.values},
+        inputs=[(name_of(value), type_of(value)) for value in node.inputs],
+        outputs=[(name_of(value), type_of(value)) for value in node.outputs],
+        attrs={} if verdict is Verdict.FOLDED else graphs.given_attributes(node),
+        constants={
+            name_of(v): array for v in node.inputs if (array := inference.small_constant(v)) is not None
+        },
         detail=detail,
     )
 
 
-def _look_up(node: onnx.NodeProto, model: Model) -> Verdict:
-    if not model.is_standard(node):
+def _look_up(node: ir.Node) -> Verdict:
+    if graphs.schema_of(node) is None:
         return Verdict.CUSTOM
-    if model.tensors.is_folded(node):
+    if inference.is_folded(node):
         return Verdict.FOLDED
     if node.op_type in vendor.DATA_DEPENDENT:
         return Verdict.DATA_DEPENDENT
-    dtype = model.tensors[node.input[0]].dtype if node.input else None
-    if vendor.goes_to_npu(node.op_type, protos.attributes_of(node), dtype is None or dtype.kind == "f"):
+    is_float = graphs.dtype_of(graphs.input_of(node, 0)).kind == "f"
+    if vendor.goes_to_npu(node.op_type, graphs.given_attributes(node), is_float):
         return Verdict.NPU
     return cpu_layer_verdict(node.op_type)
 
 
-def isolate(node: onnx.NodeProto, model: Model) -> Model | None:
+def isolate(node: ir.Node) -> Model | None:
     """A model of this node alone, or None if the shape of an input is not known."""
-    weights = {tensor.name: tensor for tensor in model.proto.graph.initializer}
-    tensors, names = model.tensors, list(dict.fromkeys(protos.reads(node)))
-    weights |= {
-        name: onnx.numpy_helper.from_array(tensors.values[name], name)
-        for name in names
-        if name in tensors.values
-    }
-    fed = [name for name in names if name not in weights]
-    if not fed or any(tensors[name].shape is None for name in fed):
+    proto = graphs.alone(node, inference.constant)
+    if not proto.graph.input or any(TensorType.of(value.type).shape is None for value in proto.graph.input):
         return None
-    graph = onnx.helper.make_graph(
-        [node],
-        "one_node",
-        [tensors[name].value_info(name) for name in fed],
-        [tensors[name].value_info(name) for name in node.output if name],
-        [weights[name] for name in names if name in weights],
-    )
-    alone = onnx.helper.make_model(
-        graph, opset_imports=model.proto.opset_import, ir_version=model.proto.ir_version
-    )
-    return nodes.open_model(alone)
+    return nodes.open_model(proto)

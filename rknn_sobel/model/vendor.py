@@ -52,6 +52,9 @@ FAULTY_CPU_KERNEL = names("GatherND Mod")
 # The converter leaves these to a custom op, and without one rknn_run returns -1.
 LEFT_TO_CUSTOM_OP = names("DeformConv")
 
+RANDOM = names("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+QUANTISERS = names("DequantizeLinear QuantizeLinear")
+
 # Inputs that hold coordinates from -1 to 1: (that input, the input whose height and width they span).
 COORDINATES = {"GridSample": (1, 0)}
 

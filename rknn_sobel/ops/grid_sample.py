@@ -24,12 +24,9 @@ def grid_sample(
     padding_mode: str = "zeros",
     align_corners: int = 0,
 ) -> np.ndarray:
-    def taps(coordinate: np.ndarray, size: int) -> list[Tap]:
-        near = _taps(_position(coordinate, size, align_corners), mode)
-        return [(_inside(index, size, padding_mode, align_corners), weight) for index, weight in near]
-
     batch, _, height, width = x.shape
-    columns, rows = taps(grid[..., 0], width), taps(grid[..., 1], height)
+    columns = axis_taps(grid[..., 0], width, mode, padding_mode, align_corners)
+    rows = axis_taps(grid[..., 1], height, mode, padding_mode, align_corners)
     image = np.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1))) if padding_mode == "zeros" else x
     n = np.arange(batch)[:, None, None]
 
@@ -39,6 +36,12 @@ def grid_sample(
         for column, column_weight in columns
     ]
     return np.swapaxes(sum(terms[1:], terms[0]), 0, 1)
+
+
+def axis_taps(coordinate: np.ndarray, size: int, mode: str, padding_mode: str, align_corners: int) -> list[Tap]:
+    """The pixels that a coordinate reads. With ``zeros``, they are those of an image with a border."""
+    near = _taps(_position(coordinate, size, align_corners), mode)
+    return [(_inside(index, size, padding_mode, align_corners), weight) for index, weight in near]
 
 
 def _position(coordinate: np.ndarray, size: int, align_corners: int) -> np.ndarray:

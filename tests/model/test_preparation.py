@@ -9,7 +9,7 @@ from tests.model.models import SPECS, floats, model, op_types, scale_of_a_comput
 
 def prepared(graph, opset=19, **weights):
     opened = open_model(model(graph, opset, **weights), [*SPECS, rs.load_op("CumSum")])
-    return preparation.prepare(opened, [node.name for node in opened.proto.graph.node if opened.op_for(node)])
+    return preparation.prepare(opened, [node.name for node in opened.graph if opened.op_for(node)])
 
 
 def declared(values):
@@ -96,6 +96,6 @@ def test_an_output_that_nothing_reads_is_kept_as_an_extra_one(outputs):
         ),
     ],
 )
-def test_what_cannot_be_mended_is_refused_with_the_cause(graph, opset, cause):
+def test_what_cannot_be_fixed_is_refused_with_the_cause(graph, opset, cause):
     with pytest.raises(rs.InputError, match=cause):
         prepared(graph, opset)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 
 from rknn_sobel.errors import InputError, SpecError
 from rknn_sobel.model import Finding, Model, Verdict, dtypes, preparation, scanning, vendor
@@ -38,7 +38,7 @@ def layer_verdict(layer: Layer) -> Verdict:
 class _Survey:
     def __init__(self, model: Model, toolkit: Toolkit, platform: str, runtime: StrPath | None) -> None:
         self.model, self.toolkit, self.platform, self.runtime = model, toolkit, platform, runtime
-        self.nodes = {node.name: node for node in model.proto.graph.node}
+        self.nodes = {node.name: node for node in model.graph}
         self.tried: dict[str, Finding] = {}
 
     def run(self) -> list[Finding]:
@@ -79,8 +79,8 @@ class _Survey:
         answer = self.tried[key]
         return replace(finding, verdict=answer.verdict, source=answer.source, detail=answer.detail)
 
-    def _try(self, finding: Finding, node: onnx.NodeProto) -> Finding:
-        alone = scanning.isolate(node, self.model)
+    def _try(self, finding: Finding, node: ir.Node) -> Finding:
+        alone = scanning.isolate(node)
         if alone is None:
             return finding
         try:

@@ -5,13 +5,13 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from rknn_sobel import InputError
-from rknn_sobel.model import TensorType, open_model, opset, protos
+from rknn_sobel.model import TensorType, lowering, open_model, protos
 from tests.model.models import floats, model, op_types
 
 
 def lowered(proto):
     opened = open_model(proto)
-    opset.lower(opened.proto, opened.tensors)
+    lowering.lower(opened)
     return opened.proto
 
 
@@ -58,7 +58,7 @@ def test_a_node_with_no_older_form_is_refused(body):
         lowered(model(f"(float[1,2,3] x, int64[4] size) => (float[] y) {{ [late] {body} }}", 20))
 
 
-def test_respelling_keeps_a_constants_dtype_and_rank():
+def test_the_canonical_form_keeps_a_constants_dtype_and_rank():
     proto = model(
         "() => (float a, int64[2] b) { a = Constant<value_float=0.5>() b = Constant<value_ints=[1,2]>() }"
     )
