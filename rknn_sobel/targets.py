@@ -47,6 +47,8 @@ class Emulation:
     sysroot: Path
     loader: str  # within a sysroot
     debian_arch: str
+    cpu: str  # a core that boards have, as qemu names it
+    lseek: int  # the system call's number
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,12 @@ _ARCHES = (
         pointer_bits=64,
         instruction_sets=_ARM64_SETS,
         emulation=Emulation(
-            "qemu-aarch64", Path("/usr/aarch64-linux-gnu"), "lib/ld-linux-aarch64.so.1", "arm64"
+            "qemu-aarch64",
+            Path("/usr/aarch64-linux-gnu"),
+            "lib/ld-linux-aarch64.so.1",
+            "arm64",
+            "cortex-a76",
+            62,
         ),
     ),
     Arch(
@@ -129,7 +136,9 @@ _ARCHES = (
         pointer_bits=32,
         instruction_sets=(InstructionSet("neon", 0, "arm-32-linux", 16, cpu="cortex_a7"),),
         keeps_denormals=InstructionSet("vfp", 0, "arm-32-linux-no_neon", 16, cpu="cortex_a7-neon"),
-        emulation=Emulation("qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf"),
+        emulation=Emulation(
+            "qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf", "cortex-a7", 19
+        ),
     ),
     Arch(
         "android-arm64",

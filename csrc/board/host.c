@@ -8,6 +8,8 @@
  * folder, and writes output0.bin likewise. Each holds one raw float32 tensor, in the order that the runtime
  * reports. An input that the runtime reports as int64 or bool has that type.
  *
+ * With RKNN_SOBEL_COUNT set, each run is marked for the instruction counter: see rs_count.h.
+ *
  * Stdout carries one fact a line, and whatever the runtime or a plugin prints goes to stderr:
  *
  *   stage NAME                      what starts now, so that a crash can be placed
@@ -30,6 +32,8 @@
 #include <unistd.h>
 
 #include "rknn_abi.h"
+
+#include "count_plugins.h"
 
 #define RUNTIME_CALLS(X)        \
     X(rknn_init)                \
@@ -73,6 +77,13 @@ __attribute__((format(printf, 1, 2))) static void tell(const char *format, ...) 
     do {                                                     \
         int status = api.name(__VA_ARGS__);                  \
         if (status != 0) FAIL(#name " returned %d", status); \
+    } while (0)
+
+#define COUNTED_CALL(part, ...)         \
+    do {                                \
+        rs_count(RS_COUNT_ENTER, part); \
+        CALL(__VA_ARGS__);              \
+        rs_count(RS_COUNT_LEAVE, 0);    \
     } while (0)
 
 static void *allocate(size_t count, size_t size) {
@@ -194,6 +205,11 @@ static void register_plugins(rknn_context context, char **paths, uint32_t count)
     tell("stage plugins");
     rknn_custom_op *ops = allocate(count, sizeof *ops);
     for (uint32_t i = 0; i < count; i++) ops[i] = load_plugin(paths[i]);
+    if (getenv("RKNN_SOBEL_COUNT")) {
+        counted.ops = allocate(count, sizeof *ops);
+        counted.get_op_attr = api.rknn_custom_op_get_op_attr;
+        count_plugins(ops, count);
+    }
     tell("stage register");
     if (count) CALL(rknn_register_custom_ops, context, ops, count);
     free(ops);
@@ -212,7 +228,7 @@ static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, ui
             FAIL("%s must hold %u values", path, tensors[i].n_elems);
         }
     }
-    CALL(rknn_inputs_set, context, count, inputs);
+    COUNTED_CALL(RS_PART_INPUTS, rknn_inputs_set, context, count, inputs);
     for (uint32_t i = 0; i < count; i++) free(inputs[i].buf);
     free(inputs);
 }
@@ -220,7 +236,7 @@ static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, ui
 static void save_outputs(rknn_context context, uint32_t count) {
     rknn_output *outputs = allocate(count, sizeof *outputs);
     for (uint32_t i = 0; i < count; i++) outputs[i] = (rknn_output){.want_float = 1, .index = i};
-    CALL(rknn_outputs_get, context, count, outputs, NULL);
+    COUNTED_CALL(RS_PART_OUTPUTS, rknn_outputs_get, context, count, outputs, NULL);
     for (uint32_t i = 0; i < count; i++) {
         char path[32];
         snprintf(path, sizeof path, "output%u.bin", i);
@@ -286,8 +302,9 @@ int main(int argc, char **argv) {
         tell("stage run");
         unsigned jobs_before = mock_jobs();
         set_inputs(context, inputs, counts.n_input);
-        CALL(rknn_run, context, NULL);
+        COUNTED_CALL(RS_PART_RUNTIME, rknn_run, context, NULL);
         save_outputs(context, counts.n_output);
+        rs_count(RS_COUNT_REPORT, 0);
         tell("done %u", mock_jobs() - jobs_before);
     }
 

@@ -24,6 +24,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "rs_count.h"
+
 #define EXPORT __attribute__((visibility("default")))
 #define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
@@ -259,7 +261,9 @@ EXPORT int ioctl(int fd, unsigned long request, ...) {
         return (int)syscall(SYS_ioctl, fd, request, argument);
     }
     pthread_mutex_lock(&lock);
+    rs_count(RS_COUNT_ENTER, RS_PART_IGNORED);
     int status = device_call(request & 0xff, argument);
+    rs_count(RS_COUNT_LEAVE, 0);
     pthread_mutex_unlock(&lock);
     return status;
 }

@@ -8,10 +8,11 @@ import json
 import sys
 from pathlib import Path
 
-from rknn_sobel import api
+from rknn_sobel import api, targets
 from rknn_sobel.cli import options, progress
 from rknn_sobel.errors import InputError
-from rknn_sobel.verify.bench import Bench
+from rknn_sobel.verify.bench import Bench, Report
+from rknn_sobel.verify.bench.instructions import count_op
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,19 +37,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--threads", type=int, default=1, help="for the cpu backend and its peers (default: %(default)s)")
     add("--seconds", type=float, default=3, help="about how long to measure (default: %(default)s)")
+    add(
+        "--arch",
+        type=targets.arch_name,
+        choices=targets.BOARD_ARCHES,
+        help="count the cpu plugin's Arm instructions under qemu, in place of timing",
+    )
     options.add_report(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if not 1 <= args.threads <= 1024 or not 0 <= args.seconds <= 3600:
         raise InputError("--threads must be from 1 to 1024, and --seconds from 0 to 3600.")
+    if args.arch and (set(args.backend) - {"cpu"} or args.peer or args.threads != 1):
+        raise InputError("--arch counts the cpu plugin on one thread. Drop --backend, --peer and --threads.")
     with contextlib.redirect_stdout(sys.stderr):  # what a spec prints must not get into the JSON
         op, attrs = options.chosen_op(args)
         bench = Bench(op, attrs, args.shape, threads=args.threads, device=args.device, required=args.backend)
-        with bench, progress.if_slow(f"Building and timing {op.name}..."):
-            report = bench.run(args.seconds, args.peer)
+        with bench, progress.if_slow(f"Building and measuring {op.name}..."):
+            report = count_op(bench, args.arch) if args.arch else bench.run(args.seconds, args.peer)
     print(json.dumps(report.as_json(), indent=2) if args.json else report)
-    for entry in report.entries:
-        if entry.failed:
-            progress.say(f"{entry.title}: {entry.remark}")
-    return report.exit_code
+    failed = [entry for entry in report.entries if entry.failed] if isinstance(report, Report) else []
+    for entry in failed:
+        progress.say(f"{entry.title}: {entry.remark}")
+    return int(bool(failed))

@@ -11,7 +11,7 @@ from pathlib import Path
 from rknn_sobel.errors import RunError
 from rknn_sobel.rknn.board import failures
 from rknn_sobel.rknn.board.binaries import RuntimeInfo, read_file
-from rknn_sobel.rknn.board.machine import choose_machine, host_program
+from rknn_sobel.rknn.board.machine import choose_machine, counting_machine, host_program
 from rknn_sobel.rknn.board.model_file import MAKE_A_MODEL, ModelInfo, inspect_model
 from rknn_sobel.spec import Shape
 from rknn_sobel.support.cache import keep_log
@@ -30,11 +30,12 @@ class Host(contextlib.ExitStack):
         runtime: RuntimeInfo,
         arguments: Sequence[StrPath],
         environment: Mapping[str, str] | None = None,
+        counts: bool = False,
     ) -> None:
         super().__init__()
         self.runtime = runtime
         self.model = ModelInfo(None, ()) if runtime.is_standin else inspect_model(model)
-        self.machine = choose_machine(runtime)
+        self.machine = (counting_machine if counts else choose_machine)(runtime)
         self._stage = "start"
         variables = dict(self.machine.inherited_environment() if environment is None else environment)
         if self.machine.mock_npu and self.model.platform:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rknn_sobel.errors import InputError, ToolMissingError
+from rknn_sobel.rknn.board import counter
 from rknn_sobel.rknn.board.binaries import RuntimeInfo
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cache_dir
@@ -37,6 +38,8 @@ class Machine:
     root: Path | None = None
     overlay: Path | None = None
     """What the guest sees as its root, where that is more than ``root``."""
+    counts: bool = False
+    """Whether qemu counts instructions."""
 
     def __str__(self) -> str:
         place = f"under {self.qemu.name}" if self.qemu else "on this machine"
@@ -64,6 +67,9 @@ class Machine:
             shared.setdefault("PATH", os.pathsep.join([str(self.qemu.parent), os.defpath]))
             shared.setdefault("POCL_CACHE_DIR", str(cache_dir() / "pocl-arm64"))
         settings = [word for name, value in guest.items() for word in ("-E", f"{name}={value}")]
+        if self.counts:
+            settings += counter.qemu_options(self.qemu, self.arch)
+            shared |= {"RKNN_SOBEL_COUNT": "1", "RKNN_SOBEL_THREADS": "1"}
         return [str(self.qemu), "-L", str(self.overlay or self.root), *settings, *words], shared
 
     @property
@@ -115,6 +121,14 @@ def choose_machine(runtime: RuntimeInfo) -> Machine:
     return Machine(runtime.arch, real, find_qemu(runtime.arch), find_root(runtime.arch, needs_cxx=real))
 
 
+def counting_machine(runtime: RuntimeInfo) -> Machine:
+    """Always qemu and the mock NPU, even on a board."""
+    arch, real = runtime.arch, not runtime.is_standin
+    if arch not in BOARD_ARCHES:
+        raise InputError(f"instructions are counted for {' and '.join(BOARD_ARCHES)}, not for {arch}.")
+    return Machine(arch, real, find_qemu(arch), find_root(arch, needs_cxx=real), counts=True)
+
+
 def find_qemu(arch: str) -> Path:
     name = BOARD_ARCHES[arch].qemu
     found = shutil.which(name) or shutil.which(f"{name}-static")
@@ -152,7 +166,7 @@ def find_root(arch: str, needs_cxx: bool = True) -> Path:
 
 def host_program(arch: str = "host") -> Path:
     """csrc/board/host.c, built."""
-    return toolchain.build("board/host.c", "host", arch)
+    return toolchain.build(["board/host.c", "board/count_plugins.h"], "host", arch)
 
 
 def mock_library(arch: str) -> Path:

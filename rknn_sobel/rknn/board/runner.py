@@ -12,6 +12,7 @@ from rknn_sobel.errors import InputError, RunError
 from rknn_sobel.rknn import standin
 from rknn_sobel.rknn.abi import DTYPES
 from rknn_sobel.rknn.board.binaries import check_plugin, inspect_runtime
+from rknn_sobel.rknn.board.counter import Counts, read_counts
 from rknn_sobel.rknn.board.host import Host, parse_dims
 from rknn_sobel.rknn.board.model_file import ModelInfo
 from rknn_sobel.rknn.loaded_model import LoadedModel
@@ -42,7 +43,7 @@ class Board(LoadedModel):
     """A model, loaded with its plugins, in a process of its own. ``run`` gives float32 arrays.
 
     ``runtime`` is a librknnrt.so or the stand-in. ``environment`` replaces this process's variables.
-    ``input_shapes`` picks one size of a model that has several.
+    ``input_shapes`` picks one size of a model that has several. ``counts`` makes ``count`` work.
     """
 
     def __init__(
@@ -52,14 +53,18 @@ class Board(LoadedModel):
         plugins: Iterable[StrPath] = (),
         environment: Mapping[str, str] | None = None,
         input_shapes: Sequence[Shape] = (),
+        counts: bool = False,
     ) -> None:
         self.runtime = inspect_runtime(runtime)
         paths = [check_plugin(plugin, self.runtime) for plugin in plugins]
         sizes = [word for shape in input_shapes for word in ("--shape", format_shape(shape))]
         with contextlib.ExitStack() as cleanup:
-            self._host = cleanup.enter_context(Host(model, self.runtime, [*sizes, *paths], environment))
+            self._host = cleanup.enter_context(
+                Host(model, self.runtime, [*sizes, *paths], environment, counts)
+            )
             facts = self._host.read_until("ready")
-            self.warnings = _match_ops(self._host.model, [rest for kind, rest in facts if kind == "op"])
+            self.op_types = [rest for kind, rest in facts if kind == "op"]
+            self.warnings = _match_ops(self._host.model, self.op_types)
             cleanup.pop_all()
         self.description = f"{self.runtime} ({self.runtime.arch}) {self._host.machine}"
         self.inputs = [_parse_tensor(rest) for kind, rest in facts if kind == "input"]
@@ -73,7 +78,8 @@ class Board(LoadedModel):
             self._feed(index, tensor, array)
         self._host.start_run()
         _, npu_jobs = self._host.read_until("done")[-1]
-        if int(npu_jobs):
+        self.npu_jobs = int(npu_jobs)
+        if self.npu_jobs:
             self._warn(NPU_WARNING)
         for line in self._host.new_log_lines():
             if LEFT_TO_CPU in line:
@@ -82,6 +88,12 @@ class Board(LoadedModel):
             tensor.from_runtime(np.fromfile(self._host.folder / f"output{index}.bin", np.float32))
             for index, tensor in enumerate(self.outputs)
         ]
+
+    def count(self, *arrays: np.ndarray) -> Counts:
+        """The instructions of a second run: the first also allocates."""
+        self.run(*arrays)
+        self.run(*arrays)
+        return read_counts(self._host.folder, len(self.op_types))
 
     def close(self) -> str:
         """Destroy the context, which calls the plugins' ``destroy``, and return the log."""

@@ -1,0 +1,102 @@
+"""Makes a graph of float32 tensors read and write the NPU's element types: float16, int8 and the like."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rknn_sobel.graph.builder import Builder
+from rknn_sobel.graph.graph import Graph
+from rknn_sobel.graph.ir import FLOAT32, FLOAT64, INT32, Buffer, Expr, Input, loads, walk
+from rknn_sobel.graph.passes.inline import inline
+from rknn_sobel.graph.ranges import Range
+from rknn_sobel.graph.scalars import Scalar
+from rknn_sobel.graph.stages import Map
+from rknn_sobel.spec import Attrs, Dim
+from rknn_sobel.spec.native import INT8, Quantization
+
+_BYTE = np.dtype("uint8")
+_CODES = 256
+
+
+def quantization_attrs(quantizations: Sequence[Quantization]) -> Attrs:
+    """What ``Graph.bind`` needs of each tensor, inputs first. Their values come only with the descriptors."""
+    return {"@scale": tuple(q.scale for q in quantizations)} | {
+        "@zero_point": tuple(q.zero_point for q in quantizations)
+    }
+
+
+def with_types(graph: Graph, dtypes: Sequence[np.dtype]) -> Graph:
+    """``dtypes`` are those of the inputs, then of the outputs. The conversions are ``spec/native.py``'s."""
+    builder, count = graph.builder, len(graph.inputs)
+    inputs = [
+        Input(x.name, dtype, x.shape, Range.of_dtype(dtype))
+        for x, dtype in zip(graph.inputs, dtypes, strict=False)
+    ]
+    numbers: dict[Buffer, int] = {x: number for number, x in enumerate(graph.inputs)}
+
+    def load(expr: Expr, index: list[Dim | Expr]) -> Expr:
+        if (number := numbers.get(expr.value)) is None:
+            return builder.load(expr.value, index)
+        return _to_float32(builder, builder.load(inputs[number], index), number)
+
+    graph = graph.copy()
+    for stage in graph.all_stages:
+        stage.change(lambda root: graph.rewrite(root, {}, load))
+    for number, output in enumerate(graph.outputs, count):
+        output.body = _from_float32(builder, output.body, dtypes[number], number)
+        output.dtype, output.range = dtypes[number], output.body.range
+    return _tabulated(replace(graph, inputs=inputs, params=[]))
+
+
+def _quantization(builder: Builder, number: int) -> tuple[Expr, Expr]:
+    scale, zero_point = (
+        builder.param(Scalar("attr", float, value=(name, number)), FLOAT32)
+        for name in ("@scale", "@zero_point")
+    )
+    return scale, zero_point
+
+
+def _to_float32(builder: Builder, element: Expr, number: int) -> Expr:
+    value = builder.cast(element, FLOAT32)
+    if element.dtype != INT8:
+        return value
+    scale, zero_point = _quantization(builder, number)
+    return builder.make("mul", builder.make("sub", value, zero_point), scale)
+
+
+def _from_float32(builder: Builder, value: Expr, dtype: np.dtype, number: int) -> Expr:
+    if dtype != INT8:
+        return builder.cast(value, dtype)
+    scale, zero_point = _quantization(builder, number)
+    factor = builder.make("div", builder.const(1, FLOAT32), scale)
+    product = builder.make("mul", builder.cast(value, FLOAT64), builder.cast(factor, FLOAT64))
+    fused = builder.make("add", product, builder.cast(zero_point, FLOAT64))
+    return builder.cast(builder.cast(fused, FLOAT32), INT8, "saturate")
+
+
+def _tabulated(graph: Graph) -> Graph:
+    """If each int8 output is a function of one int8 element, it is computed for the 256, and looked up."""
+    is_element_wise = all(isinstance(stage, Map) and not stage.loops for stage in graph.stages) and all(
+        load.index == reader.position
+        for reader in graph.all_stages
+        for load in loads(*reader.roots)
+        if load.value in graph.stages
+    )
+    if not is_element_wise or any(output.dtype != INT8 for output in graph.outputs):
+        return graph
+    flat, builder = inline(graph, lambda *_: True), graph.builder
+    for output in flat.outputs:
+        varying = [e for e in walk([output.body]) if e.axes and e.op in ("load", "index", "holds")]
+        if len(varying) != 1 or varying[0].dtype != INT8 or varying[0].value not in graph.inputs:
+            return graph
+        axis = builder.axis(Dim.of(_CODES))
+        code = builder.cast(builder.index(Dim.of(axis)), INT8)
+        body = builder.cast(flat.rewrite(output.body, {}, known={varying[0]: code}), _BYTE)
+        table = Map(f"table{axis}", _BYTE, (Dim.of(_CODES),), body.range, (axis,), body, output.origin)
+        flat.stages.append(table)
+        place = builder.cast(builder.cast(varying[0], _BYTE), INT32)
+        output.body = builder.cast(builder.load(table, [place]), INT8)
+    return flat
