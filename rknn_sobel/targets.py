@@ -81,6 +81,7 @@ class Platform:
     c2_int8: int | None = None
     #: The NPU's version register, by which the runtime knows the chip. The mock NPU answers with it.
     npu_version: int | None = None
+    npu_cores: int = 1
 
 
 _AVX2 = "x86-64-linux-sse41-avx-f16c-fma-avx2"
@@ -150,8 +151,8 @@ _PLATFORMS = (
     Platform("rk3562", c2_float16=8, c2_int8=16, npu_version=0x54524549),
     Platform("rk3566", c2_float16=4, c2_int8=8, npu_version=0),
     Platform("rk3568", c2_float16=4, c2_int8=8, npu_version=0),  # C2 is not measured: it has the RK3566's NPU
-    Platform("rk3576", c2_float16=8, c2_int8=16, npu_version=0x46495247),
-    Platform("rk3588", c2_float16=8, c2_int8=16, npu_version=0x46495245),
+    Platform("rk3576", c2_float16=8, c2_int8=16, npu_version=0x46495247, npu_cores=2),
+    Platform("rk3588", c2_float16=8, c2_int8=16, npu_version=0x46495245, npu_cores=3),
     Platform("rv1126b", c2_float16=8, c2_int8=16, npu_version=0x46495248),
     Platform("rv1103", has_custom_ops=False),
     Platform("rv1103b", has_custom_ops=False),

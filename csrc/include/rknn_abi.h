@@ -108,8 +108,20 @@ typedef enum {
     RKNN_QUERY_IN_OUT_NUM = 0,  /* fills rknn_input_output_num */
     RKNN_QUERY_INPUT_ATTR = 1,  /* fills rknn_tensor_attr; set its index first */
     RKNN_QUERY_OUTPUT_ATTR = 2, /* likewise */
-    RKNN_QUERY_SDK_VERSION = 5  /* fills rknn_sdk_version */
+    RKNN_QUERY_SDK_VERSION = 5, /* fills rknn_sdk_version */
+    RKNN_QUERY_INPUT_DYNAMIC_RANGE = 13, /* fills rknn_input_range, and fails for a model with one size */
+    RKNN_QUERY_CURRENT_OUTPUT_ATTR = 15  /* an output at the size that was chosen */
 } rknn_query_cmd;
+
+/* One input's dimensions in each of a model's sizes. Set `index` first. */
+typedef struct {
+    uint32_t index;
+    uint32_t shape_number;
+    rknn_tensor_format fmt;
+    char name[RKNN_MAX_NAME_LEN];
+    uint32_t dyn_range[512][RKNN_MAX_DIMS];
+    uint32_t n_dims;
+} rknn_input_range;
 
 typedef struct {
     uint32_t n_input;
@@ -143,6 +155,10 @@ int rknn_init(rknn_context *context, void *model, uint32_t size, uint32_t flag, 
 int rknn_dup_context(rknn_context *original, rknn_context *copy);
 int rknn_destroy(rknn_context context);
 int rknn_query(rknn_context context, rknn_query_cmd cmd, void *info, uint32_t size);
+/* Bit k of `mask` allows NPU core k. With 0 the driver picks one for each run. */
+int rknn_set_core_mask(rknn_context context, int mask);
+/* A model with several sizes needs this before it runs. */
+int rknn_set_input_shapes(rknn_context context, uint32_t n_inputs, rknn_tensor_attr *attrs);
 int rknn_inputs_set(rknn_context context, uint32_t n_inputs, rknn_input *inputs);
 int rknn_run(rknn_context context, void *extend);
 int rknn_outputs_get(rknn_context context, uint32_t n_outputs, rknn_output *outputs, void *extend);
@@ -225,6 +241,7 @@ void rknn_custom_op_get_op_attr(rknn_custom_op_context *op_ctx, const char *name
 RKNN_ABI_SIZE(rknn_context, 8, 4);
 RKNN_ABI_SIZE(rknn_input_output_num, 8, 8);
 RKNN_ABI_SIZE(rknn_sdk_version, 512, 512);
+RKNN_ABI_SIZE(rknn_input_range, 33040, 33040);
 
 RKNN_ABI_SIZE(rknn_tensor_attr, 376, 376);
 RKNN_ABI_FIELD(rknn_tensor_attr, n_dims, 4, 4);

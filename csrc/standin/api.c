@@ -74,6 +74,12 @@ static Model *find(rknn_context handle, Lookup lookup) {
     return model;
 }
 
+/* The size that was chosen, or else the first. */
+static Model *find_size(rknn_context handle) {
+    Model *first = find(handle, KEEP);
+    return first && first->chosen_size ? first->chosen_size : first;
+}
+
 int rknn_init(rknn_context *context, void *file, uint32_t size, uint32_t flag, void *extend) {
     (void)flag, (void)extend;
     if (!context || !file) return fail(RKNN_ERR_PARAM_INVALID, "rknn_init was given NULL");
@@ -96,10 +102,12 @@ int rknn_dup_context(rknn_context *original_handle, rknn_context *copy_handle) {
     if (!original) return RKNN_ERR_CTX_INVALID;
     int status = model_load(original->file, original->file_size, &copy);
     if (status != RKNN_SUCC) return status;
-    copy->gpu = original->gpu;
-    gpu_retain(&copy->gpu);
-    for (uint32_t i = 0; i < copy->n_nodes && status == RKNN_SUCC; i++)
-        status = node_share(copy, &copy->nodes[i], &original->nodes[i]);
+    for (Model *to = copy, *from = original; to; to = to->next_size, from = from->next_size) {
+        to->gpu = from->gpu;
+        gpu_retain(&to->gpu);
+        for (uint32_t i = 0; i < to->n_nodes && status == RKNN_SUCC; i++)
+            status = node_share(to, &to->nodes[i], &from->nodes[i]);
+    }
     if (status != RKNN_SUCC) {
         model_free(copy);
         return status;
@@ -112,34 +120,33 @@ int rknn_dup_context(rknn_context *original_handle, rknn_context *copy_handle) {
 int rknn_destroy(rknn_context context) {
     Model *model = find(context, FORGET);
     if (!model) return RKNN_ERR_CTX_INVALID;
-    for (uint32_t i = 0; i < model->n_nodes; i++) node_destroy(model, &model->nodes[i]);
+    for (Model *size = model; size; size = size->next_size)
+        for (uint32_t i = 0; i < size->n_nodes; i++) node_destroy(size, &size->nodes[i]);
     model_free(model);
     return RKNN_SUCC;
 }
 
 /* ---- Queries ---- */
 
-static int query_tensor(const TensorList *list, bool as_nhwc, rknn_tensor_attr *attr) {
-    if (attr->index >= list->count) return fail(RKNN_ERR_PARAM_INVALID, "there is no tensor %u", attr->index);
-    const Tensor *tensor = list->items[attr->index];
-    tensor_describe(tensor, attr->index, attr);
-    if (as_nhwc && tensor->n_dims == 4) {
-        attr->fmt = RKNN_TENSOR_NHWC;
-        attr->dims[1] = tensor->dims[2];
-        attr->dims[2] = tensor->dims[3];
-        attr->dims[3] = tensor->dims[1];
-    }
+static int query_tensor(const Model *model, bool is_input, rknn_tensor_attr *attr) {
+    if (attr->index >= (is_input ? model->inputs : model->outputs).count)
+        return fail(RKNN_ERR_PARAM_INVALID, "there is no tensor %u", attr->index);
+    if (is_input)
+        tensor_describe_input(model, attr->index, attr);
+    else
+        tensor_describe(model->outputs.items[attr->index], attr->index, attr);
     return RKNN_SUCC;
 }
 
 int rknn_query(rknn_context context, rknn_query_cmd cmd, void *info, uint32_t size) {
-    const Model *model = find(context, KEEP);
+    const Model *model = find_size(context);
     if (!model) return RKNN_ERR_CTX_INVALID;
     if (!info) return fail(RKNN_ERR_PARAM_INVALID, "rknn_query was given NULL");
-    if (cmd == RKNN_QUERY_INPUT_ATTR && size >= sizeof(rknn_tensor_attr))
-        return query_tensor(&model->inputs, model->flags & MODEL_NHWC_INPUTS, info);
-    if (cmd == RKNN_QUERY_OUTPUT_ATTR && size >= sizeof(rknn_tensor_attr))
-        return query_tensor(&model->outputs, false, info);
+    if (cmd == RKNN_QUERY_CURRENT_OUTPUT_ATTR) cmd = RKNN_QUERY_OUTPUT_ATTR;
+    if ((cmd == RKNN_QUERY_INPUT_ATTR || cmd == RKNN_QUERY_OUTPUT_ATTR) && size >= sizeof(rknn_tensor_attr))
+        return query_tensor(model, cmd == RKNN_QUERY_INPUT_ATTR, info);
+    if (cmd == RKNN_QUERY_INPUT_DYNAMIC_RANGE && size >= sizeof(rknn_input_range))
+        return sizes_query(find(context, KEEP), info);
     if (cmd == RKNN_QUERY_IN_OUT_NUM && size >= sizeof(rknn_input_output_num))
         *(rknn_input_output_num *)info = (rknn_input_output_num){model->inputs.count, model->outputs.count};
     else if (cmd == RKNN_QUERY_SDK_VERSION && size >= sizeof(rknn_sdk_version))
@@ -152,7 +159,8 @@ int rknn_query(rknn_context context, rknn_query_cmd cmd, void *info, uint32_t si
 int rknn_standin_choose_device(rknn_context context, const char *wanted) {
     Model *model = find(context, KEEP);
     if (!model) return RKNN_ERR_CTX_INVALID;
-    snprintf(model->gpu.wanted, sizeof model->gpu.wanted, "%s", wanted ? wanted : "");
+    for (; model; model = model->next_size)
+        snprintf(model->gpu.wanted, sizeof model->gpu.wanted, "%s", wanted ? wanted : "");
     return RKNN_SUCC;
 }
 
@@ -164,7 +172,7 @@ int rknn_standin_device_name(rknn_context context, char *buffer, uint32_t size) 
 }
 
 int rknn_standin_compute_seconds(rknn_context context, double *seconds) {
-    const Model *model = find(context, KEEP);
+    const Model *model = find_size(context);
     if (!model) return RKNN_ERR_CTX_INVALID;
     *seconds = model->compute_seconds;
     return RKNN_SUCC;
@@ -172,8 +180,20 @@ int rknn_standin_compute_seconds(rknn_context context, double *seconds) {
 
 /* ---- Running ---- */
 
-int rknn_inputs_set(rknn_context context, uint32_t n_inputs, rknn_input *inputs) {
+/* It has three cores, as an RK3588 has. */
+int rknn_set_core_mask(rknn_context context, int mask) {
+    if (!find(context, KEEP)) return RKNN_ERR_CTX_INVALID;
+    const bool is_known = (mask >= 0 && mask <= 4) || mask == 7 || mask == 0xFFFF;
+    return is_known ? RKNN_SUCC : fail(RKNN_ERR_PARAM_INVALID, "there is no core mask %d", mask);
+}
+
+int rknn_set_input_shapes(rknn_context context, uint32_t n_inputs, rknn_tensor_attr *attrs) {
     Model *model = find(context, KEEP);
+    return model ? sizes_choose(model, n_inputs, attrs) : RKNN_ERR_CTX_INVALID;
+}
+
+int rknn_inputs_set(rknn_context context, uint32_t n_inputs, rknn_input *inputs) {
+    Model *model = find_size(context);
     if (!model) return RKNN_ERR_CTX_INVALID;
     if (n_inputs != model->inputs.count || (n_inputs && !inputs))
         return fail(RKNN_ERR_PARAM_INVALID, "the model takes %u inputs", model->inputs.count);
@@ -196,6 +216,9 @@ int rknn_run(rknn_context context, void *extend) {
         return fail(RKNN_ERR_FAIL,
                     "this context was duplicated, so the real runtime would run its custom ops on the "
                     "duplicate's tensors. Make each context with rknn_init");
+    if (model->next_size && !(model = model->chosen_size))
+        return fail(RKNN_ERR_FAIL,
+                    "the model has several sizes, so the real runtime would abort. Call rknn_set_input_shapes");
     int status = RKNN_SUCC;
     model->compute_seconds = 0;
     for (uint32_t i = 0; i < model->n_nodes && status == RKNN_SUCC; i++)
@@ -206,7 +229,7 @@ int rknn_run(rknn_context context, void *extend) {
 /* Habit: this succeeds even after a failed run. */
 int rknn_outputs_get(rknn_context context, uint32_t n_outputs, rknn_output *outputs, void *extend) {
     (void)extend;
-    const Model *model = find(context, KEEP);
+    const Model *model = find_size(context);
     if (!model) return RKNN_ERR_CTX_INVALID;
     if (!outputs || n_outputs > model->outputs.count)
         return fail(RKNN_ERR_PARAM_INVALID, "the model has %u outputs", model->outputs.count);
@@ -267,10 +290,12 @@ int rknn_register_custom_ops(rknn_context context, rknn_custom_op *ops, uint32_t
             return fail(RKNN_ERR_PARAM_INVALID, "the target of %s is neither CPU nor GPU", ops[i].op_type);
     }
     /* Habit: an op that the model lacks is accepted. */
-    for (uint32_t i = 0; i < model->n_nodes; i++) {
-        const rknn_custom_op *op = op_for(model, model->nodes[i].shared, ops, n_ops);
-        const int status = op ? node_register(model, &model->nodes[i], op) : RKNN_SUCC;
-        if (status != RKNN_SUCC) return status;
+    for (; model; model = model->next_size) {
+        for (uint32_t i = 0; i < model->n_nodes; i++) {
+            const rknn_custom_op *op = op_for(model, model->nodes[i].shared, ops, n_ops);
+            const int status = op ? node_register(model, &model->nodes[i], op) : RKNN_SUCC;
+            if (status != RKNN_SUCC) return status;
+        }
     }
     return RKNN_SUCC;
 }

@@ -7,7 +7,7 @@
 #include <sys/sysinfo.h>
 
 static const char MAGIC[8] = {'R', 'K', 'S', 'T', 'A', 'N', 'D', '1'};
-enum { MAX_ITEMS = 4096, MAX_OFFSET = 1 << 20 };
+enum { MAX_ITEMS = 4096, MAX_SIZES = 512, MAX_OFFSET = 1 << 20 };
 
 /* After the first fault every read gives zeros, so callers check only before they use a result. */
 typedef struct {
@@ -151,7 +151,17 @@ static void read_model(Reader *reader, Model *model) {
     for (uint32_t i = 0; i < model->n_nodes; i++) read_node(reader, model, &model->nodes[i]);
     read_tensor_list(reader, model, &model->outputs, USES);
     require(reader, model->outputs.count > 0, "it has no output");
-    require(reader, reader->at == reader->end, "it has bytes left over");
+}
+
+/* Further sizes follow the first, each a whole model. */
+static void read_sizes(Reader *reader, Model *model) {
+    read_model(reader, model);
+    for (int count = 1; !reader->fault && reader->at != reader->end; count++) {
+        const bool is_model = (size_t)(reader->end - reader->at) > sizeof MAGIC && *reader->at == *MAGIC;
+        if (require(reader, is_model && count < MAX_SIZES, "it has bytes left over") &&
+            require_memory(reader, (model->next_size = calloc(1, sizeof *model))))
+            read_model(reader, model = model->next_size);
+    }
 }
 
 int model_load(const void *file, size_t size, Model **result) {
@@ -167,7 +177,7 @@ int model_load(const void *file, size_t size, Model **result) {
     struct sysinfo machine;
     const uint64_t memory = sysinfo(&machine) == 0 ? (uint64_t)machine.totalram * machine.mem_unit : UINT64_MAX;
     Reader reader = {model->file, model->file + size, NULL, RKNN_ERR_MODEL_INVALID, memory};
-    read_model(&reader, model);
+    read_sizes(&reader, model);
     if (reader.fault) {
         model_free(model);
         return fail(reader.code, "the model cannot be loaded: %s", reader.fault);
@@ -184,6 +194,7 @@ void shared_release(Shared *shared) {
 }
 
 void model_free(Model *model) {
+    if (model->next_size) model_free(model->next_size);
     for (uint32_t i = 0; i < model->n_nodes; i++) {
         Node *node = &model->nodes[i];
         node_unregister(node);

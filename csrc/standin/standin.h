@@ -91,6 +91,8 @@ typedef struct Model {
     Gpu gpu;
     bool was_duplicated;
     double compute_seconds;
+    /* Each size of a model is a Model with nodes of its own. The first has the handle, and knows the choice. */
+    struct Model *next_size, *chosen_size;
 
     rknn_context handle;
     struct Model *next;
@@ -104,6 +106,10 @@ int model_load(const void *file, size_t size, Model **result);
 void model_free(Model *model);
 void shared_release(Shared *shared);
 
+/* sizes.c */
+int sizes_query(const Model *first, rknn_input_range *range);
+int sizes_choose(Model *first, uint32_t n_inputs, const rknn_tensor_attr *attrs);
+
 /* fence.c */
 bool fence_create(Fenced *memory, size_t size, size_t offset, bool with_fd);
 bool fence_is_intact(const Fenced *memory);
@@ -112,6 +118,8 @@ void fence_free(Fenced *memory);
 
 /* tensor.c */
 void tensor_describe(const Tensor *tensor, uint32_t index, rknn_tensor_attr *attr);
+/* As the application sees it. */
+void tensor_describe_input(const Model *model, uint32_t index, rknn_tensor_attr *attr);
 int tensor_set(Tensor *tensor, const rknn_input *input, bool nhwc_only);
 void tensor_round_to_float16(Tensor *tensor);
 

@@ -21,6 +21,16 @@ void tensor_describe(const Tensor *tensor, uint32_t index, rknn_tensor_attr *att
     memcpy(attr->name, tensor->name, sizeof attr->name);
 }
 
+void tensor_describe_input(const Model *model, uint32_t index, rknn_tensor_attr *attr) {
+    const Tensor *tensor = model->inputs.items[index];
+    tensor_describe(tensor, index, attr);
+    if (!(model->flags & MODEL_NHWC_INPUTS) || tensor->n_dims != 4) return;
+    attr->fmt = RKNN_TENSOR_NHWC;
+    attr->dims[1] = tensor->dims[2];
+    attr->dims[2] = tensor->dims[3];
+    attr->dims[3] = tensor->dims[1];
+}
+
 static float from_float16(uint16_t bits) {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
     const float magnitude = exponent == 0    ? ldexpf((float)fraction, -24)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,14 +36,17 @@ class LoadedModel(abc.ABC):
 
     def run(self, *arrays: Any) -> list[np.ndarray]:
         """Run the model on an array for each input, in any shape that ``ModelTensor.fit`` takes."""
+        given = self._arrays(arrays)
+        return self._run([tensor.fit(array) for tensor, array in zip(self.inputs, given, strict=True)])
+
+    def _arrays(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         if len(arrays) != len(self.inputs):
             names = ", ".join(tensor.name for tensor in self.inputs)
             raise InputError(f"the model takes {len(self.inputs)} input(s) ({names}), but got {len(arrays)}.")
         try:
-            given = [np.asarray(array) for array in arrays]
+            return [np.asarray(array) for array in arrays]
         except ValueError:
             raise InputError("an input is a ragged list. Give an array.") from None
-        return self._run([tensor.fit(array) for tensor, array in zip(self.inputs, given, strict=True)])
 
     @abc.abstractmethod
     def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:

@@ -73,6 +73,8 @@ class Plugin:
     backend: str
     #: The spec, for ``--op``.
     spec: str = ""
+    #: Whether it computes on the NPU's own tensors, unless ``RKNN_SOBEL_NATIVE`` is 0.
+    native: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
-"""``rs.register``: ops, ``CustomOp``s and plugins onto a ``Session`` or an ``RKNNLite``."""
+"""``rs.register``: ops, ``CustomOp``s, plugins and bundles onto a ``Session`` or an ``RKNNLite``."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import importlib
 import os
@@ -13,18 +12,17 @@ from typing import Any
 
 from rknn_sobel.errors import InputError
 from rknn_sobel.rknn.plugin import BACKENDS, build_plugin
-from rknn_sobel.rknn.runtime import lite
+from rknn_sobel.rknn.runtime import bundle, lite
 from rknn_sobel.rknn.runtime.callbacks import Callbacks
 from rknn_sobel.rknn.runtime.custom_op import CustomOp
-from rknn_sobel.rknn.runtime.ffi import Runtime, ffi, open_library
-from rknn_sobel.rknn.runtime.registration import Entry, Registration
+from rknn_sobel.rknn.runtime.ffi import Runtime
+from rknn_sobel.rknn.runtime.registration import Entry, Registration, load_plugin
 from rknn_sobel.rknn.runtime.session import Session
 from rknn_sobel.rknn.runtime.spec_callbacks import custom_op_for
 from rknn_sobel.rknn.standin.model import Node
 from rknn_sobel.spec import Op
 from rknn_sobel.support.files import StrPath
 
-_ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
 _BUILD_PACKAGES = ("ziglang", "jinja2", "filelock", "platformdirs")
 
 
@@ -34,7 +32,7 @@ def register(
     backend: str = "cpu",
     attrs: Mapping[str, Any] | None = None,
 ) -> Registration:
-    """Register specs, ``CustomOp``s and the paths of plugins on a ``Session`` or an ``RKNNLite``.
+    """Register specs, ``CustomOp``s, and paths of plugins or bundles on a ``Session`` or an ``RKNNLite``.
 
     Specs run on ``backend``. ``attrs`` are for the attributes that a node lacks, and for those that shape
     compiled code where the runtime does not list its nodes: only the stand-in does.
@@ -48,12 +46,10 @@ def register(
         raise InputError(
             f"no op here has an attribute {unknown[0]!r}. They have: {', '.join(sorted(known))}."
         )
-    held: contextlib.AbstractContextManager[int]
     if isinstance(target, Session):
-        runtime, held, registration = target.runtime, target.context(), target.registration
+        runtime, registration = target.runtime, target.registration
     elif hasattr(target, "rknn_runtime"):
         runtime, context, registration = lite.attach(target)
-        held = contextlib.nullcontext(context)
     else:
         raise InputError(f"ops are registered on an rs.Session or an RKNNLite, not on {target!r:.60}.")
 
@@ -67,19 +63,34 @@ def register(
             if backend == "numpy" or not _can_compile(op, backend):
                 entries.append(_from_callbacks(custom_op_for(op, own_attrs), "numpy", runtime, registration))
                 continue
-            entry = _from_plugin(_build(op, backend, own_attrs, target), backend, runtime)
+            plugins = [load_plugin(_build(op, backend, own_attrs, target), backend, runtime)]
+        elif isinstance(op, str | os.PathLike) and os.path.isdir(op):
+            plugins = _from_bundle(bundle.Folder(Path(op)), target, runtime)
         elif isinstance(op, str | os.PathLike):
-            entry = _from_plugin(Path(op), "plugin", runtime)
+            plugins = [load_plugin(Path(op), "plugin", runtime)]
         else:
             raise InputError(f"{op!r:.60} cannot be registered. Give an op, a CustomOp or a plugin's path.")
-        entries.append(entry if isinstance(target, Session) else lite.watched(entry, registration))
+        entries += [
+            each if isinstance(target, Session) else lite.watched(each, registration) for each in plugins
+        ]
 
     op_types = [entry.op_type for entry in entries]
     if repeated := [op_type for op_type in op_types if op_types.count(op_type) > 1]:
         raise InputError(f"{repeated[0]} is given twice. Register one op for each type.")
-    with held as context:
+    if entries and isinstance(target, Session):
+        target.add_ops(entries)
+    elif entries:
         registration.add(runtime, context, entries)
     return registration
+
+
+def _from_bundle(folder: bundle.Folder, target: Any, runtime: Runtime) -> list[Entry]:
+    # An RKNNLite keeps what load_rknn read.
+    if isinstance(model := getattr(target, "rknn_data", None), bytes) and model != folder.model():
+        raise InputError(
+            f"{folder.path}: this RKNNLite has another model. Give load_rknn the bundle's model.rknn."
+        )
+    return folder.entries(runtime)
 
 
 def _can_compile(op: Op, backend: str) -> bool:
@@ -116,20 +127,3 @@ def _nodes_of(op: Op, defaults: Mapping[str, Any], nodes: Sequence[Node]) -> lis
 def _from_callbacks(op: CustomOp, backend: str, runtime: Runtime, registration: Registration) -> Entry:
     callbacks = Callbacks(op, runtime.function("rknn_custom_op_get_op_attr"), registration.report)
     return Entry(*callbacks.struct(), backend)
-
-
-def _from_plugin(path: Path, backend: str, runtime: Runtime) -> Entry:
-    if ".so" not in path.suffixes and (path.suffix == ".py" or not path.exists()):
-        raise InputError(f"{path}: no such plugin. For a spec, pass rs.load_op({str(path)!r}).")
-    try:
-        library = open_library(path)
-    except InputError as error:
-        if "undefined symbol: rknn_" not in str(error):
-            raise
-        # A plugin written for a host that links to librknnrt expects its symbols to be global.
-        ffi.dlopen(runtime.path, ffi.RTLD_NOW | ffi.RTLD_GLOBAL | ffi.RTLD_NODELETE)
-        library = open_library(path)
-    for name in _ENTRY_POINTS:
-        if hasattr(library, name) and (struct := getattr(library, name)()):
-            return Entry(struct, [library], backend)
-    raise InputError(f"{path}: is not a plugin (no {_ENTRY_POINTS[0]}). Make one with: rknn-sobel build")

@@ -5,9 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from rknn_sobel.rknn.runtime.ffi import Runtime, ffi, text_of
+from rknn_sobel.errors import InputError
+from rknn_sobel.rknn.runtime.ffi import Runtime, ffi, open_library, text_of
+
+_ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,23 @@ class Entry:
     @property
     def op_type(self) -> str:
         return text_of(self.struct.op_type)
+
+
+def load_plugin(path: Path, backend: str, runtime: Runtime) -> Entry:
+    if ".so" not in path.suffixes and (path.suffix == ".py" or not path.exists()):
+        raise InputError(f"{path}: no such plugin. For a spec, pass rs.load_op({str(path)!r}).")
+    try:
+        library = open_library(path)
+    except InputError as error:
+        if "undefined symbol: rknn_" not in str(error):
+            raise
+        # A plugin written for a host that links to librknnrt expects its symbols to be global.
+        ffi.dlopen(runtime.path, ffi.RTLD_NOW | ffi.RTLD_GLOBAL | ffi.RTLD_NODELETE)
+        library = open_library(path)
+    for name in _ENTRY_POINTS:
+        if hasattr(library, name) and (struct := getattr(library, name)()):
+            return Entry(struct, [library], backend)
+    raise InputError(f"{path}: is not a plugin (no {_ENTRY_POINTS[0]}). Make one with: rknn-sobel build")
 
 
 class Registration:

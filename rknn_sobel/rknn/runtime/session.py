@@ -3,37 +3,43 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
+import queue
 import threading
-import weakref
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rknn_sobel.errors import InputError, RunError, ToolMissingError
+from rknn_sobel import targets
+from rknn_sobel.errors import Error, InputError, RunError, ToolMissingError
 from rknn_sobel.rknn import standin
 from rknn_sobel.rknn.loaded_model import LoadedModel
-from rknn_sobel.rknn.model_tensor import ModelTensor
-from rknn_sobel.rknn.runtime import locate
+from rknn_sobel.rknn.runtime import bundle, frames, locate
+from rknn_sobel.rknn.runtime.context import Context, Size
 from rknn_sobel.rknn.runtime.ffi import Runtime, abi, ffi, fixed_text, load_runtime, text_of
-from rknn_sobel.rknn.runtime.registration import Registration
+from rknn_sobel.rknn.runtime.registration import Entry, Registration
 from rknn_sobel.rknn.standin.model import MAGIC, Node, read_nodes
+from rknn_sobel.spec import Shape
 from rknn_sobel.support.files import StrPath, read_bytes
 
 _RKNN_MAGICS = (b"RKNN", b"CYPTRKNN")  # the second is an encrypted model
+# One that runs and one that waits, so that no core is idle while the caller works.
+_FRAMES_PER_CORE = 2
 
 
 class Session(LoadedModel):
-    """``rknn_init`` to ``rknn_destroy``, as a context manager. ``run`` gives new float32 arrays.
+    """``rknn_init`` to ``rknn_destroy``, as a context manager.
 
-    ``model`` is bytes or a path: a ``.rknn`` file for Rockchip's runtime; a stand-in model, or an ONNX
-    model made only of custom nodes, for the stand-in. ``runtime`` is the path of ``librknnrt.so``. Without
-    it ``RKNN_SOBEL_RUNTIME`` is used; without that, the board's own for a ``.rknn`` model, and the stand-in
-    for any other. A stand-in model runs nowhere else, so the variable does not apply to one. ``device``
-    picks the stand-in's OpenCL device, by its number or part of its name.
+    ``model`` is a bundle's folder, whose plugins are then registered, or bytes or a path: a ``.rknn`` file
+    for Rockchip's runtime; a stand-in model, or an ONNX model made only of custom nodes, for the stand-in.
+    ``runtime`` is the path of ``librknnrt.so``. Without it ``RKNN_SOBEL_RUNTIME`` is used; without that, the
+    board's own for a ``.rknn`` model, and the stand-in for any other. A stand-in model runs nowhere else, so
+    the variable does not apply to one. ``device`` picks the stand-in's OpenCL device, by its number or part
+    of its name. With ``cores`` above 1 there is a context on each of that many NPU cores.
     """
 
     def __init__(
@@ -41,8 +47,12 @@ class Session(LoadedModel):
         model: bytes | StrPath,
         runtime: StrPath | None = None,
         device: int | str | None = None,
+        cores: int = 1,
     ) -> None:
-        path, data = _read(model)
+        is_bundle = isinstance(model, str | os.PathLike) and os.path.isdir(model)
+        folder = bundle.Folder(Path(model)) if is_bundle else None  # type: ignore[arg-type]
+        _check_cores(cores, folder.manifest.platform if folder else None)
+        path, data = (folder.path, folder.model()) if folder else _read(model)
         try:
             self.runtime = _choose_runtime(runtime, data)
             with _naming(path):
@@ -52,31 +62,49 @@ class Session(LoadedModel):
                 f"{path or 'the model'}: is not a .rknn model, and the stand-in runtime needs {error.name}. "
                 f"Run rknn-sobel convert on a PC, or: pip install {error.name}"
             ) from None
-        with _naming(path):
-            handle = ffi.new("rknn_context *")
-            self.runtime.call("rknn_init", handle, ffi.from_buffer(data), len(data), 0, ffi.NULL)
-        self.registration = Registration()
-        self._context, self._lock, self._busy = handle[0], threading.RLock(), False
-        # The finalizer's arguments keep the callbacks and the model's bytes until the context is gone.
-        self._destroy = weakref.finalize(self, _destroy, self.runtime, self._context, self.registration, data)
-        if device is not None and self.runtime.is_standin:
-            self.runtime.call("rknn_standin_choose_device", self._context, fixed_text(str(device), "device"))
+        self.registration, self.cores = Registration(), int(cores)
+        self._contexts: list[Context] = []
+        self._idle: queue.SimpleQueue[Context] = queue.SimpleQueue()
+        self._thread = threading.local()
+        with contextlib.ExitStack() as cleanup, _naming(path):
+            cleanup.callback(self.close)
+            for core in range(cores):
+                self._add_context(data, core, device)
+            if folder and (entries := folder.entries(self.runtime)):
+                self.add_ops(entries)
+            first = self._contexts[0]
+            self._sizes = folder.sizes(first.sizes()) if folder else first.sizes()
+            version = first.query(abi.RKNN_QUERY_SDK_VERSION, "rknn_sdk_version *")
+            cleanup.pop_all()
         #: The model's nodes. Rockchip's runtime does not tell, so there this is empty.
         self.nodes: list[Node] = read_nodes(data) if self.runtime.is_standin else []
-
-        counts = self._query(abi.RKNN_QUERY_IN_OUT_NUM, "rknn_input_output_num *")
-        self.inputs = [self._query_tensor(abi.RKNN_QUERY_INPUT_ATTR, i) for i in range(counts.n_input)]
-        self.outputs = [self._query_tensor(abi.RKNN_QUERY_OUTPUT_ATTR, i) for i in range(counts.n_output)]
-        version = self._query(abi.RKNN_QUERY_SDK_VERSION, "rknn_sdk_version *")
-        self.warnings = []
+        self.inputs, self.outputs, self.warnings = self._sizes[0].inputs, self._sizes[0].outputs, []
         self.description = (
             "the stand-in runtime"
             if self.runtime.is_standin
             else f"Rockchip's runtime {text_of(version.api_version).partition(' ')[0]} ({self.runtime.path})"
         )
 
+    def _add_context(self, model: bytes, core: int, device: int | str | None) -> None:
+        """Each is made with ``rknn_init``, since duplicates would share their custom nodes."""
+        self._contexts.append(context := Context(self.runtime, model, self.registration))
+        self._idle.put(context)
+        with context.held() as handle:
+            if device is not None and self.runtime.is_standin:
+                self.runtime.call("rknn_standin_choose_device", handle, fixed_text(str(device), "device"))
+            try:
+                if self.cores > 1:
+                    self.runtime.call("rknn_set_core_mask", handle, 1 << core)
+            except Error as error:
+                raise InputError(f"NPU core {core} cannot be chosen ({error}) Use fewer cores.") from None
+
     def __repr__(self) -> str:
-        return f"<Session in {self.description}{'' if self._destroy.alive else ', closed'}>"
+        return f"<Session in {self.description}{'' if self._contexts[0].is_open else ', closed'}>"
+
+    @property
+    def sizes(self) -> list[list[Shape]]:
+        """The input shapes of each size that the model was converted for. ``input_shapes`` is the first."""
+        return [[tensor.shape for tensor in size.inputs] for size in self._sizes]
 
     @property
     def device_name(self) -> str:
@@ -99,57 +127,99 @@ class Session(LoadedModel):
 
     @contextlib.contextmanager
     def context(self) -> Iterator[int]:
-        """The ``rknn_context``, held for this thread, for calls of your own to the C API."""
-        with self._lock:
-            if not self._destroy.alive:
-                raise RunError("this session is closed. Use it inside its `with` block.")
-            if self._busy:
-                raise RunError("a callback cannot use the session that is calling it.")
-            self._busy = True
-            try:
-                yield self._context
-            finally:
-                self._busy = False
+        """The first core's ``rknn_context``, held for this thread, for calls of your own to the C API."""
+        with self._entered(), self._contexts[0].held() as handle:
+            yield handle
+
+    def add_ops(self, entries: Sequence[Entry]) -> None:
+        """What ``rs.register`` does in the end, on every core."""
+        with self._entered():
+            for context in self._contexts:
+                with context.held() as handle:
+                    self.registration.add(self.runtime, handle, entries)
+
+    def run(self, /, *arrays: Any, **named: Any) -> list[np.ndarray]:
+        """Run the model on a free core, at the size that the inputs have. They may be given by name.
+
+        A bundle's results have the ONNX model's dtypes, and any other model's are float32.
+        """
+        return self._run(self._arrays(frames.in_order([t.name for t in self.inputs], arrays, named)))
+
+    def map(self, inputs: Iterable[Any]) -> Iterator[list[np.ndarray]]:
+        """``run`` for each frame, on all cores at once, with the results in the frames' order.
+
+        A frame is an array, a tuple of them, or a mapping by name. It is copied, so a camera may use its
+        buffer again. At most two frames for each core are taken ahead of the results.
+        """
+        waiting: deque[Future[list[np.ndarray]]] = deque()
+        self._check_caller()
+        pool = ThreadPoolExecutor(self.cores, "rknn-core")
+        try:
+            for future in self._submit_each(inputs, pool):
+                waiting.append(future)
+                while waiting and (len(waiting) == _FRAMES_PER_CORE * self.cores or waiting[0].done()):
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _submit_each(self, inputs: Iterable[Any], pool: ThreadPoolExecutor) -> Iterator[Future]:
+        """A failure of the source, or a bad frame, takes its turn behind the results before it."""
+        try:
+            for frame in inputs:
+                yield pool.submit(self._run_buffers, *self._own_buffers(frame))
+        except Exception as error:
+            failed: Future = Future()
+            failed.set_exception(error)
+            yield failed
+
+    def _own_buffers(self, frame: Any) -> tuple[Size, list[np.ndarray]]:
+        names = [tensor.name for tensor in self.inputs]
+        arrays = self._arrays(frames.in_order(names, frames.split(frame, len(names)), {}))
+        size, buffers = frames.fit(self._sizes, arrays)
+        return size, [
+            b.copy() if np.may_share_memory(a, b) else b for a, b in zip(arrays, buffers, strict=True)
+        ]
 
     def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
-        inputs, outputs = ffi.new("rknn_input[]", len(arrays)), ffi.new("rknn_output[]", len(self.outputs))
-        buffers = [tensor.to_runtime(array) for tensor, array in zip(self.inputs, arrays, strict=True)]
-        results = [np.empty(math.prod(shape), np.float32) for shape in self.output_shapes]
-        for slots, side in ((inputs, buffers), (outputs, results)):
-            for index, (slot, array) in enumerate(zip(slots, side, strict=True)):
-                slot.index, slot.buf, slot.size = index, ffi.from_buffer(array), array.nbytes
-        for slot, array, tensor in zip(inputs, buffers, self.inputs, strict=True):
-            slot.type = abi.RKNN_TENSOR_UINT8 if array.dtype == np.uint8 else abi.RKNN_TENSOR_FLOAT32
-            slot.fmt = tensor.runtime_format
-        for slot in outputs:
-            slot.want_float = slot.is_prealloc = 1
+        return self._run_buffers(*frames.fit(self._sizes, arrays))
 
-        with self.context() as context:
-            self.runtime.call("rknn_inputs_set", context, len(inputs), inputs)
-            self.registration.guarded(self.runtime.call, "rknn_run", context, ffi.NULL)
-            self.runtime.call("rknn_outputs_get", context, len(outputs), outputs, ffi.NULL)
-            self.runtime.call("rknn_outputs_release", context, len(outputs), outputs)
-        return [tensor.from_runtime(result) for tensor, result in zip(self.outputs, results, strict=True)]
+    def _run_buffers(self, size: Size, buffers: list[np.ndarray]) -> list[np.ndarray]:
+        with self._entered():
+            context = self._idle.get()
+            try:
+                return context.run(size, buffers)
+            finally:
+                self._idle.put(context)
 
     def close(self) -> None:
-        """Destroy the context, and raise what a ``destroy`` callback raised. Closing again does nothing."""
-        with self._lock:
-            if self._destroy.alive:
-                with self.context():
-                    self._destroy()
+        """Destroy the contexts, and raise what a ``destroy`` callback raised. Closing again does nothing."""
+        if any(context.is_open for context in self._contexts):
+            with self._entered(), contextlib.ExitStack() as closing:
+                for context in self._contexts:
+                    closing.callback(context.close)
 
-    def _query(self, command: int, c_type: str, **fields: int) -> Any:
-        answer = ffi.new(c_type, fields)
-        self.runtime.call("rknn_query", self._context, command, answer, ffi.sizeof(answer[0]))
-        return answer
+    def _check_caller(self) -> None:
+        if getattr(self._thread, "is_inside", False):
+            raise RunError("a callback cannot use the session that is calling it.")
 
-    def _query_tensor(self, command: int, index: int) -> ModelTensor:
-        attr = self._query(command, "rknn_tensor_attr *", index=index)
-        return ModelTensor.reported(text_of(attr.name), list(attr.dims)[: attr.n_dims], attr.fmt, attr.type)
+    @contextlib.contextmanager
+    def _entered(self) -> Iterator[None]:
+        self._check_caller()
+        self._thread.is_inside = True
+        try:
+            yield
+        finally:
+            self._thread.is_inside = False
 
 
-def _destroy(runtime: Runtime, context: int, registration: Registration, _data: bytes) -> None:
-    registration.guarded(runtime.call, "rknn_destroy", context)
+def _check_cores(cores: int, platform: str | None) -> None:
+    chip = targets.PLATFORMS.get(platform or "")
+    most = chip.npu_cores if chip else max(each.npu_cores for each in targets.PLATFORMS.values())
+    if not isinstance(cores, int | np.integer) or not 1 <= cores <= most:
+        whose = f"the {platform}'s NPU has" if chip else "an NPU has at most"
+        raise InputError(f"cores={cores!r}: {whose} {most}. Give a number from 1 to that.")
 
 
 def _read(model: bytes | StrPath) -> tuple[Path | None, bytes]:

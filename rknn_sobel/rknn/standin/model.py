@@ -6,6 +6,8 @@ A number is a little-endian uint32. Text, bytes and lists start with their lengt
     tensor: name, flags, [dimension], bytes of a constant
     node:   op_type, name, [input index], [output index], [attribute]
     attribute: name, rknn_tensor_type, bytes
+
+A model with several input sizes is one such model for each size, end to end.
 """
 
 from __future__ import annotations
@@ -141,7 +143,6 @@ def one_node_model(
 def read_nodes(model: bytes) -> list[Node]:
     """The nodes of a model that the stand-in has accepted, without the data of constants."""
     stream = io.BytesIO(model)
-    stream.seek(len(MAGIC) + 8)
 
     def number() -> int:
         return int.from_bytes(stream.read(4), "little")
@@ -165,9 +166,13 @@ def read_nodes(model: bytes) -> list[Node]:
         inputs, outputs = ([tensors[index] for index in many(number)] for _side in range(2))
         return Node(op_type, name, inputs, outputs, dict(many(attribute)))
 
-    tensors = many(tensor)
-    many(number)
-    return many(node)
+    nodes: list[Node] = []
+    while stream.read(len(MAGIC) + 8):
+        tensors = many(tensor)
+        many(number)
+        nodes += many(node)
+        many(number)
+    return nodes
 
 
 def _number(value: int) -> bytes:
