@@ -9,13 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.codegen.printer import Text, call
+from rknn_sobel.cpu.arithmetic import binary
 from rknn_sobel.cpu.function import Function
 from rknn_sobel.cpu.storage import Storage
-from rknn_sobel.cpu.values import Value, at, element_type, joined
+from rknn_sobel.cpu.targets import Target
+from rknn_sobel.cpu.values import Value, at, element_type, function, joined, literal
+from rknn_sobel.graph.ir import INT32
 from rknn_sobel.spec import Dim
 
 _MOST_STRIDE = 8  # beyond it, whole vectors would hold mostly what is not wanted
-_MOST_BYTES = 32  # that one lane of a gather fetches
+_BYTE = np.dtype("uint8")
+_MOST_BYTES = 16  # that one lane of a gather fetches
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,8 @@ class Lanes:
 class Memory:
     """``vector`` computes an index for each lane."""
 
-    def __init__(self, function: Function, vector: Callable[[Dim, Lanes], Value]) -> None:
-        self._function, self._vector = function, vector
+    def __init__(self, function: Function, target: Target, vector: Callable[[Dim, Lanes], Value]) -> None:
+        self._function, self._target, self._vector = function, target, vector
 
     def pointer(self, storage: Storage, address: Dim) -> Text:
         return self._function.field((storage.home,)) + self._function.index(address)
@@ -71,11 +75,8 @@ class Memory:
         if stride > 1 and list(gaps) == list(range(0, stride * count, stride)):
             channel = -min(near) % stride
             if {-channel, stride - 1 - channel} <= set(near):  # all the channels share one load
-                return self._channel(
-                    name(at(self.pointer(storage, first - channel), storage.kind, stride * count)),
-                    channel,
-                    stride,
-                )
+                pixels = name(at(self.pointer(storage, first - channel), storage.kind, stride * count))
+                return self._channel(pixels, channel, stride, 2 if self._target.is_x86 else 4)  # Arm has ld4
         low, span = min(gaps), max(gaps) - min(gaps) + 1
         size = 1 << span.bit_length() - 1
         head, tail = (
@@ -84,37 +85,76 @@ class Memory:
         )
         return head.picked([gap - low + (2 * size - span) * (gap - low >= size) for gap in gaps], tail)
 
-    def _channel(self, pixels: Value, channel: int, channels: int) -> Value:
-        """Halving takes fewer shuffles. Arm has one instruction for up to four channels."""
-        if channels % 2 or channels <= 4:
+    def _channel(self, pixels: Value, channel: int, channels: int, at_once: int) -> Value:
+        """Halving takes fewer shuffles, down to the channels that can be split ``at_once``."""
+        if self._target.is_x86 and pixels.kind == _BYTE and channels in (2, 4):
+            return _byte_of(pixels.bits_as(np.dtype(f"u{channels}")), channel)
+        if channels % 2 or channels <= at_once:
             return pixels.picked(range(channel, pixels.lanes, channels))
         half = self._function.name(pixels.picked(range(channel % 2, pixels.lanes, 2)))
-        return self._channel(half, channel // 2, channels // 2)
+        return self._channel(half, channel // 2, channels // 2, at_once)
 
     def _gather(
         self, storage: Storage, address: Dim, lanes: Lanes, varying: set[str], near: Sequence[int]
     ) -> Value:
         """Each lane fetches a run of elements, which several loads share."""
-        function, kind = self._function, storage.kind
-        start, length = _run_with(
-            address.offset, sorted(near), _MOST_BYTES // kind.itemsize, storage.is_scratch
-        )
+        kind, offsets = storage.kind, sorted(set(near))
         moving = Dim(tuple(term for term in address.terms if Dim((term,)).names & varying))
-        base = address - address.offset - moving + start
-        if (key := (storage.home, base, moving, length)) not in function.known:
-            pointer = function.code.define(
-                f"{element_type(kind)} *", "from", self.pointer(storage, base).text
+        fixed = address - address.offset - moving
+        if kind == _BYTE and offsets[-1] - offsets[0] == 2:
+            words = self._pixels(storage, fixed + offsets[0], moving, lanes, varying)
+            return _byte_of(words, address.offset - offsets[0])
+        start, length = _run_with(address.offset, offsets, _MOST_BYTES // kind.itemsize, storage.is_scratch)
+        is_square = self._target.is_x86 and (kind.itemsize, length) == (4, 4) and lanes.count >= 4
+        if (key := (storage.home, fixed + start, moving, length)) not in self._function.known:
+            places = self._places(moving, lanes, varying)
+            order = [place for first in range(4) for place in places[first::4]] if is_square else places
+            self._function.known[key] = self._function.name(
+                self._runs(storage, fixed + start, order, length), "gathered"
             )
-            places = [Text(pointer) + place for place in self._places(moving, lanes, varying)]
-            if (size := length * kind.itemsize) <= 8:
-                word = np.dtype(f"u{size}") if length > 1 else kind
-                items = ", ".join(at(place, word, 1).scalar.text for place in places)
-                words = Value(Text(""), word, lanes.count)
-                runs = words.written(f"(({words.c_type}){{{items}}})").bits_as(kind)
-            else:
-                runs = joined([at(place, kind, length) for place in places])
-            function.known[key] = function.name(runs, "gathered")
-        return self._channel(function.known[key], address.offset - start, length)
+        if is_square:
+            return self._column(self._function.known[key], address.offset - start)
+        return self._channel(self._function.known[key], address.offset - start, length, 2)
+
+    def _column(self, runs: Value, column: int) -> Value:
+        """Of 4×4 squares, whose rows are in the four quarters of ``runs``. x86 shuffles best within 16 bytes."""
+        count, name = runs.lanes // 4, self._function.name
+        a, b, c, d = (runs.picked(range(at * count, (at + 1) * count)) for at in range(4))
+        squares = range(0, count, 4)
+        zipped = [
+            first + column // 2 * 2 + at + side for first in squares for at in (0, 1) for side in (0, count)
+        ]
+        paired = [
+            first + column % 2 * 2 + at + side for first in squares for side in (0, count) for at in (0, 1)
+        ]
+        return name(a.picked(zipped, b)).picked(paired, name(c.picked(zipped, d)))
+
+    def _runs(self, storage: Storage, base: Dim, offsets: Sequence[Text], length: int) -> Value:
+        kind = storage.kind
+        pointer = self._function.code.define(
+            f"{element_type(kind)} *", "from", self.pointer(storage, base).text
+        )
+        places = [Text(pointer) + offset for offset in offsets]
+        if (size := length * kind.itemsize) > 8:
+            return joined([at(place, kind, length) for place in places])
+        words = Value(Text(""), np.dtype(f"u{size}") if length > 1 else kind, len(places))
+        items = ", ".join(at(place, words.kind, 1).scalar.text for place in places)
+        return words.written(f"(({words.c_type}){{{items}}})").bits_as(kind)
+
+    def _pixels(self, storage: Storage, base: Dim, moving: Dim, lanes: Lanes, varying: set[str]) -> Value:
+        """Three bytes for each lane, fetched as four. The array's last come with the byte before them."""
+        function_ = self._function
+        if (key := (storage.home, base, moving)) not in function_.known:
+            wanted = function_.name(self._vector(moving, lanes))
+            room = Dim.apply("max", storage.bytes, 4) - base - 4  # see rs_whole_word
+            last = Value(function_.index(room), INT32, 0).to(INT32, lanes.count)
+            safe = wanted if storage.is_scratch else function("__builtin_elementwise_min", wanted, last)
+            spilled = function_.spill(safe := function_.name(safe), "places")
+            offsets = [Text(f"{spilled}[{lane}]") for lane in range(lanes.count)]
+            words = self._runs(storage, base, offsets, 4).bits_as(np.dtype("uint32"))
+            shift = binary("shl", binary("sub", wanted, safe), literal(3, INT32))
+            function_.known[key] = function_.name(binary("shr", words, shift), "gathered")
+        return function_.known[key]
 
     def _places(self, moving: Dim, lanes: Lanes, varying: set[str]) -> list[Text]:
         """Each lane's offset, as a scalar."""
@@ -159,6 +199,11 @@ class Memory:
     def look_up(self, storage: Storage, address: Dim, index: Value) -> Value:
         """In a table of 256 bytes."""
         return index.written(call("RS_LOOK_UP", self.pointer(storage, address), index))
+
+
+def _byte_of(words: Value, number: int) -> Value:
+    """It stays as wide as the words, as most of what reads it wants."""
+    return binary("and", binary("shr", words, literal(8 * number, words.kind)), literal(255, words.kind))
 
 
 def _run_with(offset: int, offsets: Sequence[int], longest: int, may_overrun: bool) -> tuple[int, int]:
