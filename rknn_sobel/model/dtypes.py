@@ -37,7 +37,7 @@ def widen(graph: ir.Graph, ours: Ours) -> None:
     narrow = _spread(ours, seeds)
     for node in graph:
         if node not in ours and node.op_type not in {"Cast", "Constant", *MOVERS}:
-            for value in narrow.intersection(_tensors(node)):
+            for value in filter(narrow.__contains__, _tensors(node)):
                 raise _not_carried(node, value)
     _carry(graph, ours, narrow)
 

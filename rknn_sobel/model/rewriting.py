@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
 from rknn_sobel.model import canonical, graphs, inference, protos, vendor
@@ -116,6 +117,10 @@ class Builder:
         order.insert(destination % len(order), order.pop(source))
         return x if order == sorted(order) else self.Transpose(x, perm=order)
 
+    def stack(self, items: Sequence[ir.Value], axis: int) -> ir.Value:
+        rows = [self.Unsqueeze(item, [axis]) for item in items]
+        return rows[0] if len(rows) == 1 else self.Concat(*rows, axis=axis)
+
     def inline(self, graph: ir.Graph, inputs: Sequence[ir.Value | None], opset: int) -> list[ir.Value]:
         """Copy the nodes of a branch, a loop's body or a function's. Gives its outputs."""
         copies: dict[ir.Value | None, ir.Value | None] = dict(zip(graph.inputs, inputs, strict=True))
@@ -128,6 +133,11 @@ class Builder:
             results = self.add(node.op_type, operands, attrs, len(node.outputs), opset, node.domain)
             copies |= zip(node.outputs, results, strict=True)
         return [copies.get(value) or value for value in graph.outputs]
+
+    def inline_for(self, node: ir.Node, proto: onnx.GraphProto, opset: int) -> list[ir.Value | None]:
+        """``inline``, for what has been made of ``graphs.alone(node)``."""
+        results = iter(self.inline(ir.serde.deserialize_graph(proto), graphs.reads(node), opset))
+        return [next(results) if value.name else None for value in node.outputs]
 
     def _name(self, stem: str) -> str:
         return protos.unused_name(f"{self._node.name}/{stem}_{len(self.nodes)}", self._taken)

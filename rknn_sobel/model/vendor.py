@@ -11,6 +11,8 @@ VERSIONS = "converter 2.5.0 and runtime 2.3.2"
 HIGHEST_OPSET = 19
 LOWEST_OPSET_WITH_CUSTOM_OPS = 9
 HIGHEST_IR_VERSION = 9
+# The converter takes minutes for this many nodes, so a longer loop is not unrolled.
+MOST_UNROLLED_NODES = 20_000
 
 
 def names(text: str) -> frozenset[str]:
@@ -49,6 +51,8 @@ NO_CPU_KERNEL = names(
 )
 # These kernels crash or corrupt the heap on most tensors, so one run that ends well proves nothing.
 FAULTY_CPU_KERNEL = names("GatherND Mod")
+# These kernels give wrong values, or corrupt the heap, on some tensors: Round on a tie, for one.
+WRONG_CPU_KERNEL = names("Hardmax OneHot ReverseSequence Round")
 # The converter leaves these to a custom op, and without one rknn_run returns -1.
 LEFT_TO_CUSTOM_OP = names("DeformConv")
 

@@ -38,7 +38,9 @@ def grid_sample(
     return np.swapaxes(sum(terms[1:], terms[0]), 0, 1)
 
 
-def axis_taps(coordinate: np.ndarray, size: int, mode: str, padding_mode: str, align_corners: int) -> list[Tap]:
+def axis_taps(
+    coordinate: np.ndarray, size: int, mode: str, padding_mode: str, align_corners: int
+) -> list[Tap]:
     """The pixels that a coordinate reads. With ``zeros``, they are those of an image with a border."""
     near = _taps(_position(coordinate, size, align_corners), mode)
     return [(_inside(index, size, padding_mode, align_corners), weight) for index, weight in near]

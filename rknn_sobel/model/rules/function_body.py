@@ -29,8 +29,7 @@ def function_body(node: ir.Node, g: Builder) -> Replacement:
     body = inliner.inline_local_functions(
         helper.make_model(model.graph, functions=[function], opset_imports=opsets)
     )
-    results = iter(g.inline(ir.serde.deserialize_graph(body.graph), graphs.reads(node), opset))
-    return [next(results) if value.name else None for value in node.outputs]
+    return g.inline_for(node, body.graph, opset)
 
 
 def has_body(node: ir.Node) -> bool:

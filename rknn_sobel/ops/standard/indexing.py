@@ -19,7 +19,9 @@ def _positions(shape: Sequence[int], axis: int) -> np.ndarray:
 
 def _element_indices(data: np.ndarray, indices: np.ndarray, axis: int) -> tuple[np.ndarray, ...]:
     chosen = _inside(indices, data.shape[axis])
-    return tuple(chosen if at == axis % data.ndim else _positions(indices.shape, at) for at in range(data.ndim))
+    return tuple(
+        chosen if at == axis % data.ndim else _positions(indices.shape, at) for at in range(data.ndim)
+    )
 
 
 def _scatter(data: np.ndarray, where: tuple[np.ndarray, ...], new: np.ndarray, reduction: str) -> np.ndarray:
@@ -59,10 +61,14 @@ def tensor_scatter(
     return scatter_elements(cache, places, update, axis=axis)
 
 
-def max_unpool(x: np.ndarray, indices: np.ndarray, *, result_shape: Sequence[int], output_shape: object = None) -> np.ndarray:
+def max_unpool(
+    x: np.ndarray, indices: np.ndarray, *, result_shape: Sequence[int], output_shape: object = None
+) -> np.ndarray:
     """As in ONNX Runtime and PyTorch, the indices are those of the result."""
     flat = np.zeros(result_shape, x.dtype).reshape(-1)
-    return _scatter(flat, (_inside(indices.reshape(-1), flat.size),), x.reshape(-1), "none").reshape(result_shape)
+    return _scatter(flat, (_inside(indices.reshape(-1), flat.size),), x.reshape(-1), "none").reshape(
+        result_shape
+    )
 
 
 def one_hot(indices: np.ndarray, values: np.ndarray, *, depth: float, axis: int) -> np.ndarray:
@@ -98,7 +104,9 @@ def split(x: np.ndarray, *, axis: int, split: Sequence[int]) -> list[np.ndarray]
     return np.split(x, [sum(split[:count]) for count in range(1, len(split))], axis)
 
 
-def pad(x: np.ndarray, constant_value: np.ndarray | None = None, *, pads: Sequence[int], mode: str) -> np.ndarray:
+def pad(
+    x: np.ndarray, constant_value: np.ndarray | None = None, *, pads: Sequence[int], mode: str
+) -> np.ndarray:
     widths = list(zip(pads[: x.ndim], pads[x.ndim :], strict=True))
     if mode != "constant":
         return np.pad(x, widths, mode)  # type: ignore[call-overload]

@@ -20,7 +20,7 @@ def grid_sample(
     padded = np.pad(x, [(0, 0), (0, 0), *[(1, 1)] * len(sides)]) if padding_mode == "zeros" else x
     n = np.arange(x.shape[0]).reshape(-1, *[1] * len(sides))
     terms = [
-        np.moveaxis(padded[(n, slice(None), *(index for index, _ in corner))], -1, 0)
+        np.moveaxis(padded[(n, slice(None), *(index for index, _ in corner))], -1, 0)  # type: ignore[arg-type]
         * math.prod(weight for _, weight in corner)
         for corner in itertools.product(*taps)
     ]

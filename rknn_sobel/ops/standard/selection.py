@@ -63,7 +63,9 @@ def non_max_suppression(
         alive = alive & ~(shared / (area + own - shared) > overlap) & (np.arange(candidates) != best)
 
     positions, count, overflow = _first(kept.reshape(-1) >= 0, size)
-    rows = np.stack([positions // (classes * rounds), positions // rounds % classes, kept.reshape(-1)[positions]], -1)
+    rows = np.stack(
+        [positions // (classes * rounds), positions // rounds % classes, kept.reshape(-1)[positions]], -1
+    )
     has_room = (kept >= 0).sum(-1) < min(max_output_boxes_per_class, scores.shape[-1])
     was_cut = (has_room & (alive.any(-1) | (is_eligible.sum(-1) > candidates))).any()
     return np.where(np.arange(size)[:, None] < count, rows, 0), count, overflow | was_cut

@@ -51,11 +51,13 @@ def max_pool(
     x: np.ndarray, *, result_shape: Sizes, kernel_shape: Sizes, storage_order: int = 0, **window: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     sides, places = x.shape[2:], result_shape[2:]
-    values = _windows(x, places, kernel_shape, window, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min)
+    values = _windows(
+        x, places, kernel_shape, window, -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    )
     best = values.argmax(-1)
     indices = np.arange(x.shape[0] * x.shape[1]).reshape(*x.shape[:2], *[1] * len(sides)) * math.prod(sides)
     for axis, taps in enumerate(_taps(sides, places, kernel_shape, window)):
-        first = taps[(..., *[0] * len(sides))]
+        first = taps.reshape(places[axis], -1)[:, 0].reshape(-1, *[1] * (len(sides) - 1 - axis))
         offset = best // math.prod(kernel_shape[axis + 1 :]) % kernel_shape[axis]
         position = first + offset * window.get("dilations", [1] * len(sides))[axis]
         indices = indices + position * math.prod(sides[:axis] if storage_order else sides[axis + 1 :])
@@ -77,7 +79,13 @@ def lp_pool(x: np.ndarray, *, result_shape: Sizes, kernel_shape: Sizes, p: int, 
 
 
 def conv(
-    x: np.ndarray, w: np.ndarray, bias: np.ndarray | None = None, *, result_shape: Sizes, group: int, **window: Any
+    x: np.ndarray,
+    w: np.ndarray,
+    bias: np.ndarray | None = None,
+    *,
+    result_shape: Sizes,
+    group: int,
+    **window: Any,
 ) -> np.ndarray:
     batch, places = x.shape[0], result_shape[2:]
     patches = np.moveaxis(_windows(x, places, w.shape[2:], window, 0), -1, 2)
@@ -112,7 +120,13 @@ def col2_im(x: np.ndarray, *, image_shape: Sizes, block_shape: Sizes, **window: 
 
 
 def conv_transpose(
-    x: np.ndarray, w: np.ndarray, bias: np.ndarray | None = None, *, result_shape: Sizes, group: int, **window: Any
+    x: np.ndarray,
+    w: np.ndarray,
+    bias: np.ndarray | None = None,
+    *,
+    result_shape: Sizes,
+    group: int,
+    **window: Any,
 ) -> np.ndarray:
     (batch, _, *places), sides, kernel = x.shape, result_shape[2:], w.shape[2:]
     if "output_shape" in window or window["auto_pad"].startswith("SAME"):
