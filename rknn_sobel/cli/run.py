@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import importlib.util
 import itertools
 import math
 import sys
@@ -15,8 +14,8 @@ import numpy as np
 
 from rknn_sobel import api
 from rknn_sobel.cli import engines, options, progress
-from rknn_sobel.cli.media import files, jobs, pictures, sinks, sources
 from rknn_sobel.errors import InputError, RunError, UnsupportedError
+from rknn_sobel.media import files, jobs, pictures, sinks, sources
 from rknn_sobel.oracle import compare
 from rknn_sobel.rknn import board
 from rknn_sobel.rknn.runtime.locate import RUNTIME_VARIABLE, find_runtime
@@ -147,9 +146,6 @@ def _ops(args: argparse.Namespace) -> list[tuple[Op, Attrs]]:
 
 def _engine(args: argparse.Namespace, ops: Sequence[tuple[Op, Attrs]]) -> engines.Engine:
     backend = args.backend or "cpu"
-    if args.backend is None and importlib.util.find_spec("halide") is None:
-        progress.say("Halide is not installed, so the numpy plugin runs in place of the cpu plugin.")
-        backend = "numpy"
     if args.model:
         return engines.ModelEngine(args.model, args.runtime or find_runtime(), ops, backend)
     op, attrs = ops[0]
