@@ -83,6 +83,8 @@ class Platform:
     c2_int8: int | None = None
     #: The NPU's version register, by which the runtime knows the chip. The mock NPU answers with it.
     npu_version: int | None = None
+    #: The registers that hold the address of a layer's input and of its output, for the mock NPU.
+    tensor_registers: tuple[int, int] = (0x1070, 0x4020)
     npu_cores: int = 1
 
 
@@ -156,13 +158,14 @@ ARCHES = {arch.name: arch for arch in _ARCHES}
 BOARD_ARCHES = {arch.name: arch.emulation for arch in _ARCHES if arch.emulation}
 DEFAULT_BOARD_ARCH = "aarch64"
 
+_LATER_NPU = (0x1088, 0x4018)
 _PLATFORMS = (
-    Platform("rk3562", c2_float16=8, c2_int8=16, npu_version=0x54524549),
+    Platform("rk3562", c2_float16=8, c2_int8=16, npu_version=0x54524549, tensor_registers=_LATER_NPU),
     Platform("rk3566", c2_float16=4, c2_int8=8, npu_version=0),
     Platform("rk3568", c2_float16=4, c2_int8=8, npu_version=0),  # C2 is not measured: it has the RK3566's NPU
-    Platform("rk3576", c2_float16=8, c2_int8=16, npu_version=0x46495247, npu_cores=2),
+    Platform("rk3576", c2_float16=8, c2_int8=16, npu_version=0x46495247, tensor_registers=_LATER_NPU, npu_cores=2),
     Platform("rk3588", c2_float16=8, c2_int8=16, npu_version=0x46495245, npu_cores=3),
-    Platform("rv1126b", c2_float16=8, c2_int8=16, npu_version=0x46495248),
+    Platform("rv1126b", c2_float16=8, c2_int8=16, npu_version=0x46495248, tensor_registers=_LATER_NPU),
     Platform("rv1103", has_custom_ops=False),
     Platform("rv1103b", has_custom_ops=False),
     Platform("rv1106", has_custom_ops=False),

@@ -2,7 +2,8 @@
  *
  * It answers the calls that the runtime makes to the open rknpu kernel driver. Device memory is real
  * (one memfd a buffer), so layers that run on the CPU give true values. NPU jobs are acknowledged and
- * counted, never computed. RKNN_SOBEL_MOCK_CHIP names the chip; the default is rk3588.
+ * counted, never computed, but see mock_layers.h. RKNN_SOBEL_MOCK_CHIP names the chip; the default
+ * is rk3588.
  *
  * No call on a path under /dev/dri reaches the machine: run as root, the runtime's copy of libdrm would
  * create and replace device nodes there.
@@ -14,6 +15,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -83,6 +85,7 @@ typedef struct {
 static const struct chip {
     const char *name;
     uint32_t npu_version;
+    uint16_t input_register, output_register;
 } CHIPS[] = {CHIP_ROWS}; /* from rknn_sobel/targets.py, on the command line */
 
 static const struct chip *chip = CHIPS;
@@ -196,6 +199,8 @@ static int import_buffer(drm_prime *request) {
     return request->handle ? 0 : fail(ENOMEM);
 }
 
+#include "mock_layers.h"
+
 /* ---- The driver's calls ---- */
 
 /* The caller asks twice: for the length, then for the text. */
@@ -235,6 +240,7 @@ static int device_call(unsigned command, void *argument) {
         case DRM_FD_TO_HANDLE: return import_buffer(argument);
         case NPU_ACTION: words[1] = answer_action(words[0], words[1]); return 0;
         case NPU_SUBMIT:
+            exchange_layers(words);
             words[4] = words[3]; /* tasks done = tasks given */
             __atomic_add_fetch(&jobs, 1, __ATOMIC_RELAXED);
             return 0;

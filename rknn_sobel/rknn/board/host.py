@@ -40,6 +40,8 @@ class Host(contextlib.ExitStack):
         variables = dict(self.machine.inherited_environment() if environment is None else environment)
         if self.machine.mock_npu and self.model.platform:
             variables["RKNN_SOBEL_MOCK_CHIP"] = self.model.platform
+        if self.machine.mock_npu:
+            variables["RKNN_SOBEL_MOCK_LAYERS"] = "layers"
         data = model if isinstance(model, bytes) else read_file(model, MAKE_A_MODEL)
         words = [host_program(runtime.arch), runtime.path, "model", *arguments]
         with contextlib.ExitStack() as cleanup:

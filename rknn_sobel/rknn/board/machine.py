@@ -172,9 +172,13 @@ def host_program(arch: str = "host") -> Path:
 def mock_library(arch: str) -> Path:
     """It imitates the chip that ``RKNN_SOBEL_MOCK_CHIP`` names, or else the first in its table."""
     chips = sorted(PLATFORMS.values(), key=lambda chip: chip.name != DEFAULT_PLATFORM)
-    rows = ",".join(f'{{"{chip.name}",{chip.npu_version}}}' for chip in chips if chip.npu_version is not None)
+    rows = ",".join(
+        '{{"{}",{},{},{}}}'.format(chip.name, chip.npu_version, *chip.tensor_registers)
+        for chip in chips
+        if chip.npu_version is not None
+    )
     return toolchain.build(
-        "board/npu_mock.c", "npu_mock.so", arch, [*toolchain.SHARED, f"-DCHIP_ROWS={rows}"]
+        ["board/npu_mock.c", "board/mock_layers.h"], "npu_mock.so", arch, [*toolchain.SHARED, f"-DCHIP_ROWS={rows}"]
     )
 
 

@@ -14,6 +14,7 @@ from rknn_sobel.rknn.abi import DTYPES
 from rknn_sobel.rknn.board.binaries import check_plugin, inspect_runtime
 from rknn_sobel.rknn.board.counter import Counts, read_counts
 from rknn_sobel.rknn.board.host import Host, parse_dims
+from rknn_sobel.rknn.board.mock_layers import MockLayers
 from rknn_sobel.rknn.board.model_file import ModelInfo
 from rknn_sobel.rknn.loaded_model import LoadedModel
 from rknn_sobel.rknn.model_tensor import ModelTensor
@@ -94,6 +95,12 @@ class Board(LoadedModel):
         self.run(*arrays)
         self.run(*arrays)
         return read_counts(self._host.folder, len(self.op_types))
+
+    @property
+    def npu_layers(self) -> MockLayers:
+        if not self._host.machine.mock_npu:
+            raise InputError(f"{self.description} has no mock NPU to feed.")
+        return MockLayers(self._host.folder / "layers")
 
     def close(self) -> str:
         """Destroy the context, which calls the plugins' ``destroy``, and return the log."""

@@ -1,0 +1,35 @@
+/* Between dense float32 and the forms in which the NPU keeps tensors. rknn_sobel/spec/native.py is the reference. */
+#ifndef RS_CONVERT_H
+#define RS_CONVERT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "rknn_abi.h"
+
+/* `block` is the C2 of NC1HWC2. A dense tensor has 0 there, and all its elements as `pixels`. */
+typedef struct {
+    rknn_tensor_type type;
+    uint32_t block;
+    size_t images, channels, pixels;
+    float scale;
+    int32_t zero_point;
+} rs_form;
+
+/* Whether the functions below take this type in blocks of this size. */
+bool rs_is_known_form(rknn_tensor_type type, uint32_t block);
+size_t rs_element_size(rknn_tensor_type type);
+/* With the spare lanes and the padding. */
+uint64_t rs_stored_bytes(const rs_form *form);
+
+void rs_unpack(const rs_form *form, const void *stored, float *values);
+/* Spare lanes and padding become zero bytes. */
+void rs_pack(const rs_form *form, const float *values, void *stored);
+/* Completes what a kernel wrote as [N,C1,H,W,C2]: spreads the planes, and clears the padding and spare lanes. */
+void rs_pad_blocks(const rs_form *form, void *stored);
+
+/* Dense bytes as float16, as a picture goes into a model. */
+void rs_bytes_to_halves(const uint8_t *bytes, void *halves, size_t count);
+
+#endif
