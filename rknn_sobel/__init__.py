@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rknn_sobel.pytorch import torch_op
     from rknn_sobel.rknn.converter import toolkit_op
     from rknn_sobel.rknn.runtime.custom_op import CustomOp
+    from rknn_sobel.rknn.runtime.kernel import load_kernel
     from rknn_sobel.rknn.runtime.register import register
     from rknn_sobel.rknn.runtime.session import Session
     from rknn_sobel.rknn.standin import one_node_model
@@ -45,6 +46,7 @@ __all__ = [
     "ToolMissingError",
     "UnsupportedError",
     "check",
+    "load_kernel",
     "load_op",
     "one_node_model",
     "op",
@@ -59,6 +61,7 @@ _HOMES = {
     "Op": "spec",
     "Session": "rknn.runtime.session",
     "check": "verify.check",
+    "load_kernel": "rknn.runtime.kernel",
     "load_op": "api",
     "one_node_model": "rknn.standin",
     "op": "spec",

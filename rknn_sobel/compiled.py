@@ -6,12 +6,10 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import Binding, Graph, trace, trace_for
 from rknn_sobel.oracle.builds import Build, Kernel
-from rknn_sobel.spec import Attrs, Op, Shape, format_shape
+from rknn_sobel.spec import Attrs, Op, Shape, arguments
 
 
 class InterpretedOp:
@@ -23,7 +21,10 @@ class InterpretedOp:
     def __call__(self, *arrays: Any, out: Any = None, **others: Any) -> Any:
         _refuse_keywords(self.op, others)
         results = self.op.evaluate(arrays, self.attrs)
-        return _deliver(results, _targets(self.op, out, [result.shape for result in results]))
+        return arguments.deliver(
+            results,
+            arguments.targets(self.op.name, self.op.outputs, out, [result.shape for result in results]),
+        )
 
 
 class CompiledOp:
@@ -54,15 +55,12 @@ class CompiledOp:
 
     def __call__(self, *arrays: Any, out: Any = None, **others: Any) -> Any:
         _refuse_keywords(self.op, others)
-        inputs = [_plain(array) for array in self.op.check_arrays(arrays)]
+        inputs = [arguments.plain(array) for array in self.op.check_arrays(arrays)]
         kernel, binding = self._plan(tuple([array.shape for array in inputs]))
-        targets = _targets(self.op, out, binding.output_shapes)
-        outputs: list[np.ndarray] = []
-        for at, (tensor, shape) in enumerate(zip(self.op.outputs, binding.output_shapes, strict=True)):
-            direct = targets and _is_plain(targets[at]) and not _overlaps(targets[at], inputs + outputs)
-            outputs.append(targets[at] if direct else np.empty(shape, tensor.dtype))
+        targets = arguments.targets(self.op.name, self.op.outputs, out, binding.output_shapes)
+        outputs = arguments.buffers(self.op.outputs, binding.output_shapes, targets, inputs)
         kernel(inputs, outputs, binding)
-        return _deliver(outputs, targets)
+        return arguments.deliver(outputs, targets)
 
     def _make_plan(self, shapes: tuple[Shape, ...]) -> tuple[Kernel, Binding]:
         sizes = self.op.bind(shapes, self.attrs)
@@ -85,41 +83,3 @@ def _refuse_keywords(op: Op, keywords: Mapping[str, Any]) -> None:
     for name in keywords:
         fix = f"Give {name}= to compile()" if name in op.attrs else "Give the arrays in order, without names"
         raise InputError(f"a compiled {op.name} takes no {name}=. {fix}.")
-
-
-def _is_plain(array: np.ndarray) -> bool:
-    flags = array.flags
-    return flags.c_contiguous and flags.aligned
-
-
-def _plain(array: np.ndarray) -> np.ndarray:
-    return array if _is_plain(array) else np.array(array, order="C")
-
-
-def _overlaps(array: np.ndarray, others: Sequence[np.ndarray]) -> bool:
-    return any(np.may_share_memory(array, other) for other in others)
-
-
-def _targets(op: Op, out: Any, shapes: Sequence[Shape]) -> list[np.ndarray]:
-    """The arrays that ``out=`` gives, checked; none if it is None."""
-    if out is None:
-        return []
-    targets = list(out) if isinstance(out, tuple | list) else [out]
-    if len(targets) != len(shapes):
-        raise InputError(f"{op.name} has {len(shapes)} output(s), but out= gives {len(targets)}.")
-    for tensor, target, shape in zip(op.outputs, targets, shapes, strict=True):
-        fits = isinstance(target, np.ndarray) and target.shape == shape and target.dtype == tensor.dtype
-        if not fits or not target.flags.writeable:
-            raise InputError(
-                f"{op.name}: out= for {tensor.name} must be a writable {tensor.dtype} array of shape "
-                f"{format_shape(shape)}."
-            )
-    return targets
-
-
-def _deliver(results: list[np.ndarray], targets: list[np.ndarray]) -> Any:
-    for result, target in zip(results, targets, strict=False):
-        if result is not target:
-            target[...] = result
-    delivered = targets or results
-    return delivered[0] if len(delivered) == 1 else tuple(delivered)

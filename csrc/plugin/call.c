@@ -38,7 +38,7 @@ static bool count_tensors(rs_call *call, const rs_arguments *arguments, rs_messa
     return true;
 }
 
-static bool allocate(rs_call *call) {
+bool rs_allocate_call(rs_call *call) {
     const size_t count = call->n_tensors;
     return (call->tensors = calloc(count, sizeof *call->tensors)) &&
            (call->given = calloc(count, sizeof *call->given)) &&
@@ -89,7 +89,7 @@ bool rs_plan_call(rs_call *call, const rs_arguments *arguments, const rs_setting
                   rs_message *why) {
     *call = (rs_call){0};
     if (!count_tensors(call, arguments, why)) return false;
-    if (!allocate(call)) return rs_say(why, "out of memory.");
+    if (!rs_allocate_call(call)) return rs_say(why, "out of memory.");
     for (uint32_t i = 0; i < call->n_tensors; i++) {
         call->tensors[i] =
             i < call->n_inputs ? &arguments->inputs[i] : &arguments->outputs[i - call->n_inputs];

@@ -3,11 +3,8 @@
 
 #include "shim.h"
 
-/* From the furthest miss to the nearest: the nearest is the one to report. */
-typedef enum { NO_VARIANT, INPUT_MISFIT, TOO_SMALL, OUTPUT_MISFIT, UNSERVED, FITS } verdict;
-
 typedef struct {
-    verdict nearest;
+    rs_verdict nearest;
     rs_message detail;
 } search;
 
@@ -57,41 +54,41 @@ static bool is_empty(const rs_shape *shape) {
     return false;
 }
 
-static verdict judge(rs_call *call, const rs_variant *variant, const char **broken_check) {
+static rs_verdict judge(rs_call *call, const rs_variant *variant, const char **broken_check) {
     for (uint32_t i = 0; i < call->n_inputs; i++) {
         const rs_tensor *spec = declared(call, i);
         if (has_rank(&call->arranged[i], variant->input_ranks[i])) continue;
-        return spec->any_rank && call->arranged[i].rank >= spec->rank ? NO_VARIANT : INPUT_MISFIT;
+        return spec->any_rank && call->arranged[i].rank >= spec->rank ? RS_NO_VARIANT : RS_INPUT_MISFIT;
     }
-    const verdict misfit = variant->pins_sizes ? NO_VARIANT : INPUT_MISFIT;
+    const rs_verdict misfit = variant->pins_sizes ? RS_NO_VARIANT : RS_INPUT_MISFIT;
     if (!variant->measure(call->arranged, call->sizes, call->wanted)) return misfit;
     for (uint32_t i = 0; i < call->n_inputs; i++)
         if (!is_as_wanted(call, i)) return misfit;
     for (uint32_t i = call->n_inputs; i < call->n_tensors; i++)
-        if (declared(call, i)->declared && is_empty(&call->wanted[i])) return TOO_SMALL;
+        if (declared(call, i)->declared && is_empty(&call->wanted[i])) return RS_TOO_SMALL;
     /* The signature comes before the graph's checks: it alone says whether this is the node's layout. */
     for (uint32_t i = call->n_inputs; i < call->n_tensors; i++)
-        if (declared(call, i)->declared && !is_as_wanted(call, i)) return OUTPUT_MISFIT;
-    if ((*broken_check = variant->check(call->sizes))) return UNSERVED;
+        if (declared(call, i)->declared && !is_as_wanted(call, i)) return RS_OUTPUT_MISFIT;
+    if ((*broken_check = variant->check(call->sizes))) return RS_UNSERVED;
     for (uint32_t i = call->n_inputs; i < call->n_tensors; i++)
-        if (!is_as_wanted(call, i)) return OUTPUT_MISFIT;
-    return FITS;
+        if (!is_as_wanted(call, i)) return RS_OUTPUT_MISFIT;
+    return RS_FITS;
 }
 
 static void try_arrangement(rs_call *call, uint32_t arrangement, const rs_settings *settings, search *found) {
     arrange(call, arrangement);
-    for (uint32_t i = 0; i < rs_op.n_variants && found->nearest != FITS; i++) {
+    for (uint32_t i = 0; i < rs_op.n_variants && found->nearest != RS_FITS; i++) {
         const rs_variant *variant = &rs_op.variants[i];
         if (variant->arrangement != arrangement || variant->n_inputs != call->n_inputs) continue;
         if (!rs_variant_serves(variant, settings)) continue;
         const char *broken_check = NULL;
-        const verdict result = judge(call, variant, &broken_check);
+        const rs_verdict result = judge(call, variant, &broken_check);
         if (result <= found->nearest) continue;
         found->nearest = result;
         found->detail.text[0] = '\0';
-        if (result == FITS) call->variant = variant;
-        if (result == UNSERVED) rs_say(&found->detail, "%s", broken_check);
-        if (result == OUTPUT_MISFIT)
+        if (result == RS_FITS) call->variant = variant;
+        if (result == RS_UNSERVED) rs_say(&found->detail, "%s", broken_check);
+        if (result == RS_OUTPUT_MISFIT)
             rs_say_shapes(&found->detail, call->wanted + call->n_inputs, rs_op.n_outputs);
     }
 }
@@ -116,32 +113,39 @@ static bool explain(const rs_call *call, const search *found, rs_message *why) {
     rs_say(why, "the node's input is ");
     rs_say_shapes(why, call->given, call->n_inputs);
     switch (found->nearest) {
-        case INPUT_MISFIT:
+        case RS_INPUT_MISFIT:
             rs_say(why, ", but must be ");
             say_signatures(why, call, 0, call->n_inputs);
             return rs_say(why, ". Fix the model.");
-        case TOO_SMALL:
+        case RS_TOO_SMALL:
             rs_say(why, ", which is too small for the output ");
             say_signatures(why, call, call->n_inputs, call->n_tensors);
             return rs_say(why, ". Use a larger input.");
-        case OUTPUT_MISFIT:
+        case RS_OUTPUT_MISFIT:
             rs_say(why, ", which gives %s, but its output is ", found->detail.text);
             rs_say_shapes(why, call->given + call->n_inputs, rs_op.n_outputs);
             return rs_say(why, ". Fix the model.");
-        case UNSERVED: rs_say(why, ", but this plugin needs %s", found->detail.text); break;
+        case RS_UNSERVED: rs_say(why, ", but this plugin needs %s", found->detail.text); break;
         default: rs_say(why, ", but this plugin was built for other shapes, or another number of inputs");
     }
     return rs_say(why, ". Run rknn-sobel build again, with --model MODEL.onnx.");
 }
 
-bool rs_fit(rs_call *call, const rs_settings *settings, rs_message *why) {
-    search found = {.nearest = NO_VARIANT};
+rs_verdict rs_search(rs_call *call, const rs_settings *settings, rs_message *detail) {
+    search found = {.nearest = RS_NO_VARIANT};
     /* An arrangement that fits the signature is the node's, even if no variant serves its sizes. */
-    for (uint32_t i = rs_op.n_arrangements; i-- > 0 && found.nearest < UNSERVED;)
+    for (uint32_t i = rs_op.n_arrangements; i-- > 0 && found.nearest < RS_UNSERVED;)
         if (is_preferred(i, settings)) try_arrangement(call, i, settings, &found);
-    for (uint32_t i = 0; i < rs_op.n_arrangements && found.nearest < UNSERVED; i++)
+    for (uint32_t i = 0; i < rs_op.n_arrangements && found.nearest < RS_UNSERVED; i++)
         if (!is_preferred(i, settings)) try_arrangement(call, i, settings, &found);
-    if (found.nearest != FITS) return explain(call, &found, why);
+    *detail = found.detail;
+    return found.nearest;
+}
+
+bool rs_fit(rs_call *call, const rs_settings *settings, rs_message *why) {
+    search found;
+    found.nearest = rs_search(call, settings, &found.detail);
+    if (found.nearest != RS_FITS) return explain(call, &found, why);
     const char *problem = call->variant->prepare(call->sizes, settings->attrs, call->params);
     return !problem || rs_say(why, "%s", problem);
 }

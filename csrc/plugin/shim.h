@@ -62,9 +62,18 @@ typedef struct {
 /* Checks all but the tensors' memory, and picks the variant. Free the call whether or not it succeeds. */
 bool rs_plan_call(rs_call *call, const rs_arguments *arguments, const rs_settings *settings, rs_message *why);
 bool rs_locate_data(rs_call *call, rs_message *why);
+/* The arrays, for `n_tensors`. */
+bool rs_allocate_call(rs_call *call);
 void rs_free_call(rs_call *call);
 /* Where a call's tensor is in rs_op.tensors, which also has the optional inputs that the call leaves out. */
 uint32_t rs_declared_at(const rs_call *call, uint32_t tensor);
+
+/* From the furthest miss to the nearest: the nearest is the one to report. */
+typedef enum { RS_NO_VARIANT, RS_INPUT_MISFIT, RS_TOO_SMALL, RS_OUTPUT_MISFIT, RS_UNSERVED, RS_FITS } rs_verdict;
+
+/* Picks the variant for the `given` shapes. `detail` gets the broken check, or the outputs' right shapes. */
+rs_verdict rs_search(rs_call *call, const rs_settings *settings, rs_message *detail);
+/* The same, and then the parameters. A miss is explained to the owner of a model. */
 bool rs_fit(rs_call *call, const rs_settings *settings, rs_message *why);
 
 /* ---- nodes.c ---- */

@@ -1,9 +1,10 @@
-"""``rknn-sobel build``: one plugin, for this machine or for a board."""
+"""``rknn-sobel build``: a plugin or a standalone kernel, for this machine or for a board."""
 
 from __future__ import annotations
 
 import argparse
 import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from rknn_sobel.model import ModelNode
     from rknn_sobel.model.loading import InputShapes
 
+_MADE_BY = b", made by rknn-sobel from "
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_op(parser)
@@ -26,6 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=plugin.BACKENDS,
         default="cpu",
         help="what computes the op (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--standalone",
+        action="store_true",
+        help="instead of a plugin, lib<op>.so and <op>.h: the op as a C function on its own dtypes",
     )
     parser.add_argument(
         "--arch",
@@ -41,11 +49,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="build for the attributes and ranks that this model's nodes have",
     )
     model_options.add_input_shape(parser)
-    options.add_output(parser, "PATH", "a file that ends in .so, or a folder for librkcst_*.so")
+    options.add_output(
+        parser, "PATH", "a file that ends in .so, or a folder for librkcst_*.so or a standalone kernel"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     op, attrs = options.chosen_op(args)
+    if args.standalone:
+        return _build_standalone(args, op, attrs)
     given = {name: attrs[name] for name in options.split_attrs(args.attr)}
     input_shapes = model_options.input_shapes(args)
     if input_shapes and not args.model:
@@ -57,6 +69,37 @@ def run(args: argparse.Namespace) -> int:
     files.write_bytes(target, built.read_bytes(), executable=True)
     print(
         f"Wrote {target}: the {args.backend} plugin of {op.op_type}, for {toolchain.resolve_arch(args.arch)}."
+    )
+    return 0
+
+
+def _build_standalone(args: argparse.Namespace, op: Op, attrs: Attrs) -> int:
+    from rknn_sobel.rknn.standalone import build_standalone
+
+    if args.backend != "cpu" or args.model:
+        flag = "--model" if args.model else f"--backend {args.backend}"
+        raise InputError(f"a standalone kernel runs on the CPU, outside any model. Leave {flag} out.")
+    if args.output.suffix == ".so":
+        raise InputError(f"{args.output}: a standalone kernel is a library and a header. Give -o a folder.")
+    shapes = model_options.input_shapes(args)
+    if isinstance(shapes, Mapping):
+        names = [tensor.name for tensor in op.inputs_for(len(shapes))]
+        if set(names) != set(shapes):
+            raise InputError(
+                f"--input-shape names {', '.join(shapes)}, but {op.name} takes {', '.join(names)}."
+            )
+        shapes = [shapes[name] for name in names]
+    with progress.if_slow(f"Building the standalone kernel of {op.name}..."):
+        built = build_standalone(op, args.arch, attrs, shapes or None)
+    library, header = args.output / built.library.name, args.output / built.header.name
+    if header.is_file() and _MADE_BY not in files.read_bytes(header, "Choose another folder."):
+        raise InputError(
+            f"{header}: was not made by rknn-sobel, and is kept. Move it, or choose another folder."
+        )
+    files.write_bytes(library, built.library.read_bytes(), executable=True)
+    files.write_bytes(header, built.header.read_bytes())
+    print(
+        f"Wrote {library} and {header}: {op.name} as a C function, for {toolchain.resolve_arch(args.arch)}."
     )
     return 0
 

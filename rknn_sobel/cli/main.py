@@ -22,7 +22,7 @@ PROGRAM = "rknn-sobel"
 COMMANDS = {
     "deploy": "turn an ONNX model into a folder that runs on the board",
     "run": "run an op on images, arrays, folders or video",
-    "build": "build an RKNN plugin",
+    "build": "build an RKNN plugin, or a standalone kernel",
     "check": "compare every backend with the spec",
     "ascend": "generate the Ascend C operator project",
     "onnx": "write a one-node ONNX model",

@@ -15,6 +15,11 @@ _COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 _C_WORDS = """asm|auto|bool|break|case|char|const|continue|default|do|double|else|enum|extern|false|float|for
     |goto|half|if|inline|int|linux|long|main|register|return|short|signed|sizeof|static|struct|switch
     |true|typedef|typeof|union|unix|unsigned|void|volatile|while"""
+_CXX_WORDS = """| alignas|alignof|and|and_eq|assert|bitand|bitor|block_idx|block_num|catch|char(8|16|32)_t
+    | class|compl|concept|const_cast|consteval|constexpr|constinit|decltype|delete|dynamic_cast|errno|or
+    | explicit|export|friend|u?int(8|16|32|64)_t|mutable|namespace|new|noexcept|not|not_eq|nullptr|or_eq
+    | private|protected|public|reinterpret_cast|requires|size_t|static_assert|static_cast|template|this
+    | operator|thread_local|throw|try|typeid|typename|using|virtual|wchar_t|xor|xor_eq"""
 
 
 def _of_math(name: str, *args: Text) -> Text:
@@ -82,12 +87,7 @@ ASCEND_KERNEL = Dialect(
         **{"clamp": "Clamped({})", "reflect": "Reflected({})"},
     },
     re.compile(
-        _C_WORDS
-        + """| alignas|alignof|and|and_eq|assert|bitand|bitor|block_idx|block_num|catch|char(8|16|32)_t
-        | class|compl|concept|const_cast|consteval|constexpr|constinit|decltype|delete|dynamic_cast|errno|or
-        | explicit|export|friend|u?int(8|16|32|64)_t|mutable|namespace|new|noexcept|not|not_eq|nullptr|or_eq
-        | private|protected|public|reinterpret_cast|requires|size_t|static_assert|static_cast|template|this
-        | operator|thread_local|throw|try|typeid|typename|using|virtual|wchar_t|xor|xor_eq""",
+        _C_WORDS + _CXX_WORDS,
         re.VERBOSE,
     ),
 )
@@ -96,4 +96,9 @@ ASCEND_KERNEL = Dialect(
 APP_INDICES = Dialect({**_RING, **{op: f"{op.capitalize()}<int64_t>({{}})" for op in FUNCTIONS}})
 APP_VALUES = Dialect(
     {**{op: f"{op.capitalize()}({{}})" for op in PRIMITIVES}, **_COMPARISONS, "where": choice}
+)
+
+# A header that users include from C and C++, beside others whose macros are in capitals.
+PUBLIC_HEADER = Dialect(
+    {}, re.compile(_C_WORDS + _CXX_WORDS + r"| restrict | \w+_t | rs_\w* | I | [A-Z][A-Z0-9_]+", re.VERBOSE)
 )

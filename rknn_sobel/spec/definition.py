@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import Error, InputError, SpecError
-from rknn_sobel.spec import numpy2, value_ranges
+from rknn_sobel.spec import arguments, numpy2, value_ranges
 from rknn_sobel.spec.attributes import Attribute, Attrs, AttrValue
 from rknn_sobel.spec.dims import Dim
 from rknn_sobel.spec.signature import (
@@ -153,21 +153,11 @@ class Op:
 
     def inputs_for(self, count: int) -> tuple[TensorSpec, ...]:
         """The first ``count`` inputs, if all the others are optional."""
-        if count > len(self.inputs) or not all(tensor.optional for tensor in self.inputs[count:]):
-            names = ", ".join(tensor.name for tensor in self.inputs)
-            raise InputError(f"{self.name} takes {len(self.inputs)} input(s) ({names}), not {count}.")
-        return self.inputs[:count]
+        return tuple(arguments.leading(self.name, self.inputs, count))
 
     def check_arrays(self, arrays: Sequence[Any]) -> list[np.ndarray]:
         """The arguments as arrays, if their number and dtypes are right."""
-        checked = [np.asarray(array) for array in arrays]
-        for tensor, array in zip(self.inputs_for(len(arrays)), checked, strict=True):
-            if array.dtype != tensor.dtype:
-                raise InputError(
-                    f"{self.name}: input {tensor.name} is {array.dtype}, but must be {tensor}. "
-                    f"Convert it with .astype(np.{tensor.dtype})."
-                )
-        return checked
+        return arguments.checked(self.name, self.inputs, arrays)
 
     def bind(self, shapes: Sequence[Sequence[int]], attrs: Attrs | None = None) -> dict[str, int]:
         """The value of each name in the signatures, if the input shapes are valid."""
@@ -263,8 +253,8 @@ class Op:
             fix = f"Fix the spec, or change {', '.join(changed)}" if changed else "Fix the spec"
             raise SpecError(describe_failure(error, self.source_file, fix)) from error
 
-    def _run(self, arguments: Sequence[Any], attrs: Attrs | None) -> list[np.ndarray]:
-        arrays, values = self.check_arrays(arguments), self.coerce_attrs(attrs)
+    def _run(self, given: Sequence[Any], attrs: Attrs | None) -> list[np.ndarray]:
+        arrays, values = self.check_arrays(given), self.coerce_attrs(attrs)
         sizes = self.bind([array.shape for array in arrays], values)
         with numpy2.semantics():
             # Copies, so that a function that works in place leaves the caller's data alone.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rknn_sobel.errors import InputError, ToolMissingError
@@ -14,10 +14,13 @@ from rknn_sobel.rknn.board.machine import NEEDS_A_SYSROOT, choose_machine
 from rknn_sobel.support.files import PACKAGE, StrPath
 
 
-def run_python(arguments: Sequence[StrPath], runtime: StrPath) -> subprocess.CompletedProcess[str]:
+def run_python(
+    arguments: Sequence[StrPath], runtime: StrPath, settings: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
     """Run the root's ``python3 ARGUMENTS`` with ``runtime`` as /usr/lib/librknnrt.so, and a mock NPU.
 
     The program can import ``rknn_sobel``. Its output is captured, and its exit status is not checked.
+    ``settings`` are more variables for it.
     """
     info = inspect_runtime(runtime)
     machine = choose_machine(info)
@@ -31,7 +34,7 @@ def run_python(arguments: Sequence[StrPath], runtime: StrPath) -> subprocess.Com
         (folder / "packages").mkdir()
         (folder / "packages" / PACKAGE.name).symlink_to(PACKAGE)  # not its parent, which holds our own NumPy
         variables = machine.inherited_environment()
-        variables |= {"PYTHONPATH": str(folder / "packages")}
+        variables |= {"PYTHONPATH": str(folder / "packages"), **(settings or {})}
         on_board = dataclasses.replace(machine, overlay=folder / "root")
         command, environment = on_board.launch([machine.python, *arguments], folder, variables)
         return subprocess.run(command, env=environment, capture_output=True, errors="replace", check=False)

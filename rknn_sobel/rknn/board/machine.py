@@ -48,16 +48,21 @@ class Machine:
         """The command line and environment that run ``command``. ``folder`` is its scratch space."""
         if re.search(r"[\s:;,]", str(folder)):  # the loader and qemu split their settings at these
             raise InputError(f"{folder}: has a space or one of ':;,' in it. Set TMPDIR to a folder without.")
-        guest, shared = {}, dict(environment)
+        shared = dict(environment)
+        guest = {name: shared.pop(name) for name in ("LD_PRELOAD", "LD_LIBRARY_PATH") if name in shared}
+
+        def prepend(name: str, path: str) -> None:
+            guest[name] = f"{path}:{guest[name]}" if guest.get(name) else path
+
         if self.mock_npu:
-            guest["LD_PRELOAD"] = _link(folder / "npu_mock.so", mock_library(self.arch))
+            prepend("LD_PRELOAD", _link(folder / "npu_mock.so", mock_library(self.arch)))
         words = [os.fspath(word) for word in command]
         if not (self.qemu and self.root):
             return words, shared | guest
         if self.python:
             shared["RKNN_SOBEL_PYTHON"] = str(self.python)
         if self.has_opencl:
-            guest["LD_LIBRARY_PATH"] = _link(folder / "opencl", opencl_shim(self.root).parent)
+            prepend("LD_LIBRARY_PATH", _link(folder / "opencl", opencl_shim(self.root).parent))
             # PoCL looks for its data beside itself with access(), which qemu does not redirect to the root.
             shared["OCL_ICD_VENDORS"] = str((self.root / _ICD_LOADER).with_name("libpocl.so.2"))
             shared["COMPILER_PATH"] = _link(folder / "tools", self.root / "tools")  # where clang finds ld

@@ -39,10 +39,14 @@ class Node(Protocol):
 
 @dataclass(frozen=True)
 class Variant:
-    arrangement: Arrangement
+    wire: Wire | None  # None: the tensors are as the spec declares them
     graph: Graph
     attrs: Attrs  # of the first use that needs it
     shapes: Sequence[Shape] | None  # likewise, in the spec's layout
+
+    @property
+    def arrangement(self) -> Arrangement:
+        return self.wire.arrangement if self.wire else Arrangement()
 
 
 def choose(
@@ -51,7 +55,7 @@ def choose(
     """The variants for ``build_plugin``'s arguments, in the order of ``wire.arrangements``."""
     if shapes is not None:
         graph = trace_for(op, attrs, shapes, wire=Wire(), backend=backend)
-        return [Variant(Arrangement(), graph, attrs, shapes)]
+        return [Variant(Wire(), graph, attrs, shapes)]
     uses = [(op.coerce_attrs(node.attrs), node.input_shapes) for node in nodes] or [(dict(attrs), None)]
     variants: dict[object, Variant] = {}
     for arrangement, (values, node_shapes) in itertools.product(wire.arrangements(op), uses):
@@ -59,15 +63,22 @@ def choose(
         given = None if node_shapes is None else wire.fit(op, node_shapes, None, values).input_shapes
         for graph in tracer.for_any_node() if given is None else tracer.for_node(given):
             key = arrangement, str(graph), str(graph.runtime_attrs)
-            variants.setdefault(key, Variant(arrangement, graph, values, given))
+            variants.setdefault(key, Variant(tracer.wire, graph, values, given))
     return list(variants.values())
+
+
+def on_own_dtypes(op: Op, attrs: Attrs, shapes: Sequence[Shape] | None) -> list[Variant]:
+    """The variants of a standalone kernel."""
+    tracer = _Tracer(op, attrs, None, "cpu")
+    graphs = tracer.for_any_node() if shapes is None else tracer.for_node(shapes)
+    return list({str(graph): Variant(None, graph, attrs, shapes) for graph in graphs}.values())
 
 
 @dataclass(frozen=True)
 class _Tracer:
     op: Op
     attrs: Attrs
-    wire: Wire
+    wire: Wire | None
     backend: str
 
     def for_node(self, shapes: Sequence[Shape]) -> list[Graph]:

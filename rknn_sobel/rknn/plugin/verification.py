@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from rknn_sobel import cpu
 from rknn_sobel.errors import BuildError, InputError, ToolMissingError
-from rknn_sobel.graph import Graph, Wire
+from rknn_sobel.graph import Graph
 from rknn_sobel.oracle import build_check
 from rknn_sobel.oracle.builds import Build, Kernel
 from rknn_sobel.rknn.plugin.compiled_plugin import Plugin
@@ -26,7 +26,7 @@ def verify(plugin: Plugin, variants: Sequence[Variant], arch: str, portable: boo
     makers: list[Callable[[Graph], Kernel | None]] = [on_the_cpu]
     makers += [_on_a_device] * (plugin.backend == "opencl")
     builds = [
-        Build(v.graph, v.attrs, functools.partial(make, v.graph), Wire(arrangement=v.arrangement), v.shapes)
+        Build(v.graph, v.attrs, functools.partial(make, v.graph), v.wire, v.shapes)
         for make in makers
         for v in variants
     ]

@@ -93,11 +93,11 @@ def load_runtime(path: Path) -> Runtime:
     return Runtime(lib, str(path))
 
 
-def open_library(path: Path) -> Any:
-    """``dlopen`` with ``RTLD_LOCAL``, as RKNNLite and Rockchip's samples do."""
+def open_library(path: Path, declared: Any = ffi) -> Any:
+    """``dlopen`` with ``RTLD_LOCAL``, as RKNNLite and Rockchip's samples do. ``declared`` knows its calls."""
     _check_library(path)
     try:
-        return ffi.dlopen(os.fspath(path.absolute()), ffi.RTLD_NOW | ffi.RTLD_LOCAL)
+        return declared.dlopen(os.fspath(path.absolute()), ffi.RTLD_NOW | ffi.RTLD_LOCAL)
     except (OSError, UnicodeError) as error:
         reason = str(error).partition(".  Additionally")[0].rpartition(f"{path.name}: ")[2]
         raise InputError(f"{path}: cannot be loaded ({reason}). Build it for this machine.") from None
