@@ -21,6 +21,7 @@ from rknn_sobel.errors import (
 
 if TYPE_CHECKING:
     from rknn_sobel.api import load_op
+    from rknn_sobel.deploy import Bundle, deploy
     from rknn_sobel.pytorch import torch_op
     from rknn_sobel.rknn.converter import toolkit_op
     from rknn_sobel.rknn.runtime.custom_op import CustomOp
@@ -35,6 +36,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BuildError",
+    "Bundle",
     "CustomOp",
     "Error",
     "InputError",
@@ -45,6 +47,7 @@ __all__ = [
     "ToolMissingError",
     "UnsupportedError",
     "check",
+    "deploy",
     "load_op",
     "one_node_model",
     "op",
@@ -55,10 +58,12 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Bundle": "deploy",
     "CustomOp": "rknn.runtime.custom_op",
     "Op": "spec",
     "Session": "rknn.runtime.session",
     "check": "verify.check",
+    "deploy": "deploy",
     "load_op": "api",
     "one_node_model": "rknn.standin",
     "op": "spec",

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from rknn_sobel.deploy.running import LoadedBundle
 from rknn_sobel.errors import InputError
 from rknn_sobel.oracle import compare, inputs
 from rknn_sobel.rknn import board
@@ -97,21 +98,36 @@ class OpEngine(_SingleOpEngine):
 
 
 class ModelEngine(Engine):
-    """``ops`` are the specs of the model's custom nodes, each with its attributes."""
+    """``ops`` are the specs of the model's custom nodes, each with its attributes.
 
-    def __init__(self, model: Path, runtime: Path, ops: Sequence[tuple[Op, Attrs]], backend: str) -> None:
+    ``backends`` is by op name, with the default under "".
+    """
+
+    def __init__(
+        self, model: Path, runtime: Path, ops: Sequence[tuple[Op, Attrs]], backends: Mapping[str, str]
+    ) -> None:
         super().__init__()
         arch = board.runtime_arch(runtime)
         # A plugin is built for the attributes that the model's nodes have, which only the runtime can tell.
         nodes = {
             op.name: board.list_nodes(model, runtime, op, attrs) if op.attrs else [] for op, attrs in ops
         }
-        plugins = [build_plugin(op, backend, arch, attrs, nodes[op.name]) for op, attrs in ops]
+        chosen = {op.name: backends.get(op.name) or backends.get("", "cpu") for op, _ in ops}
+        plugins = [build_plugin(op, chosen[op.name], arch, attrs, nodes[op.name]) for op, attrs in ops]
         self._model = self.enter_context(board.Board(model, runtime, plugins))
-        self.inputs = [_float_tensor(tensor) for tensor in self._model.inputs]
-        self.outputs = [_float_tensor(tensor) for tensor in self._model.outputs]
-        names = " and ".join(op.name for op, _ in ops)
-        served = f" with the {backend} plugin{'s' * (len(ops) > 1)} of {names}" if ops else ""
+        self.inputs = [
+            _tensor(tensor.name, np.dtype(np.float32), tensor.shape) for tensor in self._model.inputs
+        ]
+        self.outputs = [
+            _tensor(tensor.name, np.dtype(np.float32), tensor.shape) for tensor in self._model.outputs
+        ]
+        groups = {
+            backend: [name for name in chosen if chosen[name] == backend] for backend in chosen.values()
+        }
+        kinds = [
+            f"the {b} plugin{'s' * (len(names) > 1)} of {' and '.join(names)}" for b, names in groups.items()
+        ]
+        served = f" with {', and '.join(kinds)}" if ops else ""
         self.description = f"{model.name} ran{served}, in {self._model.description}."
 
         # Where the model's inputs and outputs are the op's, files have the spec's dtypes and shapes.
@@ -139,6 +155,27 @@ class ModelEngine(Engine):
         return [narrow if np.array_equal(narrow, wide, equal_nan=True) else wide for narrow, wide in pairs]
 
 
+class BundleEngine(Engine):
+    """Its inputs and outputs are the ONNX model's."""
+
+    def __init__(self, bundle: LoadedBundle) -> None:
+        super().__init__()
+        self._bundle = self.enter_context(bundle)
+        self.inputs, self.outputs = (
+            [_tensor(tensor.name, np.dtype(tensor.dtype), tensor.shapes[0]) for tensor in side]
+            for side in (bundle.manifest.inputs, bundle.manifest.outputs)
+        )
+        self.description = f"{bundle.folder} ran in {bundle.description}."
+
+    def example_shapes(self) -> list[Shape]:
+        return [tensor.shapes[0] for tensor in self._bundle.manifest.inputs]
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        results = self._bundle.run(*arrays)
+        self.warnings.update((warning, warning) for warning in self._bundle.warnings)
+        return results
+
+
 class OneNodeEngine(_SingleOpEngine):
     """An op in Rockchip's runtime with no model given: each new shape is converted to a model of one node."""
 
@@ -157,13 +194,12 @@ class OneNodeEngine(_SingleOpEngine):
             self.close()
             model = converter.one_node_rknn(self.op, shapes, self.attrs)
             ops = [(self.op, self.attrs)]
-            self._model = self.enter_context(ModelEngine(model, self._runtime, ops, self._backend))
+            self._model = self.enter_context(ModelEngine(model, self._runtime, ops, {"": self._backend}))
             self._shapes = shapes
         results = self._model(arranged)
         self.description, self.warnings = self._model.description, self._model.warnings
         return results
 
 
-def _float_tensor(tensor: board.ModelTensor) -> TensorSpec:
-    dims = tuple(map(Dim.of, tensor.shape))
-    return TensorSpec(tensor.name, np.dtype(np.float32), dims, f"[{','.join(map(str, dims))}]")
+def _tensor(name: str, dtype: np.dtype, shape: Shape) -> TensorSpec:
+    return TensorSpec(name, dtype, tuple(map(Dim.of, shape)), f"[{','.join(map(str, shape))}]")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -51,3 +52,50 @@ def if_slow(message: str) -> Iterator[None]:
         finally:
             timer.cancel()
             timer.join()
+
+
+@contextlib.contextmanager
+def steps() -> Iterator[Callable[[str], object]]:
+    """Yield a function that names the step under way. One line shows it, with the time since the start."""
+    if not sys.stderr.isatty():
+        yield lambda step: None
+        return
+    from tqdm import tqdm
+
+    done = threading.Event()
+    # A descriptor of its own, since a step may divert stderr.
+    with (
+        os.fdopen(os.dup(sys.stderr.fileno()), "w") as terminal,
+        tqdm(bar_format="{elapsed} {desc}...", leave=False, file=terminal) as shown,
+    ):
+
+        def tick() -> None:
+            while not done.wait(1):
+                shown.refresh()
+
+        (ticker := threading.Thread(target=tick)).start()
+        try:
+            yield shown.set_description_str
+        finally:
+            done.set()
+            ticker.join()
+
+
+@contextlib.contextmanager
+def stopping_cleanly() -> Iterator[None]:
+    """Take ``kill`` and a closed terminal for Ctrl-C, so that helper processes and temporary files go too."""
+    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    plain = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # nohup ignores one
+    for number in plain:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in plain:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def print_line(line: str) -> None:
+    """A file's or a tensor's name may hold what the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding))

@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import itertools
 import math
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,10 +13,12 @@ import numpy as np
 
 from rknn_sobel import api
 from rknn_sobel.cli import engines, options, progress
-from rknn_sobel.errors import InputError, RunError, UnsupportedError
+from rknn_sobel.deploy import running
+from rknn_sobel.errors import InputError, RunError, ToolMissingError, UnsupportedError
 from rknn_sobel.media import files, jobs, pictures, sinks, sources
 from rknn_sobel.oracle import compare
-from rknn_sobel.rknn import board
+from rknn_sobel.rknn import board, manifest
+from rknn_sobel.rknn.plugin import check_backends
 from rknn_sobel.rknn.runtime.locate import RUNTIME_VARIABLE, find_runtime
 from rknn_sobel.spec import Attrs, Op
 from rknn_sobel.verify import runners
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="INPUT",
-        help="images, .npy, .bin, videos or folders; one for each of the op's inputs (default: a test scene)",
+        help="images, .npy, .bin, videos or folders, one for each input; or one .npz (default: a test scene)",
     )
     add(
         "-o",
@@ -50,7 +51,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{options.OP_HELP} (default: {api.DEFAULT_OP}); with --model it may repeat",
     )
     options.add_attr(parser)
-    add("--backend", choices=api.BACKENDS, help="the plugin to use, or the Ascend C emulator (default: cpu)")
+    add(
+        "--backend",
+        action="append",
+        default=[],
+        type=_backend,
+        metavar="[OP=]B",
+        help=f"{', '.join(api.BACKENDS)}: the plugin to use, or the Ascend C emulator (default: cpu); with --model "
+        "it may repeat, and name an op",
+    )
     add(
         "--shape",
         action="append",
@@ -74,7 +83,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options_of = parser.add_argument_group("where it runs").add_argument
     options_of("--device", help="opencl: a device's number, or part of its name")
     options_of("--soc", help="ascend: the chip to emulate (default: kirinx90)")
-    options_of("--model", type=Path, metavar="M.rknn", help="run this whole model in Rockchip's runtime")
+    options_of("--model", type=Path, metavar="DIR|M.rknn", help="run this whole model in Rockchip's runtime")
+    options_of(
+        "--simulate", action="store_true", help="run a bundle in the converter's simulator, NPU layers too"
+    )
     options_of(
         "--runtime",
         type=Path,
@@ -91,6 +103,15 @@ def _levels(text: str) -> pictures.Levels:
     raise argparse.ArgumentTypeError(f"{text!r} is not a range; write two numbers, as in 0,1")
 
 
+def _backend(text: str) -> tuple[str, str]:
+    name, _, backend = text.rpartition("=")
+    if backend not in api.BACKENDS:
+        raise argparse.ArgumentTypeError(
+            f"invalid choice: {backend!r} (choose from {', '.join(api.BACKENDS)})"
+        )
+    return name.removeprefix("cst"), backend
+
+
 def _suffix(text: str) -> str:
     suffix = f".{text.lower().removeprefix('.')}"
     if suffix not in files.WRITABLE:
@@ -102,7 +123,9 @@ def run(args: argparse.Namespace) -> int:
     _check_flags(args)
     ops = _ops(args)
     also_read = [path for path in (args.model, args.runtime, *(op.source_file for op, _ in ops)) if path]
-    with progress.if_slow(_BUILDING):
+    if _is_bundle(args):
+        also_read += [args.model / name for name in manifest.read(args.model).files]
+    with progress.if_slow("Converting the model for the simulator..." if args.simulate else _BUILDING):
         engine = _engine(args, ops)
     with engine:
         plan = jobs.plan(args.inputs, args.output, engine.inputs, engine.outputs, args.format, also_read)
@@ -118,16 +141,29 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_flags(args: argparse.Namespace) -> None:
     is_real = args.model or args.runtime
-    if args.backend == "ascend" and is_real:
+    backends = dict(args.backend)
+    if backends.keys() - {""} and not args.model:
+        raise InputError("--backend OP=B is for the ops of a --model. Give the backend alone.")
+    if args.simulate and not _is_bundle(args):
+        raise InputError("--simulate runs a bundle. Give --model the folder that rknn-sobel deploy wrote.")
+    if args.simulate and (args.runtime or backends):
+        raise InputError("the simulator runs the specs themselves. Leave --runtime and --backend out.")
+    if args.attr and _is_bundle(args):
+        raise InputError("a bundle's nodes have all their attributes. Leave --attr out.")
+    if "ascend" in backends.values() and is_real:
         raise InputError("--model and --runtime are Rockchip's. Leave them out with --backend ascend.")
-    if args.soc and args.backend != "ascend":
+    if args.soc and backends.get("") != "ascend":
         raise InputError("--soc names an Ascend chip. Add --backend ascend.")
-    if args.device and (args.backend != "opencl" or is_real):
+    if args.device and (backends.get("") != "opencl" or is_real):
         raise InputError(
             "--device picks the stand-in runtime's OpenCL device. Use it with --backend opencl alone."
         )
     if len(args.op) > 1 and not args.model:
         raise InputError("--op is given more than once. Give one, or add the --model that uses them all.")
+
+
+def _is_bundle(args: argparse.Namespace) -> bool:
+    return args.model is not None and args.model.is_dir()
 
 
 def _ops(args: argparse.Namespace) -> list[tuple[Op, Attrs]]:
@@ -136,7 +172,7 @@ def _ops(args: argparse.Namespace) -> list[tuple[Op, Attrs]]:
     if not args.model:
         op = api.load_op(args.op[0] if args.op else api.DEFAULT_OP)
         return [(op, op.coerce_attrs(given))]
-    needed = board.inspect_model(args.model).op_types
+    needed = () if _is_bundle(args) else board.inspect_model(args.model).op_types
     ops = {op.op_type: op for op in api.builtin_ops().values() if op.op_type in needed}
     ops |= {op.op_type: op for op in map(api.load_op, args.op)}
     if unknown := sorted(given.keys() - {name for op in ops.values() for name in op.attrs}):
@@ -145,13 +181,26 @@ def _ops(args: argparse.Namespace) -> list[tuple[Op, Attrs]]:
 
 
 def _engine(args: argparse.Namespace, ops: Sequence[tuple[Op, Attrs]]) -> engines.Engine:
-    backend = args.backend or "cpu"
+    backends = dict(args.backend)
+    if _is_bundle(args):
+        return engines.BundleEngine(_open_bundle(args, [op for op, _ in ops], backends))
     if args.model:
-        return engines.ModelEngine(args.model, args.runtime or find_runtime(), ops, backend)
-    op, attrs = ops[0]
+        check_backends(backends, [op.name for op, _ in ops])
+        return engines.ModelEngine(args.model, args.runtime or find_runtime(), ops, backends)
+    (op, attrs), backend = ops[0], backends.get("", "cpu")
     if args.runtime:
         return engines.OneNodeEngine(op, attrs, args.runtime, backend)
     return engines.OpEngine(runners.runner_for(op, attrs, backend, args.device, args.soc))
+
+
+def _open_bundle(args: argparse.Namespace, ops: list[Op], backends: dict[str, str]) -> running.LoadedBundle:
+    if args.simulate:
+        return running.InSimulator(args.model, ops)
+    try:
+        runtime = args.runtime or find_runtime()
+    except ToolMissingError as error:
+        raise ToolMissingError(f"{error} --simulate needs none.") from None
+    return running.InRuntime(args.model, runtime, ops, backends)
 
 
 class _Worker:
@@ -161,8 +210,8 @@ class _Worker:
 
     def do_one(self, job: jobs.Job) -> int:
         summary = self._do(job)
-        _print(self.engine.description)
-        _print(summary)
+        progress.print_line(self.engine.description)
+        progress.print_line(summary)
         return 0
 
     def do_all(self, plan: jobs.Plan) -> int:
@@ -179,9 +228,9 @@ class _Worker:
                     statuses.append(error.exit_code)
                 step()
         if done := len(plan.jobs) - len(statuses):
-            _print(self.engine.description)
+            progress.print_line(self.engine.description)
         skipped = f" Skipped, as no image, array or video: {plan.skipped}." if plan.skipped else ""
-        _print(f"Wrote {done} of {len(plan.jobs)} into {self.args.output[0]}.{skipped}")
+        progress.print_line(f"Wrote {done} of {len(plan.jobs)} into {self.args.output[0]}.{skipped}")
         return max(statuses, default=0)
 
     def _do(self, job: jobs.Job) -> str:
@@ -234,9 +283,3 @@ class _Worker:
             return [sinks.FramesSink(job.targets[0], tensors, job.sources[0].stem, job.frame_suffix)]
         shares = [tensors] if len(job.targets) == 1 else [[tensor] for tensor in tensors]
         return [sinks.for_file(path, share, rate) for path, share in zip(job.targets, shares, strict=True)]
-
-
-def _print(line: str) -> None:
-    """A file's name may hold bytes that the terminal's encoding lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(line.encode(encoding, "backslashreplace").decode(encoding))

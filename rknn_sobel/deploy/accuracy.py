@@ -81,7 +81,9 @@ def losses(layers: Sequence[LayerError]) -> list[tuple[LayerError, float]]:
 def first_changed(layers: Sequence[LayerError], reference: Reference) -> LayerError | None:
     """The first layer that differs from the ONNX model's tensor of the same name, with nothing rounded."""
     for layer in layers:
-        if (wanted := reference.tensors.get(layer.tensor)) and list(wanted.shape) == list(layer.summary.shape):
+        if (wanted := reference.tensors.get(layer.tensor)) and list(wanted.shape) == list(
+            layer.summary.shape
+        ):
             got, true = np.nan_to_num(layer.summary.some), np.nan_to_num(wanted.some)
             if np.abs(got - true).max(initial=0) > 0.02 * wanted.peak + 1e-6:
                 return layer
@@ -107,7 +109,9 @@ def overflows(model: Model, reference: Reference) -> list[Overflow]:
     """In running order. Constants and attention masks aside."""
     graph = model.proto.graph
     readers, writers = protos.readers(graph), {name: node.name for node in graph.node for name in node.output}
-    large = {name: each for name, each in reference.tensors.items() if each.is_float and each.peak > FLOAT16_MAX}
+    large = {
+        name: each for name, each in reference.tensors.items() if each.is_float and each.peak > FLOAT16_MAX
+    }
     masks: set[str] = set()
     for name in reversed(large):
         ends = [
@@ -118,7 +122,13 @@ def overflows(model: Model, reference: Reference) -> list[Overflow]:
         if large[name].high <= FLOAT16_MAX and ends and all(ends):
             masks.add(name)
     return [
-        Overflow(name, each.peak, writers.get(name, ""), [node.name for node in readers[name]], name in model.outputs)
+        Overflow(
+            name,
+            each.peak,
+            writers.get(name, ""),
+            [node.name for node in readers[name]],
+            name in model.outputs,
+        )
         for name, each in large.items()
         if name not in masks and name not in model.constants
     ]
@@ -128,10 +138,15 @@ def islands(found: Sequence[Overflow]) -> list[set[str]]:
     """The groups of nodes between which such tensors pass. One that a model's input or output is in has no fix."""
     groups: list[tuple[set[str], bool]] = []
     for overflow in found:
-        nodes, is_inner = {overflow.writer, *overflow.readers}, bool(overflow.writer) and not overflow.is_output
+        nodes, is_inner = (
+            {overflow.writer, *overflow.readers},
+            bool(overflow.writer) and not overflow.is_output,
+        )
         joined = [group for group in groups if group[0] & nodes]
         groups = [group for group in groups if group not in joined]
-        groups.append((nodes.union(*(names for names, _ in joined)), is_inner and all(ok for _, ok in joined)))
+        groups.append(
+            (nodes.union(*(names for names, _ in joined)), is_inner and all(ok for _, ok in joined))
+        )
     return [nodes for nodes, is_inner in groups if is_inner]
 
 
@@ -143,6 +158,12 @@ def to_keep_in_float16(layers: Sequence[LayerError], share_left: float) -> list[
     ranked = losses(layers)
     total = sum(loss**2 for _, loss in ranked)
     taken = itertools.accumulate((loss**2 for _, loss in ranked), initial=0.0)
-    worst = {layer.tensor for (layer, _), done in zip(ranked, taken, strict=False) if total - done > share_left * total}
-    worst |= {layer.tensor for layer in layers if layer.op_type == "exDataConvert" and worst & set(layer.reads)}
+    worst = {
+        layer.tensor
+        for (layer, _), done in zip(ranked, taken, strict=False)
+        if total - done > share_left * total
+    }
+    worst |= {
+        layer.tensor for layer in layers if layer.op_type == "exDataConvert" and worst & set(layer.reads)
+    }
     return [layer for layer in layers if layer.tensor in worst or worst.intersection(layer.reads)]

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from rknn_sobel.deploy import accuracy, kernels, outputs, sizes
+from rknn_sobel.deploy import accuracy, kernels, outputs
 from rknn_sobel.deploy.accuracy import LayerError
 from rknn_sobel.deploy.outputs import OutputCheck
-from rknn_sobel.deploy.settings import BATCH
 from rknn_sobel.deploy.source import Case
 from rknn_sobel.model import Plan
 from rknn_sobel.model.preparation import Prepared
@@ -97,7 +95,12 @@ class Attempt:
 
 
 def simulate(
-    adjustments: Adjustments, plans: list[Plan], job: Job, cases: Sequence[Case], toolkit: Toolkit, capture: bool
+    adjustments: Adjustments,
+    plans: list[Plan],
+    job: Job,
+    cases: Sequence[Case],
+    toolkit: Toolkit,
+    capture: bool,
 ) -> Attempt:
     """Run the job, then each case in its simulator. ``capture`` keeps what ``kernels.check`` needs."""
     job.settings["simulate"] = True

@@ -17,7 +17,7 @@ from rknn_sobel.deploy.plugins import BuiltPlugin
 from rknn_sobel.deploy.settings import BATCH, Settings
 from rknn_sobel.deploy.source import Calibration, Case
 from rknn_sobel.deploy.trial import Trial
-from rknn_sobel.errors import BuildError, InputError, SpecError, ToolMissingError
+from rknn_sobel.errors import BuildError, InputError, ToolMissingError
 from rknn_sobel.model import Model, Plan, plan
 from rknn_sobel.model.preparation import Prepared
 from rknn_sobel.rknn import board
@@ -89,7 +89,9 @@ class Driver:
         self._fed: dict[str, np.ndarray] = {}
         self._numbers = itertools.count()
 
-    def run(self, plans: list[Plan], sample: list[np.ndarray] | None, calibration: Calibration | None) -> Outcome:
+    def run(
+        self, plans: list[Plan], sample: list[np.ndarray] | None, calibration: Calibration | None
+    ) -> Outcome:
         first = None if calibration is None else self._write_dataset(plans, calibration)
         self.say("Running the ONNX model")
         offered = {"the sample": sample, "the first calibration sample": first}
@@ -124,7 +126,9 @@ class Driver:
         self.dataset = write_dataset(self.folder, converted)
         return first[0]
 
-    def _convert(self, adjustments: Adjustments, plans: list[Plan], step: str, last: Attempt | None = None) -> Attempt:
+    def _convert(
+        self, adjustments: Adjustments, plans: list[Plan], step: str, last: Attempt | None = None
+    ) -> Attempt:
         """A node on which the converter fails takes its next way. ``last`` has a calibration to start from."""
         for _ in range(_MOST_REPAIRS):
             self.say(step)
@@ -162,11 +166,23 @@ class Driver:
         # With several sizes, int8 or --config, the plain model may be sound.
         is_plain = len(plans) == 1 and not self.dataset and not self.chosen.config
         fails = is_plain or self._fails(prepared, in_runtime=False)
-        node = blame.first_failing_node(prepared, lambda part: self._fails(part, in_runtime=False)) if fails else None
+        node = (
+            blame.first_failing_node(prepared, lambda part: self._fails(part, in_runtime=False))
+            if fails
+            else None
+        )
         if node is None:
-            causes = {"--config": self.chosen.config, "--calibration": self.dataset, "several sizes": plans[1:]}
+            causes = {
+                "--config": self.chosen.config,
+                "--calibration": self.dataset,
+                "several sizes": plans[1:],
+            }
             without = " or ".join(flag for flag, is_used in causes.items() if is_used)
-            fix = f"It converts the model without {without}" if without and not fails else "No one node is to blame"
+            fix = (
+                f"It converts the model without {without}"
+                if without and not fails
+                else "No one node is to blame"
+            )
             raise BuildError(f"{what}: {error.cause}. {fix}. The full log is {error.log}.") from None
         name = next(iter(plans[0].origins.get(node.name, ())), node.name)
         adjusted = _avoiding(adjustments, {node.name: f"the converter {error.verb} on it"})
@@ -177,10 +193,12 @@ class Driver:
         if _is_same(new, plans):
             cut = node.input[0] if node.input else "TENSOR"
             raise BuildError(
-                f"{what} on node {name} ({node.op_type}): {error.cause}. Write a spec for it (rknn-sobel new --from "
-                f"MODEL.onnx --node {name}), or end the model before it: --outputs {cut}. The full log is {error.log}."
+                f"{what} on node {name} ({node.op_type}): {error.cause}. Write a spec for it (rknn-sobel new "
+                f"{node.op_type} --from MODEL.onnx), or end the model before it: --outputs {cut}. The full log is {error.log}."
             ) from None
-        self.notes.append(f"the converter {error.verb} on node {name} ({node.op_type}), which took another way.")
+        self.notes.append(
+            f"the converter {error.verb} on node {name} ({node.op_type}), which took another way."
+        )
         return adjusted, new
 
     def _fails(self, part: Prepared, in_runtime: bool, built: Sequence[Path] = ()) -> bool:
@@ -211,7 +229,9 @@ class Driver:
             plans = old.plans if is_requantized else make_plans(self.models, self.chosen, repair.adjustments)
             if not is_requantized and _is_same(plans, old.plans):
                 return
-            new = self._convert(repair.adjustments, plans, "Converting again", old if is_requantized else None)
+            new = self._convert(
+                repair.adjustments, plans, "Converting again", old if is_requantized else None
+            )
         except (InputError, BuildError):
             self.notes = notes
             return  # the user is told of the fault itself
@@ -224,7 +244,9 @@ class Driver:
         """The most basic first. The runtime is asked only when the simulator has nothing left to mend."""
         attempt = outcome.attempt
         now = attempt.adjustments
-        if blamed := {attempt.node_of(each): each for each in attempt.failing_layers if attempt.node_of(each)}:
+        if blamed := {
+            attempt.node_of(each): each for each in attempt.failing_layers if attempt.node_of(each)
+        }:
             yield _avoid(attempt, {str(n): f"its layer {layer_verdict(e).words}" for n, e in blamed.items()})
         if any(check.is_changed for check in attempt.checks):
             layer = accuracy.first_changed(attempt.layer_errors, self.cases[0].reference)
@@ -259,7 +281,9 @@ class Driver:
         if outcome.culprits is None:
             self.say("Looking for the node that the runtime fails on")
             built = trial.plugins_for(self.runtime, outcome.plugins)
-            node = blame.first_failing_node(attempt.plan.prepared, lambda part: self._fails(part, True, built))
+            node = blame.first_failing_node(
+                attempt.plan.prepared, lambda part: self._fails(part, True, built)
+            )
             outcome.culprits = [node.name] if node else []
         if outcome.culprits:
             yield _avoid(attempt, dict.fromkeys(outcome.culprits, "the runtime fails on it"))

@@ -46,11 +46,17 @@ class KernelCheck:
 
 
 def worth_trying(layers: Sequence[Layer]) -> list[str]:
-    return [each.name for each in layers if each.target != "NPU" and not each.is_io and each.op_type != "Reshape"]
+    return [
+        each.name for each in layers if each.target != "NPU" and not each.is_io and each.op_type != "Reshape"
+    ]
 
 
 def check(
-    job: Job, layers: Sequence[LayerError], toolkit: Toolkit, runtime: board.RuntimeInfo, plugins: Sequence[Path]
+    job: Job,
+    layers: Sequence[LayerError],
+    toolkit: Toolkit,
+    runtime: board.RuntimeInfo,
+    plugins: Sequence[Path],
 ) -> list[KernelCheck]:
     """``job`` is the one whose analysis captured the layers."""
     groups: dict[int, list[LayerError]] = {}
@@ -71,7 +77,9 @@ def check(
 
 
 class _Trial:
-    def __init__(self, source: Job, toolkit: Toolkit, runtime: board.RuntimeInfo, plugins: list[Path]) -> None:
+    def __init__(
+        self, source: Job, toolkit: Toolkit, runtime: board.RuntimeInfo, plugins: list[Path]
+    ) -> None:
         self.source, self.toolkit, self.runtime, self.plugins = source, toolkit, runtime, plugins
 
     def run(self, numbers: Sequence[int]) -> list[Result]:
@@ -90,8 +98,13 @@ class _Trial:
             error.log.unlink(missing_ok=True)
             failed = isinstance(error, board.BoardError) and error.stage == "run"
             return [Result.FAILS if failed else Result.UNKNOWN] * len(probes)
-        wrong, pairs = Result.UNKNOWN if NPU_WARNING in ran.warnings else Result.WRONG, zip(ran.outputs, simulated, strict=True)
-        return [Result.RIGHT if probe.agrees([next(pairs) for _ in probe.outputs]) else wrong for probe in probes]
+        wrong, pairs = (
+            Result.UNKNOWN if NPU_WARNING in ran.warnings else Result.WRONG,
+            zip(ran.outputs, simulated, strict=True),
+        )
+        return [
+            Result.RIGHT if probe.agrees([next(pairs) for _ in probe.outputs]) else wrong for probe in probes
+        ]
 
     def _job(self, folder: Path, probes: Sequence[_Probe]) -> Job:
         graph = onnx.GraphProto(name="cpu_layers")
@@ -112,13 +125,22 @@ class _Probe:
 
     def __init__(self, folder: Path, number: int) -> None:
         model = onnx.compose.add_prefix(onnx.load(folder / f"layer-{number}.onnx"), f"layer{number}_")
-        arrays, self.graph, self.opsets = load_arrays(folder / f"layer-{number}.npz"), model.graph, model.opset_import
+        arrays, self.graph, self.opsets = (
+            load_arrays(folder / f"layer-{number}.npz"),
+            model.graph,
+            model.opset_import,
+        )
         self.node, count = protos.copy_of(self.graph.node[0]), len(self.graph.input)
         self.given, self.outputs = arrays[:count], arrays[count:]
         self.inputs = [array.astype(np.float32).ravel() for array in self.given]
         copies = []
-        for position, (value, array) in enumerate(zip([*self.graph.input, *self.graph.output], arrays, strict=True)):
-            inner, flat = TensorType(array.dtype, array.shape or (1,)), TensorType(layout.FLOAT32, (array.size,))
+        for position, (value, array) in enumerate(
+            zip([*self.graph.input, *self.graph.output], arrays, strict=True)
+        ):
+            inner, flat = (
+                TensorType(array.dtype, array.shape or (1,)),
+                TensorType(layout.FLOAT32, (array.size,)),
+            )
             names = [f"{value.name}_flat", value.name][:: 1 if position < count else -1]
             made = dataclasses.astuple(inner if position < count else flat)
             declared = {layout.OUTPUTS_ATTR: repr([(str(made[0]), made[1])])}

@@ -58,9 +58,17 @@ class OutputCheck:
     @property
     def is_changed(self) -> bool:
         """Whether the converted model computes something else, rounding aside."""
-        if self.sensitivity is Sensitivity.EXACT or self.sensitivity is Sensitivity.RANDOM or not self.unrounded:
+        if (
+            self.sensitivity is Sensitivity.EXACT
+            or self.sensitivity is Sensitivity.RANDOM
+            or not self.unrounded
+        ):
             return False
-        views = [self.unrounded, self.by_value, *([self.unrounded.sorted()] if self.method != "values" else [])]
+        views = [
+            self.unrounded,
+            self.by_value,
+            *([self.unrounded.sorted()] if self.method != "values" else []),
+        ]
         return all(view.overflows or view.relative_error > _SAME_MEANING for view in views)
 
     @property
@@ -87,13 +95,17 @@ def compare(
     checks = []
     for position, (name, wanted) in enumerate(expected.items()):
         for padding in paddings:
-            wanted = _padded(wanted, padding.outputs[name], padding.size) if name in padding.outputs else wanted
+            wanted = (
+                _padded(wanted, padding.outputs[name], padding.size) if name in padding.outputs else wanted
+            )
         first, *second = (
             Comparison(name, _shaped_like(wanted, results[position]), wanted)
             for results in (simulated, unrounded)
             if results
         )
-        checks.append(OutputCheck(first, next(iter(second), None), sensitivities.get(name, Sensitivity.ROUNDED)))
+        checks.append(
+            OutputCheck(first, next(iter(second), None), sensitivities.get(name, Sensitivity.ROUNDED))
+        )
     return checks
 
 
@@ -126,5 +138,7 @@ def concerns(checks: Sequence[OutputCheck], scores_error: float, cause: str) -> 
             text = f"the simulator disagrees with the model on {check.name}: {check}. {cause}"
             yield Concern(text, error > BAD)
         elif check.by_value.expected.size > 1 and not check.by_value.expected.any():
-            text = "is all zeros on this input, so the comparison says little. Give a true input with --sample."
+            text = (
+                "is all zeros on this input, so the comparison says little. Give a true input with --sample."
+            )
             yield Concern(f"output {check.name} {text}", False)

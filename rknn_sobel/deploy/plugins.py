@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rknn_sobel.errors import InputError, UnsupportedError
+from rknn_sobel.errors import UnsupportedError
 from rknn_sobel.model import ModelNode, Plan
 from rknn_sobel.rknn.plugin import build_plugin
 from rknn_sobel.spec import Op
@@ -30,12 +30,6 @@ def nodes_by_op(plans: Sequence[Plan]) -> dict[str, list[ModelNode]]:
     return found
 
 
-def check_backends(backends: Mapping[str, str], names: Sequence[str]) -> None:
-    if unknown := sorted(backends.keys() - {"", *names}):
-        have = f"Its ops are: {', '.join(names)}" if names else "It needs no plugin: leave the flag out"
-        raise InputError(f"--backend names {unknown[0]}, and the model has no plugin of that name. {have}.")
-
-
 def build(nodes: list[ModelNode], backends: Mapping[str, str], arch: str) -> BuiltPlugin:
     """For these nodes of one op. A spec that does not compile runs as it is, unless a backend was asked for."""
     op = nodes[0].op
@@ -45,5 +39,7 @@ def build(nodes: list[ModelNode], backends: Mapping[str, str], arch: str) -> Bui
     except UnsupportedError as error:
         if backend or arch.startswith("android"):
             raise
-        note = f"{op.name} is a numpy plugin, so the board needs Python and NumPy. It does not compile: {error}"
+        note = (
+            f"{op.name} is a numpy plugin, so the board needs Python and NumPy. It does not compile: {error}"
+        )
         return BuiltPlugin(op, nodes, "numpy", build_plugin(op, "numpy", arch), note)

@@ -42,7 +42,9 @@ def of_tensors(model: Model) -> dict[str, Sensitivity]:
             continue
         selects = max(read) > Sensitivity.EXACT and (bool(types & SELECTING) or _spec_selects(model, node))
         for position, name in enumerate(node.output):
-            is_sorted = node.op_type == "TopK" and position == 0 and protos.attributes_of(node).get("sorted", 1)
+            is_sorted = (
+                node.op_type == "TopK" and position == 0 and protos.attributes_of(node).get("sorted", 1)
+            )
             found[name] = max(*read, Sensitivity.SELECTED if selects and not is_sorted else least(name))
     return found
 

@@ -47,7 +47,9 @@ def open_models(source: ModelSource, chosen: Settings) -> list[Model]:
     specs = [*api.builtin_ops().values(), *chosen.ops]
 
     def opened(shapes: InputShapes) -> Model:
-        return open_model(source, specs, shapes, inputs=chosen.inputs, outputs=chosen.outputs, pins=chosen.pins)
+        return open_model(
+            source, specs, shapes, inputs=chosen.inputs, outputs=chosen.outputs, pins=chosen.pins
+        )
 
     # Shapes with no names can be told apart only by the number of inputs.
     is_unclear = len(chosen.shapes) > 1 and not any(name for name, _ in chosen.shapes)
@@ -64,17 +66,25 @@ def read_sample(given: Given | None, models: Sequence[Model]) -> list[np.ndarray
     shapes = {name: [model.inputs[name].shape or () for model in models] for name in models[0].inputs}
     sample = sample_files.read_given(given, models[0].inputs, shapes)
     if not any(_fits(sample, model) for model in models):
-        raise InputError("the sample's arrays belong to different sizes of the model. Give those of one size.")
+        raise InputError(
+            "the sample's arrays belong to different sizes of the model. Give those of one size."
+        )
     return sample
 
 
 def read_calibration(given: Calibration, model: Model) -> Iterator[list[np.ndarray]]:
-    items = sample_files.calibration_files(Path(given), model.inputs) if isinstance(given, str | os.PathLike) else given
+    items = (
+        sample_files.calibration_files(Path(given), model.inputs)
+        if isinstance(given, str | os.PathLike)
+        else given
+    )
     shapes = {name: [tensor.shape or ()] for name, tensor in model.inputs.items()}
     for number, item in enumerate(items, 1):
         sample = sample_files.read_given(item, model.inputs, shapes)
         is_files = isinstance(item, tuple) and all(isinstance(path, Path) for path in item)
-        sample_files.check_finite(", ".join(map(str, item)) if is_files else f"calibration sample {number}", sample)  # type: ignore[arg-type]
+        sample_files.check_finite(
+            ", ".join(map(str, item)) if is_files else f"calibration sample {number}", sample
+        )  # type: ignore[arg-type]
         yield sample
 
 
@@ -105,5 +115,7 @@ def _stand_ins(model: Model, plan: Plan) -> Iterator[onnx.NodeProto]:
             matched = next(each for each in model.nodes_of(op) if each.name == node.name)
             stand_in = protos.copy_of(ours[node.name])
             stand_in.input[:] = matched.inputs
-            stand_in.output[:] = [own or new for own, new in zip(matched.outputs, stand_in.output, strict=True)]
+            stand_in.output[:] = [
+                own or new for own, new in zip(matched.outputs, stand_in.output, strict=True)
+            ]
             yield stand_in

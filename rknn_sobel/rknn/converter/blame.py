@@ -68,15 +68,23 @@ def _copy_of_the_input(prepared: Prepared) -> Prepared:
     proto = protos.copy_of(prepared.proto)
     graph = proto.graph
     name = protos.unused_name("copy", protos.all_names(graph))
-    protos.set_nodes(graph, [onnx.helper.make_node("Concat", [graph.input[0].name] * 2, [name], name, axis=0)])
+    protos.set_nodes(
+        graph, [onnx.helper.make_node("Concat", [graph.input[0].name] * 2, [name], name, axis=0)]
+    )
     del graph.output[:]
-    graph.output.append(onnx.helper.make_tensor_value_info(name, graph.input[0].type.tensor_type.elem_type, None))
+    graph.output.append(
+        onnx.helper.make_tensor_value_info(name, graph.input[0].type.tensor_type.elem_type, None)
+    )
     return _pruned(prepared, proto)
 
 
 def _described(prepared: Prepared, name: str) -> onnx.ValueInfoProto:
     known = prepared.types.get(name)
-    return known.value_info(name) if known else onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
+    return (
+        known.value_info(name)
+        if known
+        else onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
+    )
 
 
 def _pruned(prepared: Prepared, proto: onnx.ModelProto) -> Prepared:

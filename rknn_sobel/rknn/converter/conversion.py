@@ -99,7 +99,7 @@ def convert(
     opened = open_model(model, [*spare_ops, *ops], input_shapes)
     preparation.require_fixed_inputs(opened)
     findings = scan(opened)
-    replaced = _named_nodes(opened, ops)
+    replaced = named_nodes(opened, ops)
     _refuse_hopeless(findings, replaced)
     with contextlib.ExitStack() as stack:
         if not isinstance(toolkit, Toolkit):
@@ -169,7 +169,7 @@ def _check_destination(model: ModelSource, output: Path) -> None:
             raise InputError(f"{output}: is the model itself. Give -o another file.")
 
 
-def _named_nodes(model: Model, ops: list[Op]) -> set[str]:
+def named_nodes(model: Model, ops: list[Op]) -> set[str]:
     """The nodes that the user's own ops stand for. One that does not fit its spec is reported now."""
     names: set[str] = set()
     for op in ops:

@@ -61,7 +61,11 @@ class Comparison:
         simulated, expected = self._finite()
         error, length = np.linalg.norm(simulated - expected), np.linalg.norm(expected)
         # float16 cannot tell values this small from zeros.
-        return 0.0 if self.largest_difference < _LEAST_FLOAT16 else float(error / max(length, 1e-3 * (not length)))
+        return (
+            0.0
+            if self.largest_difference < _LEAST_FLOAT16
+            else float(error / max(length, 1e-3 * (not length)))
+        )
 
     def sorted(self) -> Comparison:
         return Comparison(self.name, np.sort(self.simulated, axis=None), np.sort(self.expected, axis=None))
@@ -69,6 +73,8 @@ class Comparison:
     def __str__(self) -> str:
         if np.array_equal(self.simulated, self.expected, equal_nan=True):
             return "identical"
+        if self.overflows:
+            return "not finite"
         largest = np.abs(self._finite()[1]).max(initial=0)
         difference = f"off by up to {self.largest_difference:.3g} in values up to {largest:.3g}"
         return f"{difference}, cosine {self.cosine:.5f}"

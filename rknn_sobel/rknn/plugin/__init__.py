@@ -50,3 +50,10 @@ def build_plugin(
     if verify:
         verification.verify(plugin, chosen, arch, portable)
     return built
+
+
+def check_backends(backends: Mapping[str, str], names: Sequence[str]) -> None:
+    """``backends`` is by op name, with the default under "". ``names`` are those of a model's ops."""
+    if unknown := sorted(backends.keys() - {"", *names}):
+        have = f"Its ops are: {', '.join(names)}" if names else "It needs no plugin: leave the flag out"
+        raise InputError(f"--backend names {unknown[0]}, and the model has no plugin of that name. {have}.")
