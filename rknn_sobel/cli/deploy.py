@@ -38,9 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[OP=]B",
         help="cpu, opencl or numpy, for one op or all; repeats",
     )
-    names = {"action": "extend", "nargs": "+", "default": [], "metavar": "NAME"}
-    add("--inputs", **names, help="start the model at these tensors")
-    add("--outputs", **names, help="end the model at these tensors")
+    add("--inputs", action="extend", nargs="+", metavar="NAME", help="start the model at these tensors")
+    add("--outputs", action="extend", nargs="+", metavar="NAME", help="end the model at these tensors")
     add("--pin", action="append", metavar="NAME=VALUE", help="make an input a constant; repeats")
     model_options.add_samples(parser)
     add("--config", action="append", metavar="KEY=VALUE", help="a setting of the converter's config; repeats")

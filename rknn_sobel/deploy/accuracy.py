@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 
 from rknn_sobel.deploy.sensitivity import SELECTING
-from rknn_sobel.model import Model, protos, vendor
+from rknn_sobel.model import Model, graphs, inference, vendor
+from rknn_sobel.model.graphs import name_of
 from rknn_sobel.rknn.converter.reference import Reference, Summary
 
 FLOAT16_MAX = 65504.0
@@ -107,30 +109,27 @@ class Overflow:
 
 def overflows(model: Model, reference: Reference) -> list[Overflow]:
     """In running order. Constants and attention masks aside."""
-    graph = model.proto.graph
-    readers, writers = protos.readers(graph), {name: node.name for node in graph.node for name in node.output}
+    values = {name_of(value): value for value in graphs.values_of(model.graph)}
     large = {
-        name: each for name, each in reference.tensors.items() if each.is_float and each.peak > FLOAT16_MAX
+        values[name]: each
+        for name, each in reference.tensors.items()
+        if each.is_float and each.peak > FLOAT16_MAX and name in values
     }
-    masks: set[str] = set()
-    for name in reversed(large):
+    masks: set[ir.Value] = set()
+    for value in reversed(large):
         ends = [
             node.op_type in _TAKE_A_MASK
-            or (node.op_type in _PASS_A_MASK_ON and masks.issuperset(large.keys() & node.output))
-            for node in readers[name]
+            or (node.op_type in _PASS_A_MASK_ON and masks.issuperset(large.keys() & set(node.outputs)))
+            for node in value.consumers()
         ]
-        if large[name].high <= FLOAT16_MAX and ends and all(ends):
-            masks.add(name)
+        if large[value].high <= FLOAT16_MAX and ends and all(ends):
+            masks.add(value)
     return [
         Overflow(
-            name,
-            each.peak,
-            writers.get(name, ""),
-            [node.name for node in readers[name]],
-            name in model.outputs,
+            name_of(v), each.peak, name_of(v.producer()), [*map(name_of, v.consumers())], v.is_graph_output()
         )
-        for name, each in large.items()
-        if name not in masks and name not in model.constants
+        for v, each in large.items()
+        if v not in masks and not inference.is_constant(v)
     ]
 
 

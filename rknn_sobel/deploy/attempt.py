@@ -104,7 +104,8 @@ def simulate(
 ) -> Attempt:
     """Run the job, then each case in its simulator. ``capture`` keeps what ``kernels.check`` needs."""
     job.settings["simulate"] = True
-    simulations, layer_errors = [], []
+    simulations: list[Simulation] = []
+    layer_errors: list[LayerError] = []
     try:
         layers = job.run(toolkit)
         for plan, case in zip(plans, cases, strict=True):

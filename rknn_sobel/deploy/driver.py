@@ -122,7 +122,10 @@ class Driver:
         )
         samples = source.read_calibration(calibration, model)
         first = list(itertools.islice(samples, 1))
-        converted = (converted_sample(largest.prepared, each) for each in itertools.chain(first, samples))
+        converted = (
+            converted_sample(largest.prepared, source.fed(model, largest, each))
+            for each in itertools.chain(first, samples)
+        )
         self.dataset = write_dataset(self.folder, converted)
         return first[0]
 
@@ -256,7 +259,7 @@ class Driver:
         if attempt.overflowing and not now.on_cpu:
             found = accuracy.overflows(self.models[0], self.cases[0].reference)
             if islands := accuracy.islands(found):
-                nodes = [n.name for n in self.models[0].proto.graph.node if any(n.name in i for i in islands)]
+                nodes = [str(n.name) for n in self.models[0].graph if any(n.name in i for i in islands)]
                 note = f"{found[0]}. So {_some(nodes)} run in float32 on the CPU."
                 yield Repair(dataclasses.replace(now, on_cpu=islands, float16=()), note, for_accuracy=True)
         if attempt.is_quantized and attempt.error > outputs.GOOD and len(now.float16) < _MOST_FLOAT16_ROUNDS:

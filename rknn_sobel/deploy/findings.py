@@ -28,7 +28,8 @@ def concerns(outcome: Outcome) -> Iterator[Concern]:
     if attempt.overflowing and not any(cause in concern.text for concern in told):
         yield Concern(f"the outputs are right on {case.sample_name}, but a layer overflows. {cause}", False)
     yield from _of_the_trial(outcome)
-    yield from precision.integer_concerns(precision.integer_limits(prepared), case.reference.values)
+    integers = precision.integer_concerns(precision.integer_limits(prepared), case.reference.values)
+    yield from (each for each in integers if each.refuses or not attempt.plan.sources)
     yield from precision.grid_concerns(prepared.nodes, case.model.constants)
     names = [name for name, _ in attempt.job.outputs]
     for padding in attempt.plan.paddings:

@@ -130,7 +130,7 @@ class _Probe:
             model.graph,
             model.opset_import,
         )
-        self.node, count = protos.copy_of(self.graph.node[0]), len(self.graph.input)
+        self.node, count = self.graph.node.pop(), len(self.graph.input)
         self.given, self.outputs = arrays[:count], arrays[count:]
         self.inputs = [array.astype(np.float32).ravel() for array in self.given]
         copies = []
@@ -144,9 +144,9 @@ class _Probe:
             names = [f"{value.name}_flat", value.name][:: 1 if position < count else -1]
             made = dataclasses.astuple(inner if position < count else flat)
             declared = {layout.OUTPUTS_ATTR: repr([(str(made[0]), made[1])])}
-            copies.append(helper.make_node(COPY, names[:1], names[1:], f"{value.name}_copy", **declared))  # type: ignore[arg-type]
+            copies.append(helper.make_node(COPY, names[:1], names[1:], f"{value.name}_copy", **declared))
             value.CopyFrom(flat.value_info(f"{value.name}_flat"))
-        protos.set_nodes(self.graph, [*copies[:count], self.node, *copies[count:]])
+        self.graph.node.extend([*copies[:count], self.node, *copies[count:]])
 
     def agrees(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> bool:
         """``pairs`` has each output from the runtime and from the simulator."""

@@ -7,9 +7,9 @@ import enum
 import inspect
 import re
 
-import onnx
+import onnx_ir as ir
 
-from rknn_sobel.model import Model, protos, vendor
+from rknn_sobel.model import Model, graphs, vendor
 
 #: The smallest error in these operators' scores may reorder their results, or change which there are.
 SELECTING = vendor.DATA_DEPENDENT | vendor.names("ArgMax ArgMin Hardmax TopK")
@@ -26,36 +26,34 @@ class Sensitivity(enum.IntEnum):
     RANDOM = 3
 
 
-def of_tensors(model: Model) -> dict[str, Sensitivity]:
-    """For each tensor that depends on an input, or on chance."""
-
-    def least(name: str) -> Sensitivity:
-        dtype = model.tensors[name].dtype
-        return Sensitivity.EXACT if dtype is not None and dtype.kind in "biu" else Sensitivity.ROUNDED
-
-    found = {name: least(name) for name in model.inputs}
-    for node in model.proto.graph.node:
-        read, types = [found[name] for name in protos.reads(node) if name in found], _types_in(node)
+def of_outputs(model: Model) -> dict[str, Sensitivity]:
+    found = {value: _least(value) for value in model.graph.inputs}
+    for node in model.graph:
+        read, types = [found[value] for value in graphs.reads(node) if value in found], _types_in(node)
         if types & _RANDOM:
             read.append(Sensitivity.RANDOM)
         if not read or node.op_type in ("Shape", "Size"):
             continue
         selects = max(read) > Sensitivity.EXACT and (bool(types & SELECTING) or _spec_selects(model, node))
-        for position, name in enumerate(node.output):
+        for position, value in enumerate(node.outputs):
             is_sorted = (
-                node.op_type == "TopK" and position == 0 and protos.attributes_of(node).get("sorted", 1)
+                node.op_type == "TopK" and position == 0 and graphs.attributes_of(node).get("sorted", 1)
             )
-            found[name] = max(*read, Sensitivity.SELECTED if selects and not is_sorted else least(name))
-    return found
+            found[value] = max(*read, Sensitivity.SELECTED if selects and not is_sorted else _least(value))
+    return {graphs.name_of(value): found.get(value, _least(value)) for value in model.graph.outputs}
 
 
-def _types_in(node: onnx.NodeProto) -> set[str]:
-    inner = [_types_in(each) for graph in protos.subgraphs(node) for each in graph.node]
+def _least(value: ir.Value) -> Sensitivity:
+    return Sensitivity.EXACT if graphs.dtype_of(value).kind in "biu" else Sensitivity.ROUNDED
+
+
+def _types_in(node: ir.Node) -> set[str]:
+    inner = [_types_in(each) for graph in graphs.subgraphs(node) for each in graph]
     return {node.op_type.removeprefix("cst")}.union(*inner)
 
 
-def _spec_selects(model: Model, node: onnx.NodeProto) -> bool:
+def _spec_selects(model: Model, node: ir.Node) -> bool:
     with contextlib.suppress(OSError, TypeError):
-        if not model.is_standard(node) and (op := model.op_for(node)):
+        if not graphs.schema_of(node) and (op := model.op_for(node)):
             return bool(_SELECTS_IN_NUMPY.search(inspect.getsource(op.function)))
     return False

@@ -6,6 +6,7 @@ constants, each becomes a lookup by the inputs' shapes, which the converter fold
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 
@@ -24,21 +25,24 @@ def merge(sizes: Sequence[Prepared]) -> Prepared:
     """The first size's model, made to take the others too. Its ``nodes`` are those of all sizes."""
     if len(sizes) == 1:
         return sizes[0]
-    proto = protos.copy_of(sizes[0].proto)
+    proto = copy.deepcopy(sizes[0].proto)
     graph, graphs = proto.graph, [size.proto.graph for size in sizes]
     for other in graphs[1:]:
         _require_same_nodes(graph, other)
     for node, *others in zip(graph.node, *(other.node for other in graphs[1:]), strict=True):
         if any(other.attribute != node.attribute for other in others):  # the spec infers the shapes then
-            protos.keep_only(node.attribute, lambda attribute: attribute.name != layout.OUTPUTS_ATTR)
+            node.attribute.remove(next(each for each in node.attribute if each.name == layout.OUTPUTS_ATTR))
     weights = [{tensor.name: tensor for tensor in each.initializer} for each in graphs]
     varying = [name for name in weights[0] if any(other[name] != weights[0][name] for other in weights[1:])]
-    protos.keep_only(graph.initializer, lambda tensor: tensor.name not in varying)
+    for position in reversed(range(len(graph.initializer))):
+        if graph.initializer[position].name in varying:
+            del graph.initializer[position]
     if varying:
         lookup = _Lookup(graph, sizes)
         for name in varying:
             lookup.add(name, [numpy_helper.to_array(each[name]) for each in weights])
-        protos.set_nodes(graph, [*lookup.nodes, *graph.node])
+        for position, node in enumerate(lookup.nodes):
+            graph.node.insert(position, node)
     for position, value in enumerate([*graph.input, *graph.output]):
         others = [[*other.input, *other.output][position].type.tensor_type.shape.dim for other in graphs]
         for axis, dim in enumerate(value.type.tensor_type.shape.dim):

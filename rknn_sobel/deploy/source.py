@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from rknn_sobel.deploy.sample_files import Given
 from rknn_sobel.deploy.sensitivity import Sensitivity
 from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.errors import InputError
-from rknn_sobel.model import Model, Plan, open_model, protos
+from rknn_sobel.model import Model, Plan, graphs, open_model
+from rknn_sobel.model.nodes import match
 from rknn_sobel.model.loading import InputShapes, ModelSource
 from rknn_sobel.rknn.converter import precision, samples
 from rknn_sobel.rknn.converter.reference import Reference, run_reference
@@ -28,7 +30,7 @@ Calibration = StrPath | Iterable[Given]
 
 @dataclass(frozen=True)
 class Case:
-    """The model at one size. ``sample`` is as the application passes it, and ``sample_name`` says what it is."""
+    """The model at one size. ``sample`` is what the application passes, and ``sample_name`` says what it is."""
 
     model: Model
     sample: list[np.ndarray]
@@ -81,10 +83,8 @@ def read_calibration(given: Calibration, model: Model) -> Iterator[list[np.ndarr
     shapes = {name: [tensor.shape or ()] for name, tensor in model.inputs.items()}
     for number, item in enumerate(items, 1):
         sample = sample_files.read_given(item, model.inputs, shapes)
-        is_files = isinstance(item, tuple) and all(isinstance(path, Path) for path in item)
-        sample_files.check_finite(
-            ", ".join(map(str, item)) if is_files else f"calibration sample {number}", sample
-        )  # type: ignore[arg-type]
+        paths = [each for each in item if isinstance(each, Path)] if isinstance(item, tuple) else []
+        sample_files.check_finite(", ".join(map(str, paths)) or f"calibration sample {number}", sample)
         yield sample
 
 
@@ -92,13 +92,29 @@ def make_case(
     model: Model, plan: Plan, offered: dict[str, list[np.ndarray] | None], chosen: Settings, toolkit: Toolkit
 ) -> Case:
     """On the first of the ``offered`` samples that has this size, or else on noise."""
-    fitting = ((name, sample) for name, sample in offered.items() if sample and _fits(sample, model))
+    fitting = (
+        (name, fed(model, plan, each)) for name, each in offered.items() if each and _fits(each, model)
+    )
     name, sample = next(fitting, None) or ("noise", samples.noise(plan.prepared, chosen.normalisation))
-    seen = chosen.normalisation.apply(plan.prepared.inputs, sample)
-    written = {tensor for node in model.proto.graph.node for tensor in node.output} | model.inputs.keys()
-    watch = [*model.outputs, *written.intersection(precision.integer_limits(plan.prepared))]
-    reference = run_reference(toolkit, model.proto, _stand_ins(model, plan), plan.ops, seen, watch)
-    return Case(model, sample, name, reference, sensitivity.of_tensors(model))
+    seen = dict(zip(input_names(plan), chosen.normalisation.apply(plan.prepared.inputs, sample), strict=True))
+    arrays = [
+        seen[key].astype(each.dtype) if key in seen else np.zeros(each.shape or (), each.dtype)
+        for key, each in model.inputs.items()
+    ]
+    integers = (model.tensors.keys() - model.constants) & precision.integer_limits(plan.prepared).keys()
+    stand_ins = _stand_ins(model, plan)
+    reference = run_reference(toolkit, model.proto, stand_ins, plan.ops, arrays, [*model.outputs, *integers])
+    return Case(model, sample, name, reference, sensitivity.of_outputs(model))
+
+
+def input_names(plan: Plan) -> list[str]:
+    """The ONNX names of the converted model's inputs. It lacks those that no output depends on."""
+    return [plan.names.get(each.name, each.name) for each in plan.prepared.inputs]
+
+
+def fed(model: Model, plan: Plan, sample: Sequence[np.ndarray]) -> list[np.ndarray]:
+    by_name = dict(zip(model.inputs, sample, strict=True))
+    return [by_name[name] for name in input_names(plan)]
 
 
 def _fits(sample: Sequence[np.ndarray], model: Model) -> bool:
@@ -106,14 +122,14 @@ def _fits(sample: Sequence[np.ndarray], model: Model) -> bool:
 
 
 def _stand_ins(model: Model, plan: Plan) -> Iterator[onnx.NodeProto]:
-    """For the user's nodes that a spec serves as they are, with the user's names for their tensors."""
+    """For the nodes of types that ONNX lacks, or that ``--op`` names, with the user's names for their tensors."""
     ours = {node.name: node for node in plan.prepared.stand_ins}
-    for node in model.proto.graph.node:
-        if node.name in ours and (op := model.op_for(node)) and op.op_type == ours[node.name].op_type:
-            if model.is_standard(node) and op is api.builtin_ops().get(op.name):
-                continue
-            matched = next(each for each in model.nodes_of(op) if each.name == node.name)
-            stand_in = protos.copy_of(ours[node.name])
+    for node in model.graph:
+        op, stand_in = model.op_for(node), copy.deepcopy(ours.get(node.name or ""))
+        if not (op and stand_in and op.op_type == stand_in.op_type):
+            continue
+        if not graphs.schema_of(node) or op is not api.builtin_ops().get(op.name):
+            matched = match(node, op)
             stand_in.input[:] = matched.inputs
             stand_in.output[:] = [
                 own or new for own, new in zip(matched.outputs, stand_in.output, strict=True)

@@ -18,6 +18,7 @@ from rknn_sobel.deploy.plugins import BuiltPlugin
 from rknn_sobel.deploy.running import ONNX_FILE, QUANTIZATION_FOLDER
 from rknn_sobel.deploy.sensitivity import Sensitivity
 from rknn_sobel.deploy.settings import Settings
+from rknn_sobel.deploy.source import input_names
 from rknn_sobel.rknn import manifest
 from rknn_sobel.rknn.converter import how_to_feed
 from rknn_sobel.rknn.converter.job import QUANTIZATION_FILES
@@ -73,14 +74,14 @@ def _inputs(outcome: Outcome, chosen: Settings) -> tuple[Tensor, ...]:
     plans = outcome.attempt.plans
     normalised = chosen.normalisation.for_inputs(plans[0].prepared.inputs)
     tensors = []
-    for position, (name, declared) in enumerate(outcome.cases[0].model.inputs.items()):
+    for position, name in enumerate(input_names(plans[0])):
         sizes = [plan.prepared.inputs[position] for plan in plans]
         first, (mean, std) = sizes[0], normalised[position] or ([], [])
         is_4d = len(first.converted.shape or ()) == 4
         tensors.append(
             Tensor(
                 name=name,
-                dtype=str(declared.dtype),
+                dtype=str(outcome.cases[0].model.inputs[name].dtype),
                 shapes=tuple(case.model.inputs[name].shape or () for case in outcome.cases),
                 rknn_name=first.name,
                 rknn_shapes=tuple(each.converted.shape or () for each in sizes),

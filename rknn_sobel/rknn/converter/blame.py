@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import onnx
+from onnx import helper
 
 from rknn_sobel.model import TensorType, protos
 from rknn_sobel.model.preparation import Prepared
@@ -43,59 +44,36 @@ def first_failing_node(prepared: Prepared, fails: Callable[[Prepared], bool]) ->
     good, bad = -1, len(ends) - 1
     while bad - good > 1:
         middle = (good + bad) // 2
-        if fails(_beginning(prepared, ends[middle], live)):
-            bad = middle
-        else:
-            good = middle
-    if not ends or (bad == 0 and fails(_copy_of_the_input(prepared))):
+        first, rest = graph.node[: ends[middle]], graph.node[ends[middle] :]
+        wanted = {value.name for value in graph.output}.union(*map(protos.reads, rest))
+        outputs = [name for node in first for name in node.output if name in wanted and name in live]
+        good, bad = (good, middle) if fails(_part(prepared, first, outputs)) else (middle, bad)
+    name = protos.unused_name("copy", protos.all_names(graph))
+    copy = helper.make_node("Concat", [graph.input[0].name] * 2, [name], name, axis=0)
+    if not ends or (bad == 0 and fails(_part(prepared, [copy], [name]))):
         return None
     return graph.node[ends[bad] - 1]
 
 
-def _beginning(prepared: Prepared, count: int, live: set[str]) -> Prepared:
-    """The first nodes. What the others would read of them are its outputs."""
-    proto = protos.copy_of(prepared.proto)
-    graph = proto.graph
-    wanted = {name for node in graph.node[count:] for name in protos.reads(node)}
-    wanted |= {value.name for value in graph.output}
-    del graph.node[count:], graph.output[:]
-    outputs = [name for node in graph.node for name in node.output if name in wanted and name in live]
-    graph.output.extend(_described(prepared, name) for name in outputs)
-    return _pruned(prepared, proto)
-
-
-def _copy_of_the_input(prepared: Prepared) -> Prepared:
-    proto = protos.copy_of(prepared.proto)
-    graph = proto.graph
-    name = protos.unused_name("copy", protos.all_names(graph))
-    protos.set_nodes(
-        graph, [onnx.helper.make_node("Concat", [graph.input[0].name] * 2, [name], name, axis=0)]
+def _part(prepared: Prepared, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]) -> Prepared:
+    whole, needed, kept = prepared.proto, set(outputs), []
+    for node in reversed(nodes):
+        if needed.intersection(node.output):
+            needed.update(protos.reads(node))
+            kept.append(node)
+    types = {name: prepared.types.get(name, TensorType()) for name in outputs}
+    graph = helper.make_graph(
+        kept[::-1],
+        "part",
+        [value for value in whole.graph.input if value.name in needed],
+        [tensor.value_info(name) for name, tensor in types.items()],
+        [tensor for tensor in whole.graph.initializer if tensor.name in needed],
     )
-    del graph.output[:]
-    graph.output.append(
-        onnx.helper.make_tensor_value_info(name, graph.input[0].type.tensor_type.elem_type, None)
-    )
-    return _pruned(prepared, proto)
-
-
-def _described(prepared: Prepared, name: str) -> onnx.ValueInfoProto:
-    known = prepared.types.get(name)
-    return (
-        known.value_info(name)
-        if known
-        else onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)
-    )
-
-
-def _pruned(prepared: Prepared, proto: onnx.ModelProto) -> Prepared:
-    graph = proto.graph
-    protos.prune(graph)
-    read, names = protos.readers(graph), {node.name for node in graph.node}
-    protos.keep_only(graph.input, lambda value: value.name in read)
+    names = {node.name for node in kept}
     return dataclasses.replace(
         prepared,
-        proto=proto,
+        proto=helper.make_model(graph, opset_imports=whole.opset_import, ir_version=whole.ir_version),
         nodes=[node for node in prepared.nodes if node.name in names],
-        inputs=[each for each in prepared.inputs if each.name in read],
-        types={**{value.name: TensorType.of(value.type) for value in graph.output}, **prepared.types},
+        inputs=[each for each in prepared.inputs if each.name in needed],
+        types=prepared.types | types,
     )
