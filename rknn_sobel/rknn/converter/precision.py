@@ -64,7 +64,7 @@ class Comparison:
         return (
             0.0
             if self.largest_difference < _LEAST_FLOAT16
-            else float(error / max(length, 1e-3 * (not length)))
+            else float(error / (length or 1e-3))
         )
 
     def sorted(self) -> Comparison:
