@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from rknn_sobel.model import graphs, protos
+from rknn_sobel.model import graphs, protos, vendor
 
 # Attribute values that opset 20 renamed.
 _OLDER_VALUES = {("GridSample", "mode"): {"linear": "bilinear", "cubic": "bicubic"}}
@@ -27,7 +27,7 @@ def canonicalize(node: ir.Node) -> None:
     if node.domain:
         return
     for name, attribute in list(node.attributes.items()):
-        if (node.op_type, name) in _OLDER_VALUES:
+        if (node.op_type, name) in _OLDER_VALUES and graphs.opset_of(node) <= vendor.HIGHEST_OPSET:
             graphs.set_attribute(node, name, older_value(node.op_type, name, attribute.value))
         elif node.op_type == "Constant" and name in _CONSTANT_DTYPES:
             del node.attributes[name]

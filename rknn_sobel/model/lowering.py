@@ -11,7 +11,7 @@ from collections.abc import Container
 import onnx_ir as ir
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.model import graphs, inference, protos, rewriting, vendor
+from rknn_sobel.model import canonical, graphs, inference, protos, rewriting, vendor
 from rknn_sobel.model.nodes import Model
 from rknn_sobel.model.rules.affine_grid import affine_grid
 from rknn_sobel.model.rules.cast_like import cast_like
@@ -63,11 +63,13 @@ def relabel(node: ir.Node) -> None:
             for name in node.attributes.keys() - older.attributes.keys():
                 del node.attributes[name]
         node.version = vendor.HIGHEST_OPSET
+        canonical.canonicalize(node)
 
 
 def _lower_graph(graph: ir.Graph, model: Model, skip: Container[str], taken: set[str]) -> None:
     for node in graph:
         if node.name in skip:
+            relabel(node)
             continue
         if rewriting.rules_behind(node):
             # Function bodies serve every dtype and rank by CastLike and If, which the converter mishandles.

@@ -35,8 +35,8 @@ Axes = dict[ir.Value, int]
 class PaddingError(Exception):
     """Padding would change what ``node`` computes."""
 
-    def __init__(self, node: ir.Node) -> None:
-        self.node = node
+    def __init__(self, node: ir.Node, cause: str = "") -> None:
+        self.node, self.cause = node, cause
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def _fix_size(node: ir.Node) -> tuple[tuple[int, ...], int]:
         batch, classes, boxes = shape_of(node.inputs[1])
         most = inference.small_constant(input_of(node, 2))
         if most is None or most.item() < 1:
-            raise PaddingError(node)
+            raise PaddingError(node, "its max_output_boxes_per_class must be a constant above 0")
         rounds = min(most.item(), boxes, _MOST_ROUNDS)
         graphs.set_attribute(node, "rounds", rounds)
         graphs.set_attribute(

@@ -44,6 +44,8 @@ def fault(node: ir.Node) -> str | None:
         return f"the converter's opset, {vendor.HIGHEST_OPSET}, lacks this form of {node.op_type}"
     if graphs.subgraphs(node):
         return f"an RKNN model cannot hold a {node.op_type} that is decided at run time"
+    if node.op_type in vendor.DATA_DEPENDENT:
+        return "the shape of its output depends on the data"
     if node.op_type in vendor.QUANTISERS:
         return None if _is_fake_quantisation(node) else "the converter takes quantisers only in pairs"
     for value in [*graphs.inputs_of(node), *graphs.used_outputs(node)]:
@@ -172,19 +174,24 @@ def _top_k(node: ir.Node) -> str | None:
     return None if attributes_of(node)["axis"] % rank == rank - 1 else f"{_WRONG} on any axis but the last"
 
 
+def is_plain(node: ir.Node) -> bool:
+    """Whether a Split has sizes above 0, or a Pad has widths from 0 up for every axis."""
+    sizes = constant(input_of(node, 1))
+    return sizes is not None and sizes.min() >= (node.op_type == "Split") and input_of(node, 3) is None
+
+
 @_check("Split")
 def _split(node: ir.Node) -> str | None:
-    sizes = constant(input_of(node, 1))
-    return None if sizes is not None and sizes.all() else "the converter needs each part's size, above 0"
+    shape, attrs = graphs.type_of(node.inputs[0]).shape, attributes_of(node)
+    is_even = "num_outputs" in attrs and shape and shape[attrs["axis"]] % attrs["num_outputs"] == 0
+    return None if is_even or is_plain(node) else "the converter needs each part's size, above 0"
 
 
 @_check("Pad")
 def _pad(node: ir.Node) -> str | None:
     if attributes_of(node)["mode"] == "wrap":
         return f"{_WRONG} for the mode wrap"
-    pads = constant(node.inputs[1])
-    is_plain = input_of(node, 3) is None and pads is not None and pads.min() >= 0
-    return None if is_plain else "the converter takes neither axes nor negative widths"
+    return None if is_plain(node) else "the converter takes neither axes nor negative widths"
 
 
 @_check("Resize")
@@ -208,14 +215,20 @@ def _pool(node: ir.Node) -> str | None:
     attrs = attributes_of(node)
     if len(node.outputs) > 1 and graphs.is_used(node.outputs[1]):
         return "the runtime gives no indices"
-    if len(attrs["kernel_shape"]) > 2 and (attrs["ceil_mode"] or max(attrs.get("dilations", [1])) > 1):
-        return "the converter fails on this pool in 3-D"
+    is_volume, is_dilated = len(attrs["kernel_shape"]) > 2, max(attrs.get("dilations", [1])) > 1
+    if (is_volume and (attrs["ceil_mode"] or is_dilated)) or (is_dilated and "SAME" in attrs["auto_pad"]):
+        return "the converter fails on this kind of pool"
     return None
 
 
 @_check("BatchNormalization")
 def _batch_normalization(node: ir.Node) -> str | None:
     return "the converter refuses the training mode" if attributes_of(node)["training_mode"] else None
+
+
+@_check("Dropout")
+def _dropout(node: ir.Node) -> str | None:
+    return "it may be in training mode"  # a rule removes the others
 
 
 @_check("LayerNormalization")

@@ -138,7 +138,11 @@ class _Writer:
             f"{', '.join(targets)}{',' * (node.op_type == 'Split' and count == 1)} = {expression}"
         )
         for value, target in zip(node.outputs, targets, strict=False):
-            if graphs.is_used(value) and _dtype(value) not in ("np.float32", "np.int64", "bool"):
+            if dtype_of(value) == np.uint64 and node.op_type in ("BitwiseNot", "Cast", "Sub"):
+                raise UntranslatableError("a plugin cannot compute on uint64")
+            if dtype_of(value) == np.uint32:
+                self.lines.append(f"{target} = {target} & 0xFFFFFFFF")
+            elif graphs.is_used(value) and _dtype(value) not in ("np.float32", "np.int64", "bool"):
                 self.lines.append(f"{target} = {target}.astype({_dtype(value)})")
 
     def _expression(self, node: ir.Node) -> tuple[str, int]:
@@ -167,8 +171,11 @@ class _Writer:
         parameters = inspect.signature(function).parameters
         named = {key: each for key, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        defaults = protos.defaults_of(graphs.schema_of(node))
         keywords = {key.lower(): value for key, value in graphs.attributes_of(node).items()}
-        keywords = {key: value for key, value in keywords.items() if key in named or takes_any}
+        for key, value in graphs.attributes_of(node).items():
+            if key.lower() not in named and not takes_any and keywords.pop(key.lower()) != defaults.get(key):
+                raise UntranslatableError(f"the built-in spec for {node.op_type} has no {key}={value}")
         tensors, schema = [], graphs.schema_of(node)
         assert schema is not None
         for at, value in enumerate(node.inputs):
@@ -222,14 +229,15 @@ def _setting(value: ir.Value, is_number: object) -> Any:
 
 
 def _dtype(value: ir.Value) -> str:
-    if (name := dtype_of(value).name) not in DTYPES:
+    name = dtype_of(value).name
+    if (name := "int64" if name in ("uint32", "uint64") else name) not in DTYPES:
         raise UntranslatableError(f"a plugin cannot compute on {name}")
     return "bool" if name == "bool" else f"np.{name}"
 
 
 def _signature(value: ir.Value) -> str:
     """``...`` keeps a shape that looks channels-last from being taken for an image's."""
-    dtype, sizes = dtype_of(value).name, list(map(str, shape_of(value)))
+    dtype, sizes = _dtype(value).removeprefix("np."), list(map(str, shape_of(value)))
     text = f"{dtype}[{','.join(sizes)}]"
     return f"{dtype}[{','.join(sizes)},...]" if PLANAR.accepts(parse_signature("x", text)) else text
 

@@ -46,6 +46,7 @@ def quantize_linear(
     *,
     axis: int = 1,
     block_size: int = 0,
+    output_dtype: int = 0,
     result_dtype: type[np.integer],
 ) -> np.ndarray:
     steps = np.rint(x.astype(np.float32) / _spread(scale, x, axis, block_size))

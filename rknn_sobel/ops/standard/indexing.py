@@ -28,6 +28,11 @@ def _scatter(data: np.ndarray, where: tuple[np.ndarray, ...], new: np.ndarray, r
     result = data.copy()
     if reduction == "none":
         result[where] = new
+    elif reduction == "mean":
+        counts = _scatter(np.ones_like(data), where, np.ones_like(new), "add")
+        result = (np.divide if data.dtype.kind == "f" else np.floor_divide)(
+            _scatter(data, where, new, "add"), counts
+        )
     else:
         _AT[reduction].at(result, where, new)
     return result
@@ -62,7 +67,12 @@ def tensor_scatter(
 
 
 def max_unpool(
-    x: np.ndarray, indices: np.ndarray, *, result_shape: Sequence[int], output_shape: object = None
+    x: np.ndarray,
+    indices: np.ndarray,
+    *,
+    result_shape: Sequence[int],
+    output_shape: object = None,
+    **window: object,
 ) -> np.ndarray:
     """As in ONNX Runtime and PyTorch, the indices are those of the result."""
     flat = np.zeros(result_shape, x.dtype).reshape(-1)

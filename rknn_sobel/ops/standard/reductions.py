@@ -66,6 +66,15 @@ def cum_prod(x: np.ndarray, *, axis: int, exclusive: int, reverse: int) -> np.nd
     return np.flip(products, axis) if reverse else products
 
 
+def log_cum_sum_exp(x: np.ndarray, *, axis: int) -> np.ndarray:
+    rows = np.moveaxis(x, axis, 0)
+    total, sums = np.full_like(rows[0], -np.inf), []
+    for row in rows:
+        total = np.logaddexp(total, row)
+        sums.append(total)
+    return np.moveaxis(np.stack(sums), 0, axis)
+
+
 def lp_normalization(x: np.ndarray, *, axis: int, p: int) -> np.ndarray:
     norm = np.abs(x).sum(axis, keepdims=True) if p == 1 else np.sqrt((x * x).sum(axis, keepdims=True))
     return np.where(norm == 0, 0, x / norm)
@@ -75,6 +84,10 @@ def lrn(x: np.ndarray, *, alpha: float, beta: float, bias: float, size: int) -> 
     squares = np.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)])
     total = sum(squares[:, start : start + x.shape[1]] for start in range(size))
     return x / np.power(bias + alpha / size * total, np.float32(beta))
+
+
+def _transposed(x: np.ndarray, is_wanted: int) -> np.ndarray:
+    return np.swapaxes(x, -1, -2) if is_wanted and x.ndim > 1 else x
 
 
 def gemm(
@@ -87,7 +100,7 @@ def gemm(
     transa: int,
     transb: int,
 ) -> np.ndarray:
-    product = alpha * ((a.T if transa else a) @ (b.T if transb else b))
+    product = alpha * (_transposed(a, transa) @ _transposed(b, transb))
     return (product if c is None else product + beta * c).astype(a.dtype)
 
 
