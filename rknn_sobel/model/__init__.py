@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rknn_sobel.model.loading import load_model
     from rknn_sobel.model.nodes import Model, ModelNode, match, model_nodes, open_model
     from rknn_sobel.model.one_node import STACKS, one_node_model
-    from rknn_sobel.model.planning import plan
+    from rknn_sobel.model.planning import plan, without_noise
     from rknn_sobel.model.scanning import Finding, Verdict, scan
     from rknn_sobel.model.tensors import TensorType
 
@@ -35,6 +35,7 @@ __all__ = [
     "open_model",
     "plan",
     "scan",
+    "without_noise",
 ]
 
 __getattr__ = lazy_names(
@@ -44,7 +45,7 @@ __getattr__ = lazy_names(
         "loading": "load_model",
         "nodes": "Model ModelNode match model_nodes open_model",
         "one_node": "STACKS one_node_model",
-        "planning": "plan",
+        "planning": "plan without_noise",
         "scanning": "Finding Verdict scan",
         "tensors": "TensorType",
     },

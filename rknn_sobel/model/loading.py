@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -30,7 +29,7 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
 def load(source: ModelSource, keep_functions: Collection[str] = ()) -> ir.Model:
     """A copy of the model that is ours to change: weights read in, functions inlined, every node named."""
     if isinstance(source, onnx.ModelProto):
-        label, proto = "the model", copy.deepcopy(source)
+        label, proto = "the model", protos.copy_of(source)
     else:
         label, proto = os.fspath(source), _read(Path(source))
     _name_nodes(proto.graph)

@@ -59,7 +59,7 @@ class Model:
     def opset(self) -> int:
         return self.onnx_ir.opset_imports.get("", vendor.HIGHEST_OPSET)
 
-    @property
+    @functools.cached_property
     def proto(self) -> onnx.ModelProto:
         return graphs.to_proto(self.onnx_ir)
 
@@ -91,7 +91,10 @@ class Model:
         """The nodes that the op stands for, but for those of constants. Raises if one does not fit it."""
         return [match(n, op) for n in self.graph if self.op_for(n) is op and not inference.is_folded(n)]
 
-    def op_for(self, node: ir.Node) -> Op | None:
+    def is_standard(self, node: onnx.NodeProto) -> bool:
+        return protos.schema_of(node, self.opset) is not None
+
+    def op_for(self, node: ir.Node | onnx.NodeProto) -> Op | None:
         return self.ops.get(node.op_type) or self.ops.get(node.op_type.removeprefix("cst"))
 
     def infer(self, node: ir.Node) -> None:

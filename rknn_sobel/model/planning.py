@@ -39,6 +39,7 @@ from rknn_sobel.targets import DEFAULT_PLATFORM, PLATFORMS
 
 # Other characters abort the runtime, which also cuts a name at 255 bytes.
 _SAFE_NAME = re.compile(r"[\w./:-]{1,200}", re.ASCII)
+_NOISE_NOTE = "node {} draws random numbers. They were drawn once, and are the same in every run."
 
 
 def plan(
@@ -59,6 +60,16 @@ def plan(
         raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(PLATFORMS)}.")
     preparation.require_fixed_inputs(model)
     return _Planner(Draft(model, avoid or {}), platform, list(ops)).run(on_cpu)
+
+
+def without_noise(model: Model) -> Model:
+    """The model with the noise that its plan has in place of random nodes, so that the two can be compared."""
+    if model.op_types.isdisjoint(fixed_noise.op_types):
+        return model
+    draft = Draft(model, {})
+    draft.rewrite(lambda _: [fixed_noise])
+    draft.model.notes.extend(_NOISE_NOTE.format(name) for name, used in draft.rules.items() if used)
+    return draft.model
 
 
 class _Planner:
@@ -153,10 +164,9 @@ class _Planner:
 
     def _finish(self) -> Plan:
         draft, names, prepared = self.draft, {}, None
-        notes = list(draft.user.notes) + [
-            f"node {node} draws random numbers. They were drawn once, and are the same in every run."
-            for node, rules in draft.rules.items()
-            if fixed_noise in rules
+        notes = [
+            *draft.user.notes,
+            *(_NOISE_NOTE.format(n) for n, used in draft.rules.items() if fixed_noise in used),
         ]
         if not draft.refused:
             if all(map(inference.is_constant, self.graph.outputs)):

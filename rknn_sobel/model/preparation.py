@@ -58,7 +58,7 @@ def prepare(model: Model, replace: Collection[str], *, is_planned: bool = False)
     work = model.copy()
     graph = work.graph
     lowering.lower(work, skip=replace)
-    reference, taken = work.proto, graphs.all_names(graph)
+    reference, taken = graphs.to_proto(work.onnx_ir), graphs.all_names(graph)
     ours = {node: _adopt(node, work, taken) for node in graph if node.name in replace}
     stand_ins = [_serialize(node, matched) for node, matched in ours.items()]
     _fold_shapes(graph)
@@ -72,7 +72,7 @@ def prepare(model: Model, replace: Collection[str], *, is_planned: bool = False)
     inputs.fix_scalars(graph, taken)
     made_planar = inputs.fix_layouts(graph, ours, taken)
 
-    proto = work.proto
+    proto = graphs.to_proto(work.onnx_ir)
     for node, written in zip(graph, proto.graph.node, strict=True):
         if node in ours:
             _check_runtime_fit(node, ours[node])

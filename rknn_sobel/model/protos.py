@@ -43,6 +43,7 @@ def opset_of(model: onnx.ModelProto) -> int:
 
 
 @functools.cache
+@functools.cache
 def find_schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
     try:
         return onnx.defs.get_schema(op_type, opset)
