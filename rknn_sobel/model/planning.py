@@ -63,7 +63,7 @@ def plan(
 
 
 def without_noise(model: Model) -> Model:
-    """The model with the noise that its plan has in place of random nodes, so that the two can be compared."""
+    """The model with its plan's noise in place of random nodes, so that the two can be compared."""
     if model.op_types.isdisjoint(fixed_noise.op_types):
         return model
     draft = Draft(model, {})

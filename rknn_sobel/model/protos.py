@@ -1,15 +1,36 @@
-"""Queries on ONNX's protobufs and schemas. The converter's interpreter uses these too."""
+"""Small edits and queries on ONNX's protobufs, which are what the converter and its interpreter get."""
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import onnx
 
+Proto = TypeVar("Proto", onnx.ModelProto, onnx.NodeProto)
 DEFAULT_DOMAINS = ("", "ai.onnx")
+
+
+def copy_of(proto: Proto) -> Proto:
+    copy = type(proto)()
+    copy.CopyFrom(proto)
+    return copy
+
+
+def keep_only(field: Any, wanted: Callable[[Any], bool]) -> None:
+    """Filter a repeated field in place."""
+    for position in reversed(range(len(field))):
+        if not wanted(field[position]):
+            del field[position]
+
+
+def set_nodes(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> None:
+    copies = [copy_of(node) for node in nodes]
+    del graph.node[:]
+    graph.node.extend(copies)
 
 
 def unused_name(stem: str, taken: set[str]) -> str:
@@ -37,12 +58,30 @@ def reads(node: onnx.NodeProto) -> Iterator[str]:
         yield from (name for inner in graph.node for name in reads(inner) if name not in own)
 
 
+def readers(graph: onnx.GraphProto) -> defaultdict[str, list[onnx.NodeProto]]:
+    """The nodes that read each tensor."""
+    found = defaultdict(list)
+    for node in graph.node:
+        for name in dict.fromkeys(reads(node)):
+            found[name].append(node)
+    return found
+
+
+def prune(graph: onnx.GraphProto) -> None:
+    """Remove the nodes and weights that no output depends on."""
+    needed = {value.name for value in graph.output}
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(reads(node))
+    keep_only(graph.node, lambda node: bool(needed.intersection(node.output)))
+    keep_only(graph.initializer, lambda tensor: tensor.name in needed)
+
+
 def opset_of(model: onnx.ModelProto) -> int:
     """The version of ONNX's own operators that the model uses."""
     return next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), 19)
 
 
-@functools.cache
 @functools.cache
 def find_schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
     try:
