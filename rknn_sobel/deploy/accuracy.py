@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 
 from rknn_sobel.deploy.sensitivity import SELECTING
-from rknn_sobel.model import Model, protos, vendor
+from rknn_sobel.model import Model, graphs, inference, vendor
+from rknn_sobel.model.graphs import name_of
 from rknn_sobel.rknn.converter.reference import Reference, Summary
 
 FLOAT16_MAX = 65504.0
@@ -81,7 +83,9 @@ def losses(layers: Sequence[LayerError]) -> list[tuple[LayerError, float]]:
 def first_changed(layers: Sequence[LayerError], reference: Reference) -> LayerError | None:
     """The first layer that differs from the ONNX model's tensor of the same name, with nothing rounded."""
     for layer in layers:
-        if (wanted := reference.tensors.get(layer.tensor)) and list(wanted.shape) == list(layer.summary.shape):
+        if (wanted := reference.tensors.get(layer.tensor)) and list(wanted.shape) == list(
+            layer.summary.shape
+        ):
             got, true = np.nan_to_num(layer.summary.some), np.nan_to_num(wanted.some)
             if np.abs(got - true).max(initial=0) > 0.02 * wanted.peak + 1e-6:
                 return layer
@@ -105,22 +109,27 @@ class Overflow:
 
 def overflows(model: Model, reference: Reference) -> list[Overflow]:
     """In running order. Constants and attention masks aside."""
-    graph = model.proto.graph
-    readers, writers = protos.readers(graph), {name: node.name for node in graph.node for name in node.output}
-    large = {name: each for name, each in reference.tensors.items() if each.is_float and each.peak > FLOAT16_MAX}
-    masks: set[str] = set()
-    for name in reversed(large):
+    values = {name_of(value): value for value in graphs.values_of(model.graph)}
+    large = {
+        values[name]: each
+        for name, each in reference.tensors.items()
+        if each.is_float and each.peak > FLOAT16_MAX and name in values
+    }
+    masks: set[ir.Value] = set()
+    for value in reversed(large):
         ends = [
             node.op_type in _TAKE_A_MASK
-            or (node.op_type in _PASS_A_MASK_ON and masks.issuperset(large.keys() & node.output))
-            for node in readers[name]
+            or (node.op_type in _PASS_A_MASK_ON and masks.issuperset(large.keys() & set(node.outputs)))
+            for node in value.consumers()
         ]
-        if large[name].high <= FLOAT16_MAX and ends and all(ends):
-            masks.add(name)
+        if large[value].high <= FLOAT16_MAX and ends and all(ends):
+            masks.add(value)
     return [
-        Overflow(name, each.peak, writers.get(name, ""), [node.name for node in readers[name]], name in model.outputs)
-        for name, each in large.items()
-        if name not in masks and name not in model.constants
+        Overflow(
+            name_of(v), each.peak, name_of(v.producer()), [*map(name_of, v.consumers())], v.is_graph_output()
+        )
+        for v, each in large.items()
+        if v not in masks and not inference.is_constant(v)
     ]
 
 
@@ -128,10 +137,15 @@ def islands(found: Sequence[Overflow]) -> list[set[str]]:
     """The groups of nodes between which such tensors pass. One that a model's input or output is in has no fix."""
     groups: list[tuple[set[str], bool]] = []
     for overflow in found:
-        nodes, is_inner = {overflow.writer, *overflow.readers}, bool(overflow.writer) and not overflow.is_output
+        nodes, is_inner = (
+            {overflow.writer, *overflow.readers},
+            bool(overflow.writer) and not overflow.is_output,
+        )
         joined = [group for group in groups if group[0] & nodes]
         groups = [group for group in groups if group not in joined]
-        groups.append((nodes.union(*(names for names, _ in joined)), is_inner and all(ok for _, ok in joined)))
+        groups.append(
+            (nodes.union(*(names for names, _ in joined)), is_inner and all(ok for _, ok in joined))
+        )
     return [nodes for nodes, is_inner in groups if is_inner]
 
 
@@ -143,6 +157,12 @@ def to_keep_in_float16(layers: Sequence[LayerError], share_left: float) -> list[
     ranked = losses(layers)
     total = sum(loss**2 for _, loss in ranked)
     taken = itertools.accumulate((loss**2 for _, loss in ranked), initial=0.0)
-    worst = {layer.tensor for (layer, _), done in zip(ranked, taken, strict=False) if total - done > share_left * total}
-    worst |= {layer.tensor for layer in layers if layer.op_type == "exDataConvert" and worst & set(layer.reads)}
+    worst = {
+        layer.tensor
+        for (layer, _), done in zip(ranked, taken, strict=False)
+        if total - done > share_left * total
+    }
+    worst |= {
+        layer.tensor for layer in layers if layer.op_type == "exDataConvert" and worst & set(layer.reads)
+    }
     return [layer for layer in layers if layer.tensor in worst or worst.intersection(layer.reads)]
