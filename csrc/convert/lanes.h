@@ -1,7 +1,7 @@
 /* Eight elements at a time, converted with the roundings of Rockchip's runtime. */
 #include <string.h>
 
-#include "convert.h"
+#include "rs_convert.h"
 
 #ifdef __aarch64__
 #include <arm_neon.h>

@@ -212,7 +212,7 @@ typedef struct {
     rknn_custom_op_callback init;           /* runs at registration; a CPU op's failure is ignored */
     rknn_custom_op_callback prepare;        /* never called */
     rknn_custom_op_callback compute;        /* required */
-    rknn_custom_op_callback compute_native; /* leave NULL: it would replace `compute` */
+    rknn_custom_op_callback compute_native; /* replaces `compute`, on the NPU's own tensors */
     int (*destroy)(rknn_custom_op_context *op_ctx); /* may run twice on one priv_data */
 } rknn_custom_op;
 

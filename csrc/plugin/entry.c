@@ -1,7 +1,7 @@
 /* The plugin's two exports and its callbacks. */
 #include <stdio.h>
 
-#include "shim.h"
+#include "native.h"
 
 /* A cpu plugin's nodes have no `gpu`, whatever the context says. */
 static bool on_gpu(const rs_node *node, const rknn_custom_op_context *context) {
@@ -24,15 +24,13 @@ static rs_node *examine(rknn_custom_op_context *context, const rs_arguments *arg
     return node;
 }
 
-static int init(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
-                rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
+int rs_init(rknn_custom_op_context *context, const rs_arguments *arguments, const void *caller) {
     if (!context) return refuse("the context is NULL.");
     /* Registering again runs init again, with no destroy. */
     rs_node_unlist(context->priv_data);
     context->priv_data = NULL;
 
-    const rs_arguments arguments = {inputs, outputs, n_inputs, n_outputs};
-    rs_node *node = examine(context, &arguments, __builtin_return_address(0));
+    rs_node *node = examine(context, arguments, caller);
     if (!node) {
         refuse("out of memory.");
         return context->target == RKNN_TARGET_TYPE_GPU ? 0 : -1;
@@ -64,17 +62,15 @@ static bool run(rs_node *node, const rknn_custom_op_context *context, rs_call *c
     return rs_say(why, "%s", rs_cpu_error());
 }
 
-static int compute(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
-                   rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
+int rs_compute(rknn_custom_op_context *context, const rs_arguments *arguments, const void *caller) {
     if (!context) return refuse("the context is NULL.");
-    const rs_arguments arguments = {inputs, outputs, n_inputs, n_outputs};
     rs_node *node = rs_node_hold(context->priv_data);
-    if (!node) node = recover(context, &arguments, __builtin_return_address(0));
+    if (!node) node = recover(context, arguments, caller);
     if (!node) return refuse("out of memory.");
 
     rs_message why = node->failure;
     rs_call call = {0};
-    const bool done = !*why.text && rs_plan_call(&call, &arguments, &node->settings, &why) &&
+    const bool done = !*why.text && rs_plan_call(&call, arguments, &node->settings, &why) &&
                       rs_locate_data(&call, &why) && run(node, context, &call, &why);
     if (*why.text) rs_print(node->settings.name, &why);
     rs_free_call(&call);
@@ -88,6 +84,9 @@ static int destroy(rknn_custom_op_context *context) {
     return 0;
 }
 
+RS_CALLBACK(init, rs_init)
+RS_CALLBACK(compute, rs_compute)
+
 static rknn_custom_op op = {.version = 1, .init = init, .compute = compute, .destroy = destroy};
 
 __attribute__((constructor)) static void describe_op(void) {
@@ -95,6 +94,6 @@ __attribute__((constructor)) static void describe_op(void) {
     rs_gpu_describe(&op);
 }
 
-RKNN_CUSTOM_OP_EXPORT rknn_custom_op *get_rknn_custom_op(void) { return &op; }
+RKNN_CUSTOM_OP_EXPORT rknn_custom_op *get_rknn_custom_op(void) { return rs_choose_op(&op); }
 
-RKNN_CUSTOM_OP_EXPORT rknn_custom_op *get_custom_op(void) { return &op; }
+RKNN_CUSTOM_OP_EXPORT rknn_custom_op *get_custom_op(void) { return rs_choose_op(&op); }

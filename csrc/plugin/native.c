@@ -78,15 +78,16 @@ static int serve(rknn_custom_op_context *context, const rs_arguments *arguments,
     return status;
 }
 
-static int init(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
-                rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
-    return serve(context, &(rs_arguments){inputs, outputs, n_inputs, n_outputs}, __builtin_return_address(0), false);
+static int check_node(rknn_custom_op_context *context, const rs_arguments *arguments, const void *caller) {
+    return serve(context, arguments, caller, false);
 }
 
-static int compute(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
-                   rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
-    return serve(context, &(rs_arguments){inputs, outputs, n_inputs, n_outputs}, __builtin_return_address(0), true);
+static int compute_node(rknn_custom_op_context *context, const rs_arguments *arguments, const void *caller) {
+    return serve(context, arguments, caller, true);
 }
+
+RS_CALLBACK(init, check_node)
+RS_CALLBACK(compute, compute_node)
 
 /* `compute` stays, for a runtime that ignores compute_native. */
 rknn_custom_op *rs_choose_op(rknn_custom_op *float32_op) {

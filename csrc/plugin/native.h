@@ -3,7 +3,7 @@
 #ifndef RS_NATIVE_H
 #define RS_NATIVE_H
 
-#include "../convert/convert.h"
+#include "rs_convert.h"
 #include "shim.h"
 
 /* One call, checked. Its arrays have an element for each tensor, inputs first. */
@@ -31,6 +31,14 @@ void rs_free_native(rs_native_call *call);
 
 int rs_init(rknn_custom_op_context *context, const rs_arguments *arguments, const void *caller);
 int rs_compute(rknn_custom_op_context *context, const rs_arguments *arguments, const void *caller);
+
+/* Defines a callback as the runtime calls it, from a function like those. */
+#define RS_CALLBACK(name, function)                                                                     \
+    static int name(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,  \
+                    rknn_custom_op_tensor *outputs, uint32_t n_outputs) {                               \
+        const rs_arguments arguments = {inputs, outputs, n_inputs, n_outputs};                          \
+        return function(context, &arguments, __builtin_return_address(0));                              \
+    }
 
 /* ---- native_kernels.c, in a plugin that has such kernels ---- */
 

@@ -285,7 +285,8 @@ int rknn_register_custom_ops(rknn_context context, rknn_custom_op *ops, uint32_t
     for (uint32_t i = 0; i < n_ops; i++) {
         if (!memchr(ops[i].op_type, '\0', RKNN_MAX_NAME_LEN))
             return fail(RKNN_ERR_PARAM_INVALID, "the op_type of op %u has no NUL", i);
-        if (!ops[i].compute) return fail(RKNN_ERR_PARAM_INVALID, "%s has no compute", ops[i].op_type);
+        if (!ops[i].compute && !ops[i].compute_native)
+            return fail(RKNN_ERR_PARAM_INVALID, "%s has no compute", ops[i].op_type);
         if (ops[i].target != RKNN_TARGET_TYPE_CPU && ops[i].target != RKNN_TARGET_TYPE_GPU)
             return fail(RKNN_ERR_PARAM_INVALID, "the target of %s is neither CPU nor GPU", ops[i].op_type);
     }

@@ -7,7 +7,7 @@
 #include <sys/sysinfo.h>
 
 static const char MAGIC[8] = {'R', 'K', 'S', 'T', 'A', 'N', 'D', '1'};
-enum { MAX_ITEMS = 4096, MAX_SIZES = 512, MAX_OFFSET = 1 << 20 };
+enum { MAX_ITEMS = 4096, MAX_SIZES = 512, MAX_OFFSET = 1 << 20, MAX_BLOCK = 64 };
 
 /* After the first fault every read gives zeros, so callers check only before they use a result. */
 typedef struct {
@@ -55,6 +55,19 @@ static void *read_array(Reader *reader, size_t item_size, uint32_t *count) {
     return items;
 }
 
+static void read_native_form(Reader *reader, Tensor *tensor, uint32_t offset) {
+    const bool is_int8 = tensor->flags & TENSOR_INT8;
+    if (is_int8) {
+        const uint32_t scale = read_number(reader);
+        memcpy(&tensor->scale, &scale, sizeof scale);
+        tensor->zero_point = (int32_t)read_number(reader);
+    }
+    tensor->block = tensor->flags >> TENSOR_BLOCK_SHIFT;
+    require(reader, !tensor->block || (tensor->n_dims == 4 && tensor->block <= MAX_BLOCK),
+            "a tensor in blocks is not 4-D, or its blocks are too large");
+    if (!reader->fault) require(reader, native_size(tensor) <= UINT32_MAX - offset, "a tensor is over 4 GiB");
+}
+
 static void read_tensor(Reader *reader, Tensor *tensor, uint32_t offset) {
     read_name(reader, tensor->name);
     tensor->flags = read_number(reader);
@@ -70,6 +83,7 @@ static void read_tensor(Reader *reader, Tensor *tensor, uint32_t offset) {
     /* Habit: a scalar has one dimension. */
     if (tensor->n_dims == 0) tensor->n_dims = tensor->dims[0] = 1;
     tensor->n_elems = (uint32_t)(size / sizeof(float));
+    read_native_form(reader, tensor, offset);
 
     const uint32_t constant_size = read_number(reader);
     const uint8_t *constant = read_bytes(reader, constant_size);
@@ -80,6 +94,7 @@ static void read_tensor(Reader *reader, Tensor *tensor, uint32_t offset) {
     reader->memory_left -= size + offset;
     memcpy(tensor->memory.data, constant, constant_size);
     tensor->defined = constant_size > 0;
+    if (tensor->defined) tensor->flags = (tensor->flags & TENSOR_INT64) | TENSOR_CONSTANT, tensor->block = 0;
 }
 
 typedef enum { USES, DEFINES } Role;

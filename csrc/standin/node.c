@@ -2,11 +2,13 @@
 #include "standin.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 /* What the real runtime leaves uninitialised. As a pointer it faults; as an fd it is not open. */
 enum { GARBAGE = 0x5A };
+enum { NATIVE_OFFSET = 64 };
 
 static uint32_t argument_count(const Node *node) { return node->inputs.count + node->outputs.count; }
 
@@ -14,6 +16,16 @@ static Tensor *argument(const Node *node, uint32_t index) {
     const uint32_t n_inputs = node->inputs.count;
     return index < n_inputs ? node->inputs.items[index] : node->outputs.items[index - n_inputs];
 }
+
+static bool has_op(const Node *node) { return node->op.compute || node->op.compute_native; }
+
+/* What the callbacks get. */
+static Fenced *memory_of(const Node *node, uint32_t index) {
+    return node->native ? &node->native[index] : &argument(node, index)->memory;
+}
+
+/* Habit: native tensors share a buffer, so their offset is seldom 0. */
+static uint32_t offset_of(const Model *model, const Node *node) { return node->native ? NATIVE_OFFSET : model->offset; }
 
 /* Habit: op_ctx is at another address in every call, and for a CPU op its gpu_ctx is garbage. */
 static rknn_custom_op_context *begin_call(const Model *model, Node *node, rknn_target_type target) {
@@ -39,11 +51,12 @@ static int call(const Model *model, Node *node, rknn_custom_op_callback callback
         const Tensor *tensor = argument(node, i);
         rknn_tensor_mem *mem = &node->arguments[i].mem;
         tensor_describe(tensor, i < n_inputs ? i : i - n_inputs, &node->arguments[i].attr);
+        if (node->native) native_describe(tensor, &node->arguments[i].attr);
         /* Habit: for a CPU op, fd and phys_addr are not the tensor's. */
         memset(mem, GARBAGE, sizeof *mem);
-        mem->virt_addr = (uint8_t *)tensor->memory.data - model->offset;
-        mem->offset = (int32_t)model->offset;
-        mem->size = (uint32_t)tensor->memory.size;
+        mem->virt_addr = (uint8_t *)memory_of(node, i)->data - offset_of(model, node);
+        mem->offset = (int32_t)offset_of(model, node);
+        mem->size = (uint32_t)memory_of(node, i)->size;
         mem->flags = 0;
         if (target == RKNN_TARGET_TYPE_GPU) mem->fd = tensor->memory.fd;
     }
@@ -71,7 +84,21 @@ static int give_tensors_fds(const Model *model, Node *node) {
     return RKNN_SUCC;
 }
 
+/* Habit: with compute_native, `init` gets the NPU's own tensors too. What a GPU op would get is not known. */
+static int give_native_tensors(Node *node) {
+    if (!node->op.compute_native || node->op.target != RKNN_TARGET_TYPE_CPU) return RKNN_SUCC;
+    bool made = (node->native = calloc(argument_count(node), sizeof *node->native));
+    for (uint32_t i = 0; made && i < argument_count(node); i++)
+        made = fence_create(&node->native[i], (size_t)native_size(argument(node, i)), NATIVE_OFFSET, false);
+    if (made) return RKNN_SUCC;
+    node_unregister(node);
+    return fail(RKNN_ERR_MALLOC_FAIL, "no memory is left for a native tensor");
+}
+
 void node_unregister(Node *node) {
+    for (uint32_t i = 0; node->native && i < argument_count(node); i++) fence_free(&node->native[i]);
+    free(node->native);
+    node->native = NULL;
     if (node->cl_kernel) gpu_release_kernel(node->cl_kernel);
     node->cl_kernel = NULL;
     node->op = (rknn_custom_op){0};
@@ -81,6 +108,7 @@ void node_unregister(Node *node) {
 
 /* Habits: `prepare` is never called. A failed `init` fails the registration only for a GPU op. */
 static int initialize(Model *model, Node *node) {
+    if (give_native_tensors(node) != RKNN_SUCC) return RKNN_ERR_MALLOC_FAIL;
     node->init_status = node->op.init ? call(model, node, node->op.init, node->op.target) : 0;
     if (node->op.target == RKNN_TARGET_TYPE_CPU || node->init_status == 0 ||
         node->init_status == RKNN_WARNING_SKIP_CUSTOM_OP_COMPUTE)
@@ -113,7 +141,7 @@ int node_share(Model *model, Node *node, const Node *original) {
         node->init_status = original->init_status;
         return give_tensors_fds(model, node);
     }
-    return node->op.compute ? initialize(model, node) : RKNN_SUCC;
+    return has_op(node) ? initialize(model, node) : RKNN_SUCC;
 }
 
 /* The stand-in has one op of its own, so that an `init` that returns -14 has something to defer to. */
@@ -149,12 +177,21 @@ static int check_fences(Node *node) {
     int status = RKNN_SUCC;
     for (uint32_t i = 0; i < argument_count(node); i++) {
         Tensor *tensor = argument(node, i);
-        if (fence_is_intact(&tensor->memory)) continue;
-        fence_restore(&tensor->memory);
+        if (fence_is_intact(memory_of(node, i))) continue;
+        fence_restore(memory_of(node, i));
         status = fail(RKNN_ERR_FAIL, "%s:%s wrote outside tensor '%s', whose data is at virt_addr + offset",
                       node->shared->op_type, node->shared->name, tensor->name);
     }
     return status;
+}
+
+/* The NPU reads whole blocks, and a stale NaN survives a weight of 0. */
+static int read_native_outputs(Node *node) {
+    for (uint32_t i = node->inputs.count; i < argument_count(node); i++)
+        if (!native_read(argument(node, i), &node->native[i]))
+            return fail(RKNN_ERR_FAIL, "%s:%s did not clear the spare lanes or the padding of tensor '%s'",
+                        node->shared->op_type, node->shared->name, argument(node, i)->name);
+    return RKNN_SUCC;
 }
 
 static double now(void) {
@@ -164,9 +201,9 @@ static double now(void) {
 }
 
 int node_run(Model *model, Node *node) {
-    const bool deferred = !node->op.compute || node->init_status == RKNN_WARNING_SKIP_CUSTOM_OP_COMPUTE;
+    const bool deferred = !has_op(node) || node->init_status == RKNN_WARNING_SKIP_CUSTOM_OP_COMPUTE;
     if (!(deferred && run_own_op(node))) {
-        if (!node->op.compute)
+        if (!has_op(node))
             return fail(RKNN_ERR_FAIL, "no op is registered for %s:%s. Register one", node->shared->op_type,
                         node->shared->name);
         if (node->op.target == RKNN_TARGET_TYPE_GPU && node->init_status != 0)
@@ -177,6 +214,8 @@ int node_run(Model *model, Node *node) {
         /* NaN in every output shows the elements that `compute` leaves unwritten. */
         for (uint32_t i = 0; i < node->outputs.count; i++)
             memset(node->outputs.items[i]->memory.data, 0xFF, node->outputs.items[i]->memory.size);
+        for (uint32_t i = 0; node->native && i < argument_count(node); i++)
+            native_fill(argument(node, i), &node->native[i], i < node->inputs.count);
         const double start = now();
         /* Habit: this runs even after a failed CPU init. */
         const int status = compute(model, node);
@@ -185,10 +224,10 @@ int node_run(Model *model, Node *node) {
         if (status != 0)
             return fail(RKNN_ERR_FAIL, "compute of %s:%s returned %d", node->shared->op_type,
                         node->shared->name, status);
+        if (node->native) return read_native_outputs(node);
     }
-    /* Habit: tensors between nodes are float16. */
-    for (uint32_t i = 0; i < node->outputs.count; i++)
-        if (node->outputs.items[i]->flags & TENSOR_ROUNDED) tensor_round_to_float16(node->outputs.items[i]);
+    /* Habit: tensors between nodes are float16 or int8. */
+    for (uint32_t i = 0; i < node->outputs.count; i++) tensor_round(node->outputs.items[i]);
     return RKNN_SUCC;
 }
 

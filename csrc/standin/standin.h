@@ -22,7 +22,7 @@ int rknn_standin_compute_seconds(rknn_context context, double *seconds);
 
 /* The flags of a model and of a tensor, as rknn_sobel/rknn/standin/model.py writes them. */
 enum { MODEL_NHWC_INPUTS = 1, MODEL_ANY_PREFIX = 2 };
-enum { TENSOR_ROUNDED = 1 };
+enum { TENSOR_ROUNDED = 1, TENSOR_INT8 = 2, TENSOR_INT64 = 4, TENSOR_CONSTANT = 8, TENSOR_BLOCK_SHIFT = 8 };
 
 /* The addresses that a node's op_ctx cycles through. */
 enum { CONTEXT_SLOTS = 7 };
@@ -42,6 +42,9 @@ typedef struct {
     uint32_t n_dims;
     uint32_t dims[RKNN_MAX_DIMS];
     uint32_t n_elems;
+    uint32_t block; /* C2, if the NPU keeps it as NC1HWC2 */
+    float scale;
+    int32_t zero_point;
     bool defined; /* an input, a constant, or the output of a node read so far */
     Fenced memory;
 } Tensor;
@@ -65,11 +68,12 @@ typedef struct {
     Shared *shared;
     TensorList inputs, outputs;
 
-    rknn_custom_op op; /* `compute` is NULL until an op is registered */
+    rknn_custom_op op; /* it has no callback until one is registered */
     int init_status;
     void *cl_kernel;
     bool has_run;
     rknn_custom_op_tensor *arguments;
+    Fenced *native; /* of each argument, if the op has compute_native */
     rknn_custom_op_context slots[CONTEXT_SLOTS];
     uint32_t next_slot;
 } Node;
@@ -121,7 +125,19 @@ void tensor_describe(const Tensor *tensor, uint32_t index, rknn_tensor_attr *att
 /* As the application sees it. */
 void tensor_describe_input(const Model *model, uint32_t index, rknn_tensor_attr *attr);
 int tensor_set(Tensor *tensor, const rknn_input *input, bool nhwc_only);
-void tensor_round_to_float16(Tensor *tensor);
+/* To float16 or int8, if the model keeps it so. */
+void tensor_round(Tensor *tensor);
+/* 0 for a type that cannot be converted. */
+size_t tensor_item_size(rknn_tensor_type type);
+
+/* native.c */
+uint64_t native_size(const Tensor *tensor);
+/* Changes what tensor_describe gave. */
+void native_describe(const Tensor *tensor, rknn_tensor_attr *attr);
+void native_round_to_int8(Tensor *tensor);
+void native_fill(const Tensor *tensor, Fenced *copy, bool is_input);
+/* False unless the spare lanes and the padding are zero, as the runtime leaves them after `compute`. */
+bool native_read(Tensor *tensor, Fenced *copy);
 
 /* node.c */
 int node_register(Model *model, Node *node, const rknn_custom_op *op);

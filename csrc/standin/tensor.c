@@ -39,7 +39,7 @@ static float from_float16(uint16_t bits) {
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-void tensor_round_to_float16(Tensor *tensor) {
+static void round_to_float16(Tensor *tensor) {
     for (uint32_t i = 0; i < tensor->n_elems; i++) {
         float *value = &tensor->memory.data[i];
         if (!isfinite(*value)) continue;
@@ -51,8 +51,14 @@ void tensor_round_to_float16(Tensor *tensor) {
     }
 }
 
-/* Bytes an element, or 0 for a type that cannot be converted. */
-static size_t item_size(rknn_tensor_type type) {
+void tensor_round(Tensor *tensor) {
+    if (tensor->flags & TENSOR_INT8)
+        native_round_to_int8(tensor);
+    else if (tensor->flags & TENSOR_ROUNDED)
+        round_to_float16(tensor);
+}
+
+size_t tensor_item_size(rknn_tensor_type type) {
     static const uint8_t sizes[] = {4, 2, 1, 1, 2, 2, 4, 4, 8, 1};
     return (size_t)type < sizeof sizes ? sizes[type] : 0;
 }
@@ -99,13 +105,13 @@ static int set_from_nhwc(Tensor *tensor, const void *source, rknn_tensor_type ty
 static int set_data(Tensor *tensor, const rknn_input *input, bool nhwc_only) {
     const rknn_tensor_type type = input->pass_through ? RKNN_TENSOR_FLOAT32 : input->type;
     const bool has_layout = tensor->n_dims == 4 && !input->pass_through;
-    const uint64_t needed = (uint64_t)tensor->n_elems * item_size(type);
+    const uint64_t needed = (uint64_t)tensor->n_elems * tensor_item_size(type);
     if (!input->buf || input->size < needed)
         return fail(RKNN_ERR_PARAM_INVALID, "input '%s' needs %llu bytes, and was given %u", tensor->name,
                     (unsigned long long)needed, input->buf ? input->size : 0);
 
     /* Habit: a conversion that fails is logged, and the call still succeeds. */
-    if (item_size(type) == 0)
+    if (tensor_item_size(type) == 0)
         return fail(RKNN_SUCC, "input '%s' was not set: type %d cannot be converted", tensor->name, type);
     if (has_layout && input->fmt == RKNN_TENSOR_NHWC) return set_from_nhwc(tensor, input->buf, type);
     if (has_layout && nhwc_only)
@@ -116,6 +122,6 @@ static int set_data(Tensor *tensor, const rknn_input *input, bool nhwc_only) {
 
 int tensor_set(Tensor *tensor, const rknn_input *input, bool nhwc_only) {
     const int status = set_data(tensor, input, nhwc_only);
-    if (tensor->flags & TENSOR_ROUNDED) tensor_round_to_float16(tensor);
+    tensor_round(tensor);
     return status;
 }

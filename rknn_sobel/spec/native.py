@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rknn_sobel.spec.signature import Shape, format_shape
 
+SHAPES_ATTR = "rs_shapes"
 INT8 = np.dtype("int8")
 _PLANE_MULTIPLE = 4
 
@@ -20,8 +22,11 @@ class Quantization:
     scale: float = 1.0
     zero_point: int = 0
 
-    def dequantize(self, codes: np.ndarray) -> np.ndarray:
-        return (codes.astype(np.float32) - np.float32(self.zero_point)) * np.float32(self.scale)
+    def dequantize(self, codes: np.ndarray, fused: np.ndarray | bool = False) -> np.ndarray:
+        """Where ``fused``, the zero point's value is rounded on its own, which may change the last bit."""
+        scale, zero_point = np.float32(self.scale), np.float32(self.zero_point)
+        at_once = (codes.astype(np.float64) * scale - zero_point * scale).astype(np.float32)
+        return np.where(fused, at_once, (codes.astype(np.float32) - zero_point) * scale)
 
     def quantize(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -55,6 +60,14 @@ class NativeTensor:
             return self.shape
         return self.shape[0], -(-self.shape[1] // self.block), self.plane, self.block
 
+    @property
+    def fused_part(self) -> tuple[int, int]:
+        """How many of the first channels and pixels the runtime dequantises in vector code, which is fused."""
+        if self.dtype != INT8 or not self.block:
+            return 0, 0
+        channels, pixels = self.shape[1], math.prod(self.shape[2:])
+        return (channels // 16 * 16, pixels // 4 * 4) if self.block == 16 else (channels, pixels // 8 * 8)
+
     def store(self, values: np.ndarray, quantization: Quantization, filler: int = 0) -> np.ndarray:
         """float32 ``values`` in this form. Each byte of the spare lanes and the padding is ``filler``."""
         with np.errstate(all="ignore"):
@@ -70,8 +83,16 @@ class NativeTensor:
 
     def load(self, stored: np.ndarray, quantization: Quantization) -> np.ndarray:
         """The inverse of ``store``."""
-        elements = stored.reshape(self.stored_shape)
+        elements, fused = stored.reshape(self.stored_shape), np.zeros((), bool)
         if self.block:
             planes = elements.swapaxes(2, 3).reshape(self.shape[0], -1, self.plane)
-            elements = planes[:, : self.shape[1], : math.prod(self.shape[2:])].reshape(self.shape)
-        return quantization.dequantize(elements) if self.dtype == INT8 else elements.astype(np.float32)
+            elements = planes[:, : self.shape[1], : math.prod(self.shape[2:])]
+            fused = np.zeros(elements.shape[1:], bool)
+            fused[tuple(map(slice, self.fused_part))] = True
+        values = quantization.dequantize(elements, fused) if self.dtype == INT8 else elements
+        return values.astype(np.float32).reshape(self.shape)
+
+
+def shapes_attribute(shapes: Sequence[Shape]) -> list[int]:
+    """A node's ``SHAPES_ATTR``, from the shapes of its inputs and outputs. A descriptor does not hold C."""
+    return [size for shape in shapes for size in (shape if len(shape) == 4 else (0, 0, 0, 0))]

@@ -50,7 +50,10 @@ MODELS = {
         [_X, Tensor("b", (5,)), Tensor("c", (2, 2), exact=True)],
         [Tensor("y", (2, 3)), Tensor("z", (1, 1, 2, 4))],
     ),
-    "constants": _one([_X, *(Tensor(name, data.shape, data) for name, data in CONSTANTS.items())], [_Y]),
+    "constants": _one(
+        [_X, *(Tensor(name, data.shape, data, data.dtype == np.int64) for name, data in CONSTANTS.items())],
+        [_Y],
+    ),
     "two_nodes": _chain("cstProbe"),
     "two_ops": _chain("cstOther"),
     "integers": _chain("cstProbe", exact=True),

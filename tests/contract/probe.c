@@ -2,6 +2,7 @@
  *
  * PROBE_INIT and PROBE_COMPUTE give those callbacks' return values, and PROBE_ATTRS the attributes to read,
  * with spaces between. Each output is the first input, repeated as needed, plus 1.
+ * PROBE_NATIVE sets compute_native, and if it is 2, no compute.
  * PROBE_GPU_COMPUTE is the return value where the target is the GPU.
  */
 #include <dlfcn.h>
@@ -129,7 +130,16 @@ static int compute(rknn_custom_op_context *context, rknn_custom_op_tensor *input
         return 0;                                                                                      \
     }
 REPORT_ONLY(prepare)
-REPORT_ONLY(compute_native)
+
+static int compute_native(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,
+                          rknn_custom_op_tensor *outputs, uint32_t n_outputs) {
+    begin("compute_native", context);
+    report_tensors("inputs", inputs, n_inputs, 1);
+    report_tensors("outputs", outputs, n_outputs, 0);
+    end();
+    for (uint32_t i = 0; i < n_outputs; i++) memset(data_of(&outputs[i]), 0, outputs[i].attr.size);
+    return 0;
+}
 
 static int destroy(rknn_custom_op_context *context) {
     begin("destroy", context);
@@ -148,5 +158,6 @@ RKNN_CUSTOM_OP_EXPORT rknn_custom_op *get_rknn_custom_op(void) {
         .destroy = destroy,
     };
     op.compute_native = setting("PROBE_NATIVE") ? compute_native : NULL;
+    if (setting("PROBE_NATIVE") == 2) op.compute = NULL;
     return &op;
 }

@@ -15,22 +15,25 @@ from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.scalars import Scalar
 from rknn_sobel.graph.stages import Map
 from rknn_sobel.spec import Attrs, Dim
-from rknn_sobel.spec.native import INT8, Quantization
+from rknn_sobel.spec.native import INT8, NativeTensor, Quantization
 
+QUANTIZATION_ATTRS = ("@scale", "@zero_point")
 _BYTE = np.dtype("uint8")
 _CODES = 256
 
 
 def quantization_attrs(quantizations: Sequence[Quantization]) -> Attrs:
     """What ``Graph.bind`` needs of each tensor, inputs first. Their values come only with the descriptors."""
-    return {"@scale": tuple(q.scale for q in quantizations)} | {
-        "@zero_point": tuple(q.zero_point for q in quantizations)
-    }
+    columns = zip(*((each.scale, each.zero_point) for each in quantizations), strict=True)
+    return dict(zip(QUANTIZATION_ATTRS, columns, strict=True))
 
 
-def with_types(graph: Graph, dtypes: Sequence[np.dtype]) -> Graph:
-    """``dtypes`` are those of the inputs, then of the outputs. The conversions are ``spec/native.py``'s."""
-    builder, count = graph.builder, len(graph.inputs)
+def with_types(graph: Graph, tensors: Sequence[NativeTensor]) -> Graph:
+    """``tensors`` are the inputs, then the outputs.
+
+    The conversions are ``spec/native.py``'s, but an input that has a ``fused_part`` is fused throughout.
+    """
+    builder, count, dtypes = graph.builder, len(graph.inputs), [tensor.dtype for tensor in tensors]
     inputs = [
         Input(x.name, dtype, x.shape, Range.of_dtype(dtype))
         for x, dtype in zip(graph.inputs, dtypes, strict=False)
@@ -40,7 +43,9 @@ def with_types(graph: Graph, dtypes: Sequence[np.dtype]) -> Graph:
     def load(expr: Expr, index: list[Dim | Expr]) -> Expr:
         if (number := numbers.get(expr.value)) is None:
             return builder.load(expr.value, index)
-        return _to_float32(builder, builder.load(inputs[number], index), number)
+        return _to_float32(
+            builder, builder.load(inputs[number], index), number, all(tensors[number].fused_part)
+        )
 
     graph = graph.copy()
     for stage in graph.all_stages:
@@ -53,17 +58,20 @@ def with_types(graph: Graph, dtypes: Sequence[np.dtype]) -> Graph:
 
 def _quantization(builder: Builder, number: int) -> tuple[Expr, Expr]:
     scale, zero_point = (
-        builder.param(Scalar("attr", float, value=(name, number)), FLOAT32)
-        for name in ("@scale", "@zero_point")
+        builder.param(Scalar("attr", float, value=(name, number)), FLOAT32) for name in QUANTIZATION_ATTRS
     )
     return scale, zero_point
 
 
-def _to_float32(builder: Builder, element: Expr, number: int) -> Expr:
+def _to_float32(builder: Builder, element: Expr, number: int, is_fused: bool) -> Expr:
     value = builder.cast(element, FLOAT32)
     if element.dtype != INT8:
         return value
     scale, zero_point = _quantization(builder, number)
+    if is_fused:
+        return _multiply_add(
+            builder, value, scale, builder.make("neg", builder.make("mul", zero_point, scale))
+        )
     return builder.make("mul", builder.make("sub", value, zero_point), scale)
 
 
@@ -72,9 +80,13 @@ def _from_float32(builder: Builder, value: Expr, dtype: np.dtype, number: int) -
         return builder.cast(value, dtype)
     scale, zero_point = _quantization(builder, number)
     factor = builder.make("div", builder.const(1, FLOAT32), scale)
-    product = builder.make("mul", builder.cast(value, FLOAT64), builder.cast(factor, FLOAT64))
-    fused = builder.make("add", product, builder.cast(zero_point, FLOAT64))
-    return builder.cast(builder.cast(fused, FLOAT32), INT8, "saturate")
+    return builder.cast(_multiply_add(builder, value, factor, zero_point), INT8, "saturate")
+
+
+def _multiply_add(builder: Builder, *operands: Expr) -> Expr:
+    """Fused: float64 holds the product exactly."""
+    a, b, c = (builder.cast(operand, FLOAT64) for operand in operands)
+    return builder.cast(builder.make("add", builder.make("mul", a, b), c), FLOAT32)
 
 
 def _tabulated(graph: Graph) -> Graph:

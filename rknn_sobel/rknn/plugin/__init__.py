@@ -12,6 +12,7 @@ from rknn_sobel.spec import Op, Shape
 from rknn_sobel.support import toolchain
 
 if TYPE_CHECKING:
+    from rknn_sobel.rknn.plugin.native_graph import NativeKernel
     from rknn_sobel.rknn.plugin.variants import Node
 
 _SUFFIXES = {"cpu": "", "opencl": "_gpu", "numpy": "_numpy"}
@@ -29,6 +30,7 @@ def build_plugin(
     shapes: Sequence[Shape] | None = None,
     portable: bool = True,
     verify: bool = True,
+    native: Sequence[NativeKernel] | None = None,
 ) -> Path:
     """The plugin, in the cache. A node that lacks an attribute gets the one in ``attrs``, or the default.
 
@@ -36,20 +38,25 @@ def build_plugin(
     there are any. Two things make it quicker to build: ``shapes`` limits it to what those input shapes, in
     the spec's own layout, need, and without ``portable`` it runs on this machine's CPU alone.
     Only ``check``, which compares far more, does without ``verify``.
+
+    With ``native``, even an empty one, the plugin takes the NPU's own buffers. Those kernels work on them
+    directly, and for other nodes it converts them.
     """
     if backend not in BACKENDS:
         raise InputError(f"there is no {backend!r} plugin. Choose one of {', '.join(BACKENDS)}.")
     if backend != "cpu" and targets.ARCHES[toolchain.resolve_arch(arch)].is_android:
         raise InputError(f"{op.name}: there is no {backend} plugin for Android. Use --backend cpu.")
+    if native is not None and (backend == "opencl" or (native and backend == "numpy")):
+        raise InputError(f"{op.name}: the {backend} plugin has no native kernels. Use the cpu backend.")
     name, values = f"librkcst_{op.name.lower()}{_SUFFIXES[backend]}.so", op.coerce_attrs(attrs)
     if backend == "numpy":
         from rknn_sobel.rknn.plugin import numpy_plugin
 
-        return numpy_plugin.build(op, name, arch, values)
+        return numpy_plugin.build(op, name, arch, values, native is not None)
     from rknn_sobel.rknn.plugin import compiled_plugin, variants, verification
 
     chosen = variants.choose(op, backend, values, nodes, shapes)
-    plugin = compiled_plugin.Plugin(op, backend, values, chosen)
+    plugin = compiled_plugin.Plugin(op, backend, values, chosen, native)
     built = compiled_plugin.build(plugin, name, arch, portable)
     if verify:
         verification.verify(plugin, chosen, arch, portable)

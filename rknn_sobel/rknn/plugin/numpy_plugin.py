@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import io
 import os
@@ -30,11 +31,12 @@ _CALL = """
 """
 
 
-def build(op: Op, file_name: str, arch: str, attrs: Attrs) -> Path:
+def build(op: Op, file_name: str, arch: str, attrs: Attrs, native: bool = False) -> Path:
     """The library, in the cache."""
     key: list[object] = [_digest(_payload(op, attrs)), _python_for(arch), cffi.__version__, np.__version__]
     sources = [resource("csrc/numpy_plugin")]
-    return linking.build(file_name, arch, lambda folder: write(op, attrs, folder, arch), key, sources)
+    generate = functools.partial(write, op, attrs, arch=arch, native=native)
+    return linking.build(file_name, arch, generate, [*key, native], sources)
 
 
 def _python_for(arch: str) -> str:
@@ -63,7 +65,7 @@ def _digest(payload: Mapping[str, Any]) -> str:
     return hashlib.sha256(ascii(payload).encode()).hexdigest()[:16]
 
 
-def write(op: Op, attrs: Attrs, folder: Path, arch: str = "host") -> list[str]:
+def write(op: Op, attrs: Attrs, folder: Path, arch: str = "host", native: bool = False) -> list[str]:
     """Write the generated C, and give the arguments with which any C compiler links the plugin."""
     payload, python = _payload(op, attrs) | {"vectors": _vectors(op, attrs)}, _python_for(arch)
     # Two plugins in one process must not share a module name.
@@ -79,4 +81,6 @@ def write(op: Op, attrs: Attrs, folder: Path, arch: str = "host") -> list[str]:
         recompiler.make_c_source(builder, module_name, preamble, str(generated))
 
     shim, multiarch = resource("csrc/numpy_plugin"), ARCHES[toolchain.resolve_arch(arch)].multiarch
-    return [f'-DMULTIARCH="{multiarch}"', *linking.arguments([generated, *sorted(shim.glob("*.c"))], [shim])]
+    sources = [generated, *sorted(shim.glob("*.c")), *linking.native_sources(native)]
+    sources += [resource("csrc/plugin/message.c"), resource("csrc/cpu/scratch.c")] * native
+    return [f'-DMULTIARCH="{multiarch}"', *linking.arguments(sources, [shim])]

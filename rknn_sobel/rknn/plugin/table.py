@@ -71,7 +71,7 @@ def _value(attr: Attribute, value: AttrValue) -> dict[str, Any]:
     return {"count": len(items), "field": _FIELDS[attr.kind], "elements": texts}
 
 
-def _accepted(graph: Graph, attr: Attribute) -> dict[str, Any]:
+def accepted(graph: Graph, attr: Attribute) -> dict[str, Any]:
     if attr.name in graph.fixed_attrs:
         return _value(attr, graph.fixed_attrs[attr.name])
     length = graph.runtime_attrs[attr.name]
@@ -99,7 +99,7 @@ def _graph(graph: Graph) -> dict[str, Any]:
         "pins_sizes": bool(names - graph.op.shape_attrs - set(graph.sizes)),
         "title": ", ".join(map(str, graph.inputs)),
         "input_ranks": [len(buffer.shape) for buffer in graph.inputs],
-        "attrs": [_accepted(graph, attribute) for attribute in attrs.values()],
+        "attrs": [accepted(graph, attribute) for attribute in attrs.values()],
         "sizes": [(name, values[name]) for name in graph.sizes],
         "shapes": [[host.dim(dim, size) for dim in x.shape] for x in (*graph.inputs, *graph.outputs)],
         "checks": list(dict(checks).items()),

@@ -3,7 +3,7 @@
 A number is a little-endian uint32. Text, bytes and lists start with their length.
 
     model:  "RKSTAND1", flags, offset, [tensor], [input index], [node], [output index]
-    tensor: name, flags, [dimension], bytes of a constant
+    tensor: name, flags, [dimension], scale and zero point if it is int8, bytes of a constant
     node:   op_type, name, [input index], [output index], [attribute]
     attribute: name, rknn_tensor_type, bytes
 
@@ -24,10 +24,11 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.rknn.abi import UINT8, decode_attribute, encode_attribute
 from rknn_sobel.spec import Op, Shape, format_shape, wire
 from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, layout_named
+from rknn_sobel.spec.native import Quantization
 
 MAGIC = b"RKSTAND1"
 _NHWC_INPUTS, _ANY_PREFIX = 1, 2
-_ROUNDED = 1
+_ROUNDED, _INT8, _INT64, _BLOCK_SHIFT = 1, 2, 4, 8
 
 _Item = TypeVar("_Item")
 
@@ -36,13 +37,16 @@ _Item = TypeVar("_Item")
 class Tensor:
     """A float32 tensor. ``data`` makes it a constant.
 
-    Between two nodes its values are rounded to float16, as in a converted model, unless it is ``exact``.
+    Between two nodes its values are rounded to float16, as in a converted model, unless it is ``exact``,
+    as int64 is, or has a ``quantization`` to int8. With a ``block``, ``compute_native`` gets it as NC1HWC2.
     """
 
     name: str
     shape: Sequence[int]
     data: Any = field(default=None, compare=False)
     exact: bool = False
+    block: int = 0
+    quantization: Quantization | None = None
 
 
 @dataclass(frozen=True)
@@ -154,7 +158,8 @@ def read_nodes(model: bytes) -> list[Node]:
         return [read() for _ in range(number())]
 
     def tensor() -> Tensor:
-        name, _flags, shape = text(), number(), tuple(many(number))
+        name, flags, shape = text(), number(), tuple(many(number))
+        stream.seek(8 * bool(flags & _INT8), io.SEEK_CUR)
         stream.seek(number(), io.SEEK_CUR)
         return Tensor(name, shape)
 
@@ -202,4 +207,8 @@ def _tensor(tensor: Tensor, rounded: bool) -> bytes:
         if constant.shape != tuple(tensor.shape):
             raise InputError(f"the data of {tensor.name!r} must have shape {format_shape(tensor.shape)}.")
         data = constant.tobytes()
-    return _text(tensor.name) + _number(_ROUNDED * rounded) + _list(map(_number, tensor.shape)) + _bytes(data)
+    flags = _ROUNDED * (rounded or tensor.block > 0) | _INT64 * tensor.exact | tensor.block << _BLOCK_SHIFT
+    scaling = b""
+    if pair := tensor.quantization:
+        flags, scaling = flags | _INT8, struct.pack("<fi", pair.scale, pair.zero_point)
+    return _text(tensor.name) + _number(flags) + _list(map(_number, tensor.shape)) + scaling + _bytes(data)
