@@ -101,7 +101,7 @@ class Toolkit:
         log.write_bytes(b"")
         (folder / "error.json").unlink(missing_ok=True)
         self._check(self._ask([str(folder), str(log)]), folder, log)
-        return read_layers(_read_log(log))
+        return read_layers(read_log(log))
 
     def simulate(self, folder: Path, log: Path) -> None:
         """Have the job that ``run`` left waiting simulate the sample in its folder."""
@@ -127,7 +127,7 @@ class Toolkit:
     def _check(self, status: int, folder: Path, log: Path) -> None:
         if status == 0:
             return
-        text, log = _read_log(log), keep_log(log, "convert")
+        text, log = read_log(log), keep_log(log, "convert")
         logged = [line.strip() for line in _ERROR.findall(text)]
         if not (folder / "error.json").exists():
             cause = _shorten(logged[-1] if logged else "it logged no cause")
@@ -169,7 +169,7 @@ def read_layers(log: str) -> list[Layer]:
     return layers
 
 
-def _read_log(log: Path) -> str:
+def read_log(log: Path) -> str:
     return _COLOUR.sub("", log.read_text(errors="replace")).replace("\r", "\n")
 
 
