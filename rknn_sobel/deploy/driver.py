@@ -96,7 +96,7 @@ class Driver:
         self.say("Running the ONNX model")
         offered = {"the sample": sample, "the first calibration sample": first}
         self.cases = [
-            source.make_case(model, each, offered, self.chosen, self.toolkit)
+            source.make_case(model, each, offered, self.chosen)
             for model, each in zip(self.models, plans, strict=True)
         ]
         fed = converted_sample(plans[0].prepared, self.cases[0].sample)

@@ -6,7 +6,6 @@ They are put side by side in a model of their own, and compared with the simulat
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -121,32 +120,33 @@ class _Trial:
 
 
 class _Probe:
-    """A layer between copies, whose ends are flat float32 tensors: those meet none of the runtime's traps."""
+    """A layer between copies. Its ends are flat, and float32 or int64: those meet none of the runtime's traps."""
 
     def __init__(self, folder: Path, number: int) -> None:
         model = onnx.compose.add_prefix(onnx.load(folder / f"layer-{number}.onnx"), f"layer{number}_")
-        arrays, self.graph, self.opsets = (
-            load_arrays(folder / f"layer-{number}.npz"),
-            model.graph,
-            model.opset_import,
-        )
-        self.node, count = self.graph.node.pop(), len(self.graph.input)
+        self.graph, self.opsets, self.node = model.graph, model.opset_import, model.graph.node.pop()
+        arrays, count = load_arrays(folder / f"layer-{number}.npz"), len(self.graph.input)
         self.given, self.outputs = arrays[:count], arrays[count:]
-        self.inputs = [array.astype(np.float32).ravel() for array in self.given]
-        copies = []
-        for position, (value, array) in enumerate(
-            zip([*self.graph.input, *self.graph.output], arrays, strict=True)
-        ):
-            inner, flat = (
-                TensorType(array.dtype, array.shape or (1,)),
-                TensorType(layout.FLOAT32, (array.size,)),
-            )
-            names = [f"{value.name}_flat", value.name][:: 1 if position < count else -1]
-            made = dataclasses.astuple(inner if position < count else flat)
-            declared = {layout.OUTPUTS_ATTR: repr([(str(made[0]), made[1])])}
-            copies.append(helper.make_node(COPY, names[:1], names[1:], f"{value.name}_copy", **declared))
-            value.CopyFrom(flat.value_info(f"{value.name}_flat"))
-        self.graph.node.extend([*copies[:count], self.node, *copies[count:]])
+        self.inputs = [_flat(array) for array in self.given]
+        for value, array in zip(self.graph.input, self.given, strict=True):
+            self._copy(self._flatten(value, array), value.name.removesuffix("_flat"), np.atleast_1d(array))
+        self.graph.node.append(self.node)
+        for value, array in zip(self.graph.output, self.outputs, strict=True):
+            self._copy(value.name, self._flatten(value, array), _flat(array))
+
+    @staticmethod
+    def _flatten(value: onnx.ValueInfoProto, array: np.ndarray) -> str:
+        value.CopyFrom(
+            TensorType(layout.carrier(array.dtype), (array.size,)).value_info(f"{value.name}_flat")
+        )
+        return value.name
+
+    def _copy(self, source: str, target: str, like: np.ndarray) -> None:
+        node = helper.make_node(COPY, [source], [target], f"{target}_copy")
+        node.attribute.append(
+            helper.make_attribute(layout.OUTPUTS_ATTR, repr([(str(like.dtype), like.shape)]))
+        )
+        self.graph.node.append(node)
 
     def agrees(self, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> bool:
         """``pairs`` has each output from the runtime and from the simulator."""
@@ -158,3 +158,7 @@ class _Probe:
             pairs = [pairs[0], (picked, pairs[0][1])]
         views = [Comparison("", got.ravel(), wanted.ravel()) for got, wanted in pairs]
         return not any(view.overflows or view.relative_error > _TOLERANCE for view in views)
+
+
+def _flat(array: np.ndarray) -> np.ndarray:
+    return array.astype(layout.carrier(array.dtype)).ravel()

@@ -18,11 +18,10 @@ from rknn_sobel.deploy.sensitivity import Sensitivity
 from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.errors import InputError
 from rknn_sobel.model import Model, Plan, graphs, open_model
-from rknn_sobel.model.nodes import match
 from rknn_sobel.model.loading import InputShapes, ModelSource
+from rknn_sobel.model.nodes import match
 from rknn_sobel.rknn.converter import precision, samples
 from rknn_sobel.rknn.converter.reference import Reference, run_reference
-from rknn_sobel.rknn.converter.toolkit import Toolkit
 from rknn_sobel.support.files import StrPath
 
 Calibration = StrPath | Iterable[Given]
@@ -89,7 +88,7 @@ def read_calibration(given: Calibration, model: Model) -> Iterator[list[np.ndarr
 
 
 def make_case(
-    model: Model, plan: Plan, offered: dict[str, list[np.ndarray] | None], chosen: Settings, toolkit: Toolkit
+    model: Model, plan: Plan, offered: dict[str, list[np.ndarray] | None], chosen: Settings
 ) -> Case:
     """On the first of the ``offered`` samples that has this size, or else on noise."""
     fitting = (
@@ -103,7 +102,7 @@ def make_case(
     ]
     integers = (model.tensors.keys() - model.constants) & precision.integer_limits(plan.prepared).keys()
     stand_ins = _stand_ins(model, plan)
-    reference = run_reference(toolkit, model.proto, stand_ins, plan.ops, arrays, [*model.outputs, *integers])
+    reference = run_reference(model.proto, stand_ins, plan.ops, arrays, [*model.outputs, *integers])
     return Case(model, sample, name, reference, sensitivity.of_outputs(model))
 
 

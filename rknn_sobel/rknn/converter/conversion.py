@@ -229,7 +229,7 @@ def _run_and_judge(
     watched = [*outputs, *limits]
     normalised = normalisation.apply(prepared.inputs, sample)
     ops = [node.op for node in prepared.nodes]
-    expected = run_reference(toolkit, prepared.reference, prepared.stand_ins, ops, normalised, watched).values
+    expected = run_reference(prepared.reference, prepared.stand_ins, ops, normalised, watched).values
     with Simulator(job, toolkit) as simulator:
         results = simulator.run(*sample)
     comparisons = [

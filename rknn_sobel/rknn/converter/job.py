@@ -57,7 +57,7 @@ class Job:
             file = f"vectors-{op.name}-{len(checks)}.npz"
             (self.folder / file).write_bytes(vectors.make(op, node.attrs, node.input_shapes))
             checks.append({"file": file, "attrs": node.attrs})
-        self.settings["ops"].append({"name": op.name, "checks": checks, **origin_of(op)})
+        self.settings["ops"].append({"name": op.name, "checks": checks, **_origin(op)})
 
     def converted(self, sample: Sample) -> list[np.ndarray]:
         """A sample for the ONNX model, as the converted one takes it."""
@@ -143,7 +143,7 @@ def write_dataset(folder: Path, samples: Iterable[Sample]) -> Path:
     return folder / "dataset.txt"
 
 
-def origin_of(op: Op) -> dict[str, str]:
+def _origin(op: Op) -> dict[str, str]:
     """How the other interpreter loads the spec: as a file, or as a module of the one package that has it."""
     module = getattr(inspect.unwrap(op.function), "__globals__", {})
     if not any(value is op for value in module.values()) or not op.source_file.is_file():

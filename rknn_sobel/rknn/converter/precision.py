@@ -61,11 +61,7 @@ class Comparison:
         simulated, expected = self._finite()
         error, length = np.linalg.norm(simulated - expected), np.linalg.norm(expected)
         # float16 cannot tell values this small from zeros.
-        return (
-            0.0
-            if self.largest_difference < _LEAST_FLOAT16
-            else float(error / (length or 1e-3))
-        )
+        return 0.0 if self.largest_difference < _LEAST_FLOAT16 else float(error / (length or 1e-3))
 
     def sorted(self) -> Comparison:
         return Comparison(self.name, np.sort(self.simulated, axis=None), np.sort(self.expected, axis=None))

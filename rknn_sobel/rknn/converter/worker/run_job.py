@@ -1,4 +1,4 @@
-"""One job, in the folder that ``job.Job`` wrote: check the specs, then convert and simulate, or run the reference."""
+"""One job, in the folder that ``job.Job`` wrote: check the specs, convert, simulate."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from rknn.api import RKNN
 
 from rknn_sobel.errors import Error
 from rknn_sobel.rknn.converter.op_object import CopyOp, ToolkitOp
-from rknn_sobel.rknn.converter.worker import hybrid, layers, reference
+from rknn_sobel.rknn.converter.worker import hybrid, layers
 from rknn_sobel.rknn.converter.worker.arrays import load_arrays
 from rknn_sobel.spec import Op, loading, vectors
 
@@ -28,12 +28,9 @@ def main(mount: Callable[[str, str], None], wants_simulation: Callable[[], bool]
     try:
         job = json.loads(Path("job.json").read_text())
         ops = [ToolkitOp(_load_checked(entry, mount)) for entry in job["ops"]]
-        if "watch" in job:
-            reference.run(ops, job["watch"])
-        else:
-            converter = _convert(job, ops)
-            if "simulate" in job:
-                _simulate(converter, wants_simulation)
+        converter = _convert(job, ops)
+        if "simulate" in job:
+            _simulate(converter, wants_simulation)
     except Exception as error:
         traceback.print_exc()
         Path("error.json").write_text(json.dumps(_describe(error)))
