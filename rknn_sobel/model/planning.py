@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+import numpy as np
 import onnx_ir as ir
 
 from rknn_sobel.errors import InputError
@@ -76,6 +77,7 @@ class _Planner:
     def __init__(self, draft: Draft, platform: str, ops: list[Op]) -> None:
         self.draft, self.graph, self.platform = draft, draft.graph, platform
         self.has_plugins, self.named = PLATFORMS[platform].has_custom_ops, {op.name for op in ops}
+        self.names: dict[str, str] = {}
         self.paddings: list[Padding] = []
         self.unpadded: set[ir.Node] = set()  # a later node is refused in their place
         draft.model.ops.update({op.name: op for op in ops})
@@ -84,6 +86,7 @@ class _Planner:
         draft = self.draft
         floats.cast_inputs(self.graph, draft.taken)
         draft.rewrite(self._rules_for)
+        self._compute_idle_outputs()
         padded = self._pad()
         for names in islands.merged([*padded, *on_cpu]):
             is_padded = any(map(names.issuperset, padded))
@@ -119,6 +122,22 @@ class _Planner:
         # One plugin costs less than the several CPU layers that a function body may bring.
         skipped = function_body if is_avoided or translation.obstacle(node) is None else None
         return [rule for rule in all_rules() if rule.when is not When.NO_PLUGIN and rule is not skipped]
+
+    def _compute_idle_outputs(self) -> None:
+        """The converter silently drops an output that is a constant, or that is an input."""
+        draft = self.draft
+        fed = next((value for value in self.graph.inputs if graphs.is_used(value)), None)
+        idle = [y for y in self.graph.outputs if inference.is_constant(y) or y.is_graph_input()]
+        if fed is None or all(map(inference.is_constant, self.graph.outputs)):
+            raise InputError("no output depends on an input's values, so there is nothing to run.")
+        for value in idle:
+            g = rewriting.Builder(draft.model, value.producer() or self.graph[-1], draft.taken)
+            source = value if value.is_graph_input() else fed
+            either = g.cast(g.Gather(g.reshape(source, [-1]), np.int64(0), axis=0), bool)
+            copy = g.Where(either, value, value)
+            self.graph.outputs[self.graph.outputs.index(value)] = copy
+            self.names[name_of(copy)] = name_of(value)
+            islands.fuse(draft, set(map(name_of, g.nodes)), "the converter would drop its output")
 
     def _pad(self) -> list[set[str]]:
         """Gives each padded node together with those that work on its results."""
@@ -163,33 +182,29 @@ class _Planner:
                 islands.fuse(draft, {name_of(node)}, fault)
 
     def _finish(self) -> Plan:
-        draft, names, prepared = self.draft, {}, None
+        draft, prepared = self.draft, None
         notes = [
             *draft.user.notes,
             *(_NOISE_NOTE.format(n) for n, used in draft.rules.items() if fixed_noise in used),
         ]
         if not draft.refused:
-            if all(map(inference.is_constant, self.graph.outputs)):
-                raise InputError("no output depends on an input's values, so there is nothing to run.")
             for value in [value for value in self.graph.inputs if not graphs.is_used(value)]:
                 self.graph.inputs.remove(value)
                 notes.append(f"no output depends on the values of {value.name}, so it is not an input.")
-            names = self._make_names_safe()
+            self._make_names_safe()
             lowering.declare_opset(draft.model, vendor.HIGHEST_OPSET)
             prepared = preparation.prepare(draft.model, set(map(name_of, draft.ours)), is_planned=True)
             notes += prepared.notes
         origins = {name_of(node): draft.origins(node) for node in self.graph}
         decisions = explaining.decisions(draft, self.has_plugins)
-        return Plan(decisions, draft.sources, origins, names, self.paddings, notes, prepared)
+        return Plan(decisions, draft.sources, origins, self.names, self.paddings, notes, prepared)
 
-    def _make_names_safe(self) -> dict[str, str]:
-        names = {}
+    def _make_names_safe(self) -> None:
         for stem, values in (("input", self.graph.inputs), ("output", self.graph.outputs)):
             for position, value in enumerate(values):
                 if not _SAFE_NAME.fullmatch(name := name_of(value)):
                     value.name = protos.unused_name(f"{stem}{position}", self.draft.taken)
-                    names[value.name] = name
-        return names
+                    self.names[value.name] = self.names.pop(name, name)
 
 
 def _misfit(node: ir.Node, op: Op) -> str | None:

@@ -249,4 +249,8 @@ def _recurrent(node: ir.Node) -> str | None:
         and all(value is None or is_constant(value) for value in node.inputs[1:4])
         and input_of(node, 4) is input_of(node, 7) is None
     )
-    return None if is_plain else f"the converter takes only a plain {node.op_type} with constant weights"
+    if not is_plain:
+        return f"the converter takes only a plain {node.op_type} with constant weights"
+    return (
+        None if graphs.is_used(node.outputs[0]) else "the converter fails on one whose first output is unused"
+    )

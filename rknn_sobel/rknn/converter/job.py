@@ -20,6 +20,7 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.model import ModelNode, TensorType
 from rknn_sobel.model.inputs import ModelInput
 from rknn_sobel.model.preparation import Prepared
+from rknn_sobel.rknn.converter import tensor_table
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
 from rknn_sobel.rknn.converter.worker.arrays import load_arrays
 from rknn_sobel.spec import Op, vectors
@@ -82,7 +83,10 @@ class Job:
         while True:
             (self.folder / "job.json").write_text(json.dumps({**self.settings, "config": self.config}))
             try:
-                return toolkit.run(self.folder, self.log)
+                layers = toolkit.run(self.folder, self.log)
+                if toolkit.version == tensor_table.FAULTY_VERSION and self.rknn_file.exists():
+                    tensor_table.repair(self.rknn_file)
+                return layers
             except ConverterError as error:
                 disabled = self.config.get("disable_rules", [])
                 if not error.rule or error.rule in disabled:
