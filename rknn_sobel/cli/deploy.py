@@ -38,9 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[OP=]B",
         help="cpu, opencl or numpy, for one op or all; repeats",
     )
-    add("--inputs", action="extend", nargs="+", metavar="NAME", help="start the model at these tensors")
-    add("--outputs", action="extend", nargs="+", metavar="NAME", help="end the model at these tensors")
-    add("--pin", action="append", metavar="NAME=VALUE", help="make an input a constant; repeats")
+    model_options.add_cut(parser)
     model_options.add_samples(parser)
     add("--config", action="append", metavar="KEY=VALUE", help="a setting of the converter's config; repeats")
     add(

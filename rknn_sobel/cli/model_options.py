@@ -57,6 +57,13 @@ def add(parser: argparse.ArgumentParser, op_help: str) -> None:
     )
 
 
+def add_cut(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--inputs", action="extend", nargs="+", metavar="NAME", help="start the model at these tensors")
+    add("--outputs", action="extend", nargs="+", metavar="NAME", help="end the model at these tensors")
+    add("--pin", action="append", metavar="NAME=VALUE", help="make an input a constant; repeats")
+
+
 def add_samples(parser: argparse.ArgumentParser) -> None:
     """The data that ``convert`` and ``deploy`` quantise on, and compare on."""
     add, channels = parser.add_argument, options.argument_type(parsing.channels)
@@ -99,6 +106,12 @@ def shape_flags(args: argparse.Namespace) -> list[str]:
     """``--input-shape`` as it was given, for a suggested command."""
     shapes = [f"{name}={format_shape(shape)}".removeprefix("=") for name, shape in args.input_shape]
     return [word for shape in shapes for word in ("--input-shape", shape)]
+
+
+def cut_flags(args: argparse.Namespace) -> list[str]:
+    """``--inputs``, ``--outputs`` and ``--pin`` as they were given."""
+    given = {"--inputs": args.inputs, "--outputs": args.outputs, "--pin": args.pin}
+    return [word for flag, values in given.items() for value in values or () for word in (flag, value)]
 
 
 def command(*words: object) -> str:

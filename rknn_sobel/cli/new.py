@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from rknn_sobel import api, targets
 from rknn_sobel.ascend.naming import snake_case
@@ -66,9 +67,10 @@ def _from_model(args: argparse.Namespace) -> int:
     groups = _wanted(scan(model), args)
     if not groups:
         print(
-            f"{args.model}: by our table no node lacks a spec, so nothing was written. To replace a node all "
-            f"the same, name its type: {model_options.command('new', 'TYPE', '--from', args.model)}"
+            f"{args.model}: no node lacks a spec, so nothing was written. To replace a node all the same, "
+            f"name its type: {model_options.command('new', 'TYPE', '--from', args.model)}"
         )
+        print(f"Next: {_deploy_command(args, list(named.values()))}")
         return 0
     drafts, status = [], 0
     for name, findings in groups.items():
@@ -82,11 +84,19 @@ def _from_model(args: argparse.Namespace) -> int:
     if drafts:
         _write({path: text for texts in drafts for path, text in texts.items()})
         specs, tests = zip(*drafts, strict=True)
-        flags = ["--op", *named.values(), *specs, *model_options.shape_flags(args)]
         print(f"Next, write the function's body in {', '.join(map(str, specs))}, and run:")
         print(f"  {shlex.join(['pytest', *map(str, tests)])}")
-        print(f"  {model_options.command('scan', args.model, *flags)}")
+        print(f"  {_deploy_command(args, [*named.values(), *specs])}")
+        if not args.name and (standard := [name for name in groups if onnx.defs.has(name)]):
+            print(f"Only convert needs a spec for {', '.join(standard)}. Try deploy without.")
     return status
+
+
+def _deploy_command(args: argparse.Namespace, refs: list[object]) -> str:
+    flags = [*(["--op", *refs] if refs else []), *model_options.shape_flags(args)]
+    return model_options.command(
+        "deploy", args.model, *flags, "-o", args.model.with_name(f"{args.model.stem}_bundle")
+    )
 
 
 def _wanted(findings: list[Finding], args: argparse.Namespace) -> dict[str, list[Finding]]:

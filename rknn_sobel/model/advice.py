@@ -10,6 +10,7 @@ import onnx_ir as ir
 from rknn_sobel.model import graphs, inference
 from rknn_sobel.model.graphs import name_of
 from rknn_sobel.model.nodes import Model
+from rknn_sobel.spec import Op
 
 _MOST_PINS = 3
 
@@ -54,6 +55,8 @@ def ways_past(pins: list[str], cut: list[str]) -> str:
     return ", or ".join([ways[0], *(way[0].lower() + way[1:] for way in ways[1:])]) + "."
 
 
-def new_spec(node: ir.Node) -> str:
+def spec_for(node: ir.Node, misfit: Op | None) -> str:
+    if misfit:
+        return f"Change the spec at {misfit.location}, or the node."
     start = shlex.join(["rknn-sobel", "new", node.op_type.removeprefix("cst"), "--from", "MODEL.onnx"])
     return f"Name a spec with --op, or start one with: {start}"

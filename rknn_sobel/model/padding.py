@@ -152,7 +152,9 @@ def _row_axis(node: ir.Node, axes: Axes) -> int | None:
         return axis if axis < len(shape) - 1 and len(shape_of(inputs[1])) == 2 else None
     if not all(map(inference.is_constant, inputs[1:])):
         return None
-    settings = [[] if array is None else array.ravel().tolist() for array in map(constant, node.inputs[1:])]
+    settings: list[list[int]] = [
+        [] if array is None else array.ravel().tolist() for array in map(constant, node.inputs[1:])
+    ]
     if kind == "Slice":
         return axis if _keeps_first_rows(settings, axis, len(shape)) else None
     if kind in _REDUCTIONS:

@@ -95,9 +95,11 @@ class _Planner:
             if node.graph is not None and node not in draft.ours:
                 self._give_spec(node)
         folding.fold_constants(draft)
-        for first, *_ in () if self.has_plugins else draft.ours.values():
-            cause = f"{draft.causes[first]}, and the runtime for {self.platform} has no custom ops"
-            draft.refused.setdefault(first, cause)
+        for origin in () if self.has_plugins else [each for group in draft.ours.values() for each in group]:
+            cause = draft.causes.get(origin, "it needs a plugin")
+            draft.refused.setdefault(
+                origin, f"{cause}, and the runtime for {self.platform} has no custom ops"
+            )
         return self._finish()
 
     def _is_named(self, node: ir.Node) -> bool:
@@ -147,7 +149,7 @@ class _Planner:
             if inference.is_folded(node) or self._is_named(node) or not has_shapes:
                 continue
             (origin,) = draft.origins(node)
-            draft.blame(node, "its number of results depends on the data, so it is fixed and padded")
+            draft.blame(node, "its number of results depends on the data, and needs padding")
             try:
                 done = padding.pad(node, draft.model, draft.taken)
             except padding.PaddingError as error:

@@ -1,8 +1,9 @@
 """ONNX's node tests, each through ``deploy``, the converter's simulator and Rockchip's runtime.
 
-    RKNN_SOBEL_RUNTIME=librknnrt.so python -m tests.model.sweep RESULTS.jsonl [--cases N] [--write] [OPERATOR...]
+    python -m tests.model.sweep RESULTS.jsonl [--cases N] [--write] [OPERATOR...]
 
-Cases that RESULTS.jsonl has are not run again. ``--write`` makes docs/operators.md from it.
+RKNN_SOBEL_RUNTIME names the runtime. Cases that RESULTS.jsonl has are not run again, and ``--write`` makes
+docs/operators.md from it.
 """
 
 import argparse

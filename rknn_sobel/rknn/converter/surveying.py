@@ -12,7 +12,8 @@ import onnx_ir as ir
 from rknn_sobel.errors import InputError, SpecError
 from rknn_sobel.model import Finding, Model, Verdict, dtypes, preparation, scanning, vendor
 from rknn_sobel.rknn import board
-from rknn_sobel.rknn.converter.job import new_job
+from rknn_sobel.rknn.converter import samples
+from rknn_sobel.rknn.converter.job import Job, new_job, write_dataset
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
 from rknn_sobel.support.files import StrPath
 from rknn_sobel.targets import DEFAULT_PLATFORM
@@ -39,14 +40,16 @@ class _Survey:
     def __init__(self, model: Model, toolkit: Toolkit, platform: str, runtime: StrPath | None) -> None:
         self.model, self.toolkit, self.platform, self.runtime = model, toolkit, platform, runtime
         self.nodes = {node.name: node for node in model.graph}
+        self.needs_int8 = False
         self.tried: dict[str, Finding] = {}
 
     def run(self) -> list[Finding]:
         findings = scanning.scan(self.model)
         ours = [f.name for f in findings if f.op and f.verdict in (Verdict.CUSTOM, Verdict.REFUSED)]
         try:
-            with new_job(preparation.prepare(self.model, ours), self.platform) as job:
-                layers = job.run(self.toolkit)
+            prepared = preparation.prepare(self.model, ours)
+            with new_job(prepared, self.platform) as job:
+                layers = self._convert(job, prepared)
         except SpecError:
             raise
         except (ConverterError, InputError) as error:
@@ -56,6 +59,20 @@ class _Survey:
             return findings
         on_cpu = (Verdict.CPU, Verdict.UNKNOWN, Verdict.FAILS, Verdict.CRASHES)
         return [self._alone(finding) if finding.verdict in on_cpu else finding for finding in findings]
+
+    def _convert(self, job: Job, prepared: preparation.Prepared) -> list[Layer]:
+        """Some chips have no float16. Noise is calibration enough to see where each layer runs."""
+        if not self.needs_int8:
+            try:
+                return job.run(self.toolkit)
+            except ConverterError as error:
+                if "not support do_quantization = False" not in error.cause:
+                    raise
+        self.needs_int8 = True
+        job.quantize(
+            write_dataset(job.folder, [job.converted(samples.noise(prepared, samples.Normalisation()))]), {}
+        )
+        return job.run(self.toolkit)
 
     def _find_the_culprits(self, findings: list[Finding], ours: list[str], error: Exception) -> list[Finding]:
         """The converter stops at the first node that it refuses, so each node is converted by itself."""
@@ -89,7 +106,7 @@ class _Survey:
             return finding  # a dtype that only an input cannot have, or an opset that the table has judged
         with new_job(prepared, self.platform) as job:
             try:
-                layers = job.run(self.toolkit)
+                layers = self._convert(job, prepared)
             except ConverterError as error:
                 return _refused(finding, error)
             # The converter wraps a lone node in Reshapes, which say nothing of where the node itself runs.
