@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rknn_sobel.deploy import accuracy, outputs, plugins, sizes, source, trial
+from rknn_sobel.deploy import accuracy, native, outputs, plugins, sizes, source, trial
 from rknn_sobel.deploy.attempt import Adjustments, Attempt, converted_sample, simulate
 from rknn_sobel.deploy.plugins import BuiltPlugin
 from rknn_sobel.deploy.settings import BATCH, Settings
@@ -87,6 +87,7 @@ class Driver:
         self.cases: list[Case] = []
         self.notes: list[str] = []
         self._fed: dict[str, np.ndarray] = {}
+        self._not_native = ""  # why, once the runtime has shown that plugins cannot be native
         self._numbers = itertools.count()
 
     def run(
@@ -96,7 +97,7 @@ class Driver:
         self.say("Running the ONNX model")
         offered = {"the sample": sample, "the first calibration sample": first}
         self.cases = [
-            source.make_case(model, each, offered, self.chosen, self.toolkit)
+            source.make_case(model, each, offered, self.chosen)
             for model, each in zip(self.models, plans, strict=True)
         ]
         fed = converted_sample(plans[0].prepared, self.cases[0].sample)
@@ -296,7 +297,7 @@ class Driver:
         if not outcome.plugins:
             for name, nodes in plugins.nodes_by_op(outcome.attempt.plans).items():
                 self.say(f"Building the plugin of {name}")
-                outcome.plugins.append(plugins.build(nodes, self.chosen.backends, self.chosen.arch))
+                outcome.plugins.append(plugins.build(nodes, outcome.attempt, self.chosen, self._not_native))
         if self.runtime and not outcome.trial:
             self.say(f"Running it in {self.runtime}")
             try:
@@ -305,6 +306,10 @@ class Driver:
                 outcome.unchecked, self.runtime = [f"the model in {self.runtime}, as {error}"], None
                 return
             outcome.trial = trial.run(outcome.attempt, self.cases, self.runtime, built, self.toolkit)
+            if not self._not_native and (refusal := native.refusal_in(outcome.trial.failure)):
+                self.notes.append(f"in {self.runtime}, {refusal} So the plugins take float32 copies.")
+                self._not_native, outcome.plugins, outcome.trial = "a descriptor was not known", [], None
+                self._build_and_try(outcome)
 
 
 def _more_float16(attempt: Attempt) -> Iterator[Repair]:

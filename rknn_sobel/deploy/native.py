@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,15 +11,15 @@ import numpy as np
 from rknn_sobel.deploy.attempt import Attempt
 from rknn_sobel.model import ModelNode
 from rknn_sobel.rknn import native_choice
-from rknn_sobel.rknn.converter.tensor_table import TensorRow, read_tensors
+from rknn_sobel.rknn.board import BoardError
+from rknn_sobel.rknn.converter.tensor_rows import TensorRow, read_tensors
 from rknn_sobel.rknn.converter.toolkit import read_log
 from rknn_sobel.rknn.plugin.native_graph import NativeKernel
 from rknn_sobel.spec import Shape
 from rknn_sobel.spec.layout import layout_named
 from rknn_sobel.spec.native import NativeTensor
 
-#: In the line with which a plugin refuses a descriptor.
-REFUSAL = "Set RKNN_SOBEL_NATIVE=0"
+_REFUSAL = re.compile(r"^(.*) Set RKNN_SOBEL_NATIVE=0", re.MULTILINE)
 # What csrc/plugin/native_call.c accepts, in the converter's words.
 _DTYPES = {"FLOAT": "float32", "FLOAT16": "float16", "INT8": "int8", "INT64": "int64"}
 _FORMATS = ("", "UNDEFINED", "NCHW", "NC1HWC2")
@@ -36,6 +37,12 @@ class Paths:
 
 def float32(nodes: Sequence[ModelNode], reason: str) -> Paths:
     return Paths(None, {node.name: f"on the runtime's float32 copies: {reason}" for node in nodes})
+
+
+def refusal_in(failure: BoardError | None) -> str:
+    """What a plugin said of a descriptor that it does not know, if that is why a run failed."""
+    found = failure and _REFUSAL.search(failure.log.read_text(errors="replace"))
+    return found[1] if found else ""
 
 
 def choose(attempt: Attempt, nodes: Sequence[ModelNode], backend: str, arch: str) -> Paths:
@@ -56,7 +63,9 @@ def choose(attempt: Attempt, nodes: Sequence[ModelNode], backend: str, arch: str
             if backend == "numpy" or not tensors or len(made) >= _MOST_KERNELS:
                 made[key] = native_choice.Choice(None, "no native kernel was tried")
             else:
-                made[key] = native_choice.choose(node.op, node.attrs, tensors, arch, layout_named(node.layout))
+                made[key] = native_choice.choose(
+                    node.op, node.attrs, tensors, arch, layout_named(node.layout)
+                )
         way = "on the NPU's buffers" if made[key].kernel else "converts the NPU's buffers"
         choices[node.name] = f"{way}: {made[key].reason}"
     return Paths([choice.kernel for choice in made.values() if choice.kernel], choices)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rknn_sobel.deploy import native
+from rknn_sobel.deploy.attempt import Attempt
+from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.errors import UnsupportedError
 from rknn_sobel.model import ModelNode, Plan
 from rknn_sobel.rknn.plugin import build_plugin
@@ -20,6 +23,7 @@ class BuiltPlugin:
     nodes: list[ModelNode]
     backend: str
     path: Path
+    paths: native.Paths
     note: str = ""
 
 
@@ -30,16 +34,24 @@ def nodes_by_op(plans: Sequence[Plan]) -> dict[str, list[ModelNode]]:
     return found
 
 
-def build(nodes: list[ModelNode], backends: Mapping[str, str], arch: str) -> BuiltPlugin:
-    """For these nodes of one op. A spec that does not compile runs as it is, unless a backend was asked for."""
-    op = nodes[0].op
-    backend = backends.get(op.name) or backends.get("")
+def build(nodes: list[ModelNode], attempt: Attempt, chosen: Settings, not_native: str = "") -> BuiltPlugin:
+    """For these nodes of one op. A spec that does not compile runs as it is, unless a backend was asked for.
+
+    ``not_native`` is a reason to keep it on float32.
+    """
+    op, arch = nodes[0].op, chosen.arch
+    backend = chosen.backends.get(op.name) or chosen.backends.get("")
+    reason = not_native if chosen.allow_native else "--no-native was given"
+
+    def build_for(backend: str, note: str = "") -> BuiltPlugin:
+        paths = native.float32(nodes, reason) if reason else native.choose(attempt, nodes, backend, arch)
+        path = build_plugin(op, backend, arch, None, nodes, native=paths.kernels)
+        return BuiltPlugin(op, nodes, backend, path, paths, note)
+
     try:
-        return BuiltPlugin(op, nodes, backend or "cpu", build_plugin(op, backend or "cpu", arch, None, nodes))
+        return build_for(backend or "cpu")
     except UnsupportedError as error:
         if backend or arch.startswith("android"):
             raise
-        note = (
-            f"{op.name} is a numpy plugin, so the board needs Python and NumPy. It does not compile: {error}"
-        )
-        return BuiltPlugin(op, nodes, "numpy", build_plugin(op, "numpy", arch), note)
+        needs = f"{op.name} is a numpy plugin, so the board needs Python and NumPy."
+        return build_for("numpy", f"{needs} It does not compile: {error}")

@@ -73,6 +73,7 @@ def render(title: str, manifest: Manifest, outcome: Outcome, found: Findings) ->
         worst=sorted((row for row in rows if row.loss), key=lambda row: -(row.loss or 0))[:_WORST_SHOWN],
         advice=findings.where_accuracy_goes(attempt, outcome.cases[0]) if is_lossy else "",
         kernels=outcome.trial.kernels if outcome.trial else [],
+        paths=[(each.op.op_type, *item) for each in outcome.plugins for item in each.paths.choices.items()],
         users_node=attempt.users_node,
         decades=range(0, _LOWEST_DECADE - 1, -1),
         good=GOOD,

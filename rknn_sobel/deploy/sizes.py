@@ -31,7 +31,8 @@ def merge(sizes: Sequence[Prepared]) -> Prepared:
         _require_same_nodes(graph, other)
     for node, *others in zip(graph.node, *(other.node for other in graphs[1:]), strict=True):
         if any(other.attribute != node.attribute for other in others):  # the spec infers the shapes then
-            node.attribute.remove(next(each for each in node.attribute if each.name == layout.OUTPUTS_ATTR))
+            for shaped in [each for each in node.attribute if each.name in layout.SHAPE_ATTRS]:
+                node.attribute.remove(shaped)
     weights = [{tensor.name: tensor for tensor in each.initializer} for each in graphs]
     varying = [name for name in weights[0] if any(other[name] != weights[0][name] for other in weights[1:])]
     for position in reversed(range(len(graph.initializer))):
@@ -58,7 +59,13 @@ def input_shapes(prepared: Prepared) -> list[list[int]]:
 def _require_same_nodes(first: onnx.GraphProto, other: onnx.GraphProto) -> None:
     def outline(graph: onnx.GraphProto) -> list[object]:
         nodes = [
-            (n.name, n.op_type, n.input, n.output, [a for a in n.attribute if a.name != layout.OUTPUTS_ATTR])
+            (
+                n.name,
+                n.op_type,
+                n.input,
+                n.output,
+                [a for a in n.attribute if a.name not in layout.SHAPE_ATTRS],
+            )
             for n in graph.node
         ]
         return [*nodes, [len(value.type.tensor_type.shape.dim) for value in [*graph.input, *graph.output]]]

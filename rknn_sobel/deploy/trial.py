@@ -83,7 +83,12 @@ def plugins_for(runtime: board.RuntimeInfo, built: Sequence[BuiltPlugin]) -> lis
             f"a numpy plugin needs an {machine.arch} Python. {board.machine.NEEDS_A_SYSROOT}"
         )
     twin = {"opencl": "cpu"} if machine.qemu and not machine.has_opencl else {}
-    return [build_plugin(e.op, twin.get(e.backend, e.backend), runtime.arch, None, e.nodes) for e in built]
+    return [
+        build_plugin(
+            e.op, twin.get(e.backend, e.backend), runtime.arch, None, e.nodes, native=e.paths.kernels
+        )
+        for e in built
+    ]
 
 
 def run(

@@ -127,11 +127,12 @@ def _outputs(outcome: Outcome) -> tuple[Tensor, ...]:
 def _write_plugin(folder: Path, plugin: BuiltPlugin) -> Plugin:
     """With its spec, unless that is built in: the simulator runs the spec."""
     op, file = plugin.op, f"plugins/{plugin.path.name}"
+    is_native = plugin.paths.kernels is not None
     shutil.copy(plugin.path, _place(folder, file))
     if op is api.builtin_ops().get(op.name):
-        return Plugin(file, op.op_type, plugin.backend, op.name)
+        return Plugin(file, op.op_type, plugin.backend, op.name, is_native)
     spec = _copy(op.source_file, folder, f"ops/{op.name.lower()}.py")
-    return Plugin(file, op.op_type, plugin.backend, f"{spec}:{op.name}")
+    return Plugin(file, op.op_type, plugin.backend, f"{spec}:{op.name}", is_native)
 
 
 def _write_sample(folder: Path, outcome: Outcome, inputs: Sequence[Tensor], npu_layers: int) -> Sample:

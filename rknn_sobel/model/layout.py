@@ -8,10 +8,13 @@ import numpy as np
 
 from rknn_sobel.spec import Attrs, Op, Shape, wire
 from rknn_sobel.spec.layout import DECLARED, Layout
+from rknn_sobel.spec.native import SHAPES_ATTR
 
 FLOAT32, INT64 = np.dtype(np.float32), np.dtype(np.int64)
 # Tells our op object in the converter the dtype and shape that the model gives each output.
 OUTPUTS_ATTR = "rs_outputs"
+#: What we write into a node about its shapes.
+SHAPE_ATTRS = (OUTPUTS_ATTR, SHAPES_ATTR)
 
 
 def fit_layout(

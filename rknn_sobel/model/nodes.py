@@ -20,6 +20,7 @@ from rknn_sobel.model.loading import InputShapes, ModelSource, load
 from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import Attrs, AttrValue, Op, Shape, TensorSpec, wire
 from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, Layout, layout_named
+from rknn_sobel.spec.native import SHAPES_ATTR
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,7 @@ def match(node: ir.Node, op: Op) -> ModelNode:
         given = graphs.given_attributes(node)
         prefer = layout_named(given.pop(LAYOUT_ATTR, None))
         given.pop(OUTPUTS_ATTR, None)
+        given.pop(SHAPES_ATTR, None)
         inputs, folded = split_inputs(node, op)
         attrs = _attributes(op, given | folded, protos.defaults_of(graphs.schema_of(node)))
         if len(node.outputs) > len(op.outputs):

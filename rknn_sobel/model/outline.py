@@ -19,7 +19,7 @@ from rknn_sobel.spec.attributes import Attribute
 from rknn_sobel.spec.layout import LAYOUT_ATTR
 from rknn_sobel.spec.signature import DTYPES, IDENTIFIER
 
-_OURS = (LAYOUT_ATTR, layout.OUTPUTS_ATTR)
+_OURS = (LAYOUT_ATTR, *layout.SHAPE_ATTRS)
 _SAMPLE_SIZE = 16  # for a size that the model leaves open
 
 

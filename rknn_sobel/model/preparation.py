@@ -19,6 +19,7 @@ from rknn_sobel.model.nodes import Model, ModelNode
 from rknn_sobel.model.tensors import TensorType
 from rknn_sobel.spec import wire
 from rknn_sobel.spec.layout import LAYOUT_ATTR, layout_named
+from rknn_sobel.spec.native import SHAPES_ATTR, shapes_attribute
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ def _serialize(node: ir.Node, matched: ModelNode) -> onnx.NodeProto:
     proto.attribute.extend(nodes.attribute_protos(matched.op, matched.attrs))
     proto.attribute.append(helper.make_attribute(LAYOUT_ATTR, matched.layout))
     proto.attribute.append(helper.make_attribute(layout.OUTPUTS_ATTR, repr(declared)))
+    shapes = [type_of(value).shape or () for value in (*node.inputs, *node.outputs)]
+    proto.attribute.append(helper.make_attribute(SHAPES_ATTR, shapes_attribute(shapes)))
     return proto
 
 

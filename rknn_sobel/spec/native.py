@@ -62,7 +62,7 @@ class NativeTensor:
 
     @property
     def fused_part(self) -> tuple[int, int]:
-        """How many of the first channels and pixels the runtime dequantises in vector code, which is fused."""
+        """How many of the first channels and pixels the runtime dequantises in its fused vector code."""
         if self.dtype != INT8 or not self.block:
             return 0, 0
         channels, pixels = self.shape[1], math.prod(self.shape[2:])

@@ -10,12 +10,25 @@ from pathlib import Path
 import numpy as np
 
 from rknn_sobel import cpu
-from rknn_sobel.errors import RunError
+from rknn_sobel.errors import RunError, ToolMissingError
 from rknn_sobel.graph import Binding, Graph
 from rknn_sobel.rknn.board import counter
 from rknn_sobel.rknn.board.machine import find_qemu, find_root
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.files import resource
+from rknn_sobel.targets import BOARD_ARCHES
+
+
+def can_count(arch: str) -> bool:
+    """Whether this machine has the qemu and the libraries for it."""
+    if arch not in BOARD_ARCHES:
+        return False
+    try:
+        counter.qemu_options(find_qemu(arch), arch)
+        find_root(arch, needs_cxx=False)
+    except ToolMissingError:
+        return False
+    return True
 
 
 def count_kernel(

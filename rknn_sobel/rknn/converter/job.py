@@ -20,6 +20,7 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.model import ModelNode, TensorType
 from rknn_sobel.model.inputs import ModelInput
 from rknn_sobel.model.preparation import Prepared
+from rknn_sobel.rknn.converter import tensor_table
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Layer, Toolkit
 from rknn_sobel.rknn.converter.worker.arrays import load_arrays
 from rknn_sobel.spec import Op, vectors
@@ -57,7 +58,7 @@ class Job:
             file = f"vectors-{op.name}-{len(checks)}.npz"
             (self.folder / file).write_bytes(vectors.make(op, node.attrs, node.input_shapes))
             checks.append({"file": file, "attrs": node.attrs})
-        self.settings["ops"].append({"name": op.name, "checks": checks, **origin_of(op)})
+        self.settings["ops"].append({"name": op.name, "checks": checks, **_origin(op)})
 
     def converted(self, sample: Sample) -> list[np.ndarray]:
         """A sample for the ONNX model, as the converted one takes it."""
@@ -82,7 +83,10 @@ class Job:
         while True:
             (self.folder / "job.json").write_text(json.dumps({**self.settings, "config": self.config}))
             try:
-                return toolkit.run(self.folder, self.log)
+                layers = toolkit.run(self.folder, self.log)
+                if toolkit.version == tensor_table.FAULTY_VERSION and self.rknn_file.exists():
+                    tensor_table.repair(self.rknn_file)
+                return layers
             except ConverterError as error:
                 disabled = self.config.get("disable_rules", [])
                 if not error.rule or error.rule in disabled:
@@ -143,7 +147,7 @@ def write_dataset(folder: Path, samples: Iterable[Sample]) -> Path:
     return folder / "dataset.txt"
 
 
-def origin_of(op: Op) -> dict[str, str]:
+def _origin(op: Op) -> dict[str, str]:
     """How the other interpreter loads the spec: as a file, or as a module of the one package that has it."""
     module = getattr(inspect.unwrap(op.function), "__globals__", {})
     if not any(value is op for value in module.values()) or not op.source_file.is_file():

@@ -20,7 +20,7 @@ _TYPES = {dtype: number for number, dtype in DTYPES.items()}
 
 @dataclass(frozen=True)
 class NativeKernel:
-    """It serves only these ``tensors``, the inputs and then the outputs, in a node that asks for ``layout``."""
+    """It serves only these ``tensors``, inputs first, in a node that asks for ``layout``."""
 
     graph: Graph
     tensors: Sequence[NativeTensor]
