@@ -10,14 +10,15 @@ from rknn_sobel.spec import Shape
 _START = "Feature Tensor Information Table"
 # A constant has no format and no native shape.
 _ROW = re.compile(
-    r"^D RKNN: \[.*?\] (\d+) +\w+ +(.*?) +([A-Z]+\d*) +(?:([A-Z][A-Z0-9_]*) +)?\(([\d,]*)\) +(?:\(([\d,]*)\) +)?\|",
+    r"^D RKNN: \[.*?\] (\d+) +\w+ +(.*?) +([A-Z]+\d*) +"
+    r"(?:([A-Z][A-Z0-9_]*) +)?\(([\d,]*)\) +(?:\(([\d,]*)\) +)?\|",
     re.MULTILINE,
 )
 
 
 @dataclass(frozen=True)
 class TensorRow:
-    """``layer`` is its reader's place in the layer table. ``dtype`` and ``format`` are in the table's words."""
+    """``layer`` is its reader's place in the layer table. The rest is in the table's own words."""
 
     layer: int
     name: str
