@@ -31,8 +31,8 @@ static int guard_init(rknn_custom_op_context *node, rknn_custom_op_tensor *input
     rs_reason why;
     rs_fail(&why, "rknn_dup_context shares custom nodes, which would give zeros, so runs now fail. Link to "
             "librs_bundle.so or preload it, or make each context with rknn_init.");
-    /* The runtime crashes after a GPU init that fails. */
-    return rs_report(node->target == RKNN_TARGET_TYPE_GPU ? 0 : -1, &why);
+    /* The runtime keeps priv_data only from an `init` that succeeds. */
+    return rs_report(0, &why);
 }
 
 /* A node that has a token already is shared, unless this very context was registered before. */

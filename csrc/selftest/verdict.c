@@ -29,8 +29,8 @@ static void advise_on_age(const test *test, const trial *trial, rs_reason *advic
     const bool was_run = rs_json_text(rs_json_member(versions, "librknnrt"), known, sizeof known);
     if (!was_run) rs_json_text(rs_json_member(versions, "rknn-toolkit2"), known, sizeof known);
     if (version_number(found) && version_number(found) < version_number(known))
-        rs_fail(advice, " Runtime %.*s is older than the %s %s that the bundle was made with: update librknnrt.so.",
-                (int)strcspn(found, " "), found, was_run ? "runtime" : "converter", known);
+        rs_fail(advice, " Runtime %.*s may be too old for this model, which was %s %s: update librknnrt.so.",
+                (int)strcspn(found, " "), found, was_run ? "checked in" : "made by converter", known);
 }
 
 void judge(test *test) {

@@ -90,7 +90,7 @@ def _build_standalone(args: argparse.Namespace, op: Op, attrs: Attrs) -> int:
             )
         shapes = [shapes[name] for name in names]
     with progress.if_slow(f"Building the standalone kernel of {op.name}..."):
-        built = build_standalone(op, args.arch, attrs, shapes or None)
+        built = build_standalone(op, args.arch, attrs, shapes)
     library, header = args.output / built.library.name, args.output / built.header.name
     if header.is_file() and _MADE_BY not in files.read_bytes(header, "Choose another folder."):
         raise InputError(

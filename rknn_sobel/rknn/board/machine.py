@@ -49,7 +49,7 @@ class Machine:
         if re.search(r"[\s:;,]", str(folder)):  # the loader and qemu split their settings at these
             raise InputError(f"{folder}: has a space or one of ':;,' in it. Set TMPDIR to a folder without.")
         shared = dict(environment)
-        guest = {name: shared.pop(name) for name in ("LD_PRELOAD", "LD_LIBRARY_PATH") if name in shared}
+        guest: dict[str, str] = {n: shared.pop(n) for n in ("LD_PRELOAD", "LD_LIBRARY_PATH") if n in shared}
 
         def prepend(name: str, path: str) -> None:
             guest[name] = f"{path}:{guest[name]}" if guest.get(name) else path

@@ -19,9 +19,6 @@ from rknn_sobel.rknn.runtime.registration import Entry, load_plugin
 from rknn_sobel.spec import wire
 from rknn_sobel.support.files import read_bytes
 
-# dlopen knows a library by its path, and would hand out the old code for a file that has been replaced.
-_loaded_hashes: dict[Path, str] = {}
-
 
 class Folder:
     """Raises unless the model and the plugins are those of the manifest, and are for this machine."""
@@ -44,11 +41,7 @@ class Folder:
     def entries(self, runtime: Runtime) -> list[Entry]:
         entries = []
         for plugin in self.manifest.plugins:
-            path, digest = (self.path / plugin.file).resolve(), self.manifest.files[plugin.file]
-            if _loaded_hashes.setdefault(path, digest) != digest:
-                raise InputError(
-                    f"{path}: was replaced after this process had loaded it. Start Python again."
-                )
+            path = self.path / plugin.file
             entries.append(entry := load_plugin(path, plugin.backend, runtime))
             if entry.op_type != plugin.op_type:
                 raise InputError(

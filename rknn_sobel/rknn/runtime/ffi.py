@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import os
+import hashlib
 import threading
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,12 @@ _FAILURES: dict[int, tuple[type[Error], str]] = {
     abi.RKNN_ERR_DEVICE_UNMATCH: (ToolMissingError, "the runtime and the NPU driver differ. Update both"),
     abi.RKNN_ERR_TARGET_PLATFORM_UNMATCH: (InputError, "the model is for another chip. Convert it again"),
 }
+
+_opening = threading.Lock()
+#: For each path, the hash of each file that was loaded from it, by inode. A loaded file keeps its inode.
+_versions: dict[Path, dict[int, bytes]] = {}
+# cffi never lets go of what it has opened, so each is opened once.
+_libraries: dict[tuple[Path, int, Any], Any] = {}
 
 
 class Runtime:
@@ -94,23 +100,43 @@ def load_runtime(path: Path) -> Runtime:
 
 
 def open_library(path: Path, declared: Any = ffi) -> Any:
-    """``dlopen`` with ``RTLD_LOCAL``, as RKNNLite and Rockchip's samples do. ``declared`` knows its calls."""
-    _check_library(path)
+    """``dlopen`` with ``RTLD_LOCAL``, as RKNNLite and Rockchip's samples do. ``declared`` knows its calls.
+
+    It stays loaded. A file that has been replaced since is loaded anew, beside the old one.
+    """
+    data, place = _read_library(path), path.absolute()
+    digest, inode = hashlib.sha256(data).digest(), path.stat().st_ino
+    with _opening:
+        digests = _versions.setdefault(place, {})
+        if digests.get(inode, digest) != digest:
+            raise InputError(
+                f"{path}: was written over while this process has it loaded. Start Python again."
+            )
+        if (key := (place, inode, declared)) not in _libraries:
+            # dlopen hands out what it has loaded under the same name, so each version has a name of its own.
+            version = [*digests, inode].index(inode)
+            _libraries[key] = _dlopen(declared, f"{place.parent}/{'./' * version}{place.name}", path)
+            digests[inode] = digest
+        return _libraries[key]
+
+
+def _dlopen(declared: Any, name: str, path: Path) -> Any:
     try:
-        return declared.dlopen(os.fspath(path.absolute()), ffi.RTLD_NOW | ffi.RTLD_LOCAL)
+        return declared.dlopen(name, ffi.RTLD_NOW | ffi.RTLD_LOCAL)
     except (OSError, UnicodeError) as error:
         reason = str(error).partition(".  Additionally")[0].rpartition(f"{path.name}: ")[2]
         raise InputError(f"{path}: cannot be loaded ({reason}). Build it for this machine.") from None
 
 
-def _check_library(path: Path) -> None:
+def _read_library(path: Path) -> bytes:
     fix = "Name a .so file."
-    arch = elf.library_arch(read_bytes(path, fix), str(path), fix)
+    arch = elf.library_arch(data := read_bytes(path, fix), str(path), fix)
     if (ours := elf.own_arch()) and arch != ours:
         raise InputError(
             f"{path}: is built for {arch}, but this is {ours}. Load it on the board, or under qemu with: "
             "rknn-sobel run --model"
         )
+    return data
 
 
 def text_of(chars: Any) -> str:

@@ -16,10 +16,9 @@ from rknn_sobel.rknn.runtime.ffi import open_library
 from rknn_sobel.spec import Shape, arguments
 from rknn_sobel.spec.attributes import Attribute
 from rknn_sobel.spec.signature import DTYPES, parse_signature
-from rknn_sobel.support.files import StrPath, read_bytes, resource
+from rknn_sobel.support.files import StrPath, resource
 
 _FORMAT = 1
-_BUILD_ONE = "Make one with: rknn-sobel build --standalone"
 _MEMBERS = {int: "integer", float: "real", str: "text"}
 # rs_dtype has the order of DTYPES.
 _CODES = {np.dtype(name): code for code, name in enumerate(DTYPES, 1)}
@@ -55,12 +54,10 @@ class Kernel:
     def __init__(self, path: Path, threads: int) -> None:
         self._library, self._threads = open_library(path, _ffi()), threads
         if not hasattr(self._library, "rs_kernel_description"):
-            raise InputError(f"{path}: is not a standalone kernel. {_BUILD_ONE}")
-        text = _ffi().string(self._library.rs_kernel_description())
-        # dlopen knows a library by its path, and hands out the old code for a file that has been replaced.
-        if text not in read_bytes(path, _BUILD_ONE):
-            raise InputError(f"{path}: was replaced while this process has it loaded. Start Python again.")
-        facts = json.loads(text)
+            raise InputError(
+                f"{path}: is not a standalone kernel. Make one with: rknn-sobel build --standalone"
+            )
+        facts = json.loads(_ffi().string(self._library.rs_kernel_description()))
         if facts["format"] != _FORMAT:
             raise InputError(
                 f"{path}: has format {facts['format']}, and this reads {_FORMAT}. Upgrade rknn-sobel."

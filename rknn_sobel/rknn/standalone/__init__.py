@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -36,16 +35,16 @@ def build_standalone(
     op: Op,
     arch: str = "host",
     attrs: Mapping[str, Any] | None = None,
-    shapes: Sequence[Shape] | None = None,
+    shapes: Sequence[Sequence[int]] | None = None,
 ) -> Standalone:
     """It serves every size that the spec can be compiled for, and ``shapes`` in any case.
 
     ``attrs`` fix the attributes that shape the code, and are the defaults of the others.
     """
     values, prefix = op.coerce_attrs(attrs), op.name.lower()
-    chosen = variants.on_own_dtypes(op, values, shapes)
+    chosen = variants.on_own_dtypes(op, values, [tuple(shape) for shape in shapes] if shapes else None)
     kernels = compiled_plugin.Plugin(op, "cpu", values, chosen)
-    key = [list(kernels.graphs), kernels.table, cpu.fingerprint(), repr(op)]
+    key: list[object] = [list(kernels.graphs), kernels.table, cpu.fingerprint(), repr(op)]
     library = linking.build(
         f"lib{prefix}.so",
         arch,
@@ -110,7 +109,6 @@ def _interface(op: Op, attrs: Attrs, kernels: compiled_plugin.Plugin) -> dict[st
         "outputs": [[tensor.name, str(tensor), False] for tensor in op.outputs],
         "attrs": attrs,
         "adjustable": adjustable,
-        "code": hashlib.sha256("".join(kernels.graphs).encode()).hexdigest(),
     }
     return {
         "op": op,
