@@ -1,7 +1,8 @@
-"""Small edits and queries on ONNX graphs."""
+"""Small edits and queries on ONNX's protobufs, which are what the converter and its interpreter get."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -81,6 +82,7 @@ def opset_of(model: onnx.ModelProto) -> int:
     return next((entry.version for entry in model.opset_import if entry.domain in DEFAULT_DOMAINS), 19)
 
 
+@functools.cache
 def find_schema(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
     try:
         return onnx.defs.get_schema(op_type, opset)
@@ -114,10 +116,3 @@ def defaults_of(schema: onnx.defs.OpSchema | None) -> dict[str, Any]:
     """The attributes to which ONNX gives a default."""
     attributes = schema.attributes.items() if schema else ()
     return {name: attribute_value(a.default_value) for name, a in attributes if a.default_value.type}
-
-
-def rename_reads(nodes: Iterable[onnx.NodeProto], old: str, new: str) -> None:
-    for node in nodes:
-        node.input[:] = [new if name == old else name for name in node.input]
-        for graph in subgraphs(node):
-            rename_reads(graph.node, old, new)
