@@ -63,12 +63,28 @@ typedef struct {
     RS_OPENCL_CALLS(RS_OPENCL_DECLARE)
 } rs_opencl;
 
-/* `library` is a handle from dlopen, or RTLD_DEFAULT. False if it lacks a call. */
+/* False if the library lacks a call. */
 static inline bool rs_opencl_bind(rs_opencl *cl, void *library) {
 #define RS_OPENCL_BIND(Result, name, ...) \
     if (!(cl->name = (Result(*)(__VA_ARGS__))dlsym(library, "cl" #name))) return false;
     RS_OPENCL_CALLS(RS_OPENCL_BIND)
     return true;
+}
+
+/* Binds the library that the runtime uses, and gives its handle. Handles from one driver crash another, so a
+ * plugin loads none of its own. rknn_sobel/rknn/runtime/locate.py has the same names.
+ *
+ * The last two places are the stand-in's alone: the process itself, as under oclgrind, and a PC's loader. */
+static inline bool rs_opencl_find(rs_opencl *cl, void **library, bool may_load) {
+    static const char *const NAMES[] = {"libOpenCL.so", "/usr/lib/aarch64-linux-gnu/libOpenCL.so",
+                                        "/usr/lib/arm-linux-gnueabihf/libOpenCL.so", NULL, "libOpenCL.so.1"};
+    bool found = false;
+    for (int loads = 0; loads <= may_load; loads++)
+        for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES && !found; i++)
+            found = (*library = dlopen(NAMES[i], RTLD_NOW | (loads ? 0 : RTLD_NOLOAD))) &&
+                    rs_opencl_bind(cl, *library);
+    dlerror(); /* a failed look-up is not the host's error */
+    return found;
 }
 
 #endif

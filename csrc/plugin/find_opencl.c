@@ -6,18 +6,9 @@
 
 static rs_opencl calls;
 static bool found;
-static void *library = RTLD_DEFAULT;
+static void *library;
 
-static void search(void) {
-    /* librknnrt opens the first. Handles from one driver crash another, so what is loaded comes first. */
-    static const char *const NAMES[] = {"libOpenCL.so", "libOpenCL.so.1", "libmali.so", "libmali.so.1"};
-    static const int MODES[] = {RTLD_NOW | RTLD_NOLOAD, RTLD_NOW};
-    found = rs_opencl_bind(&calls, library);
-    for (size_t mode = 0; mode < sizeof MODES / sizeof *MODES; mode++)
-        for (size_t name = 0; name < sizeof NAMES / sizeof *NAMES && !found; name++)
-            found = (library = dlopen(NAMES[name], MODES[mode])) && rs_opencl_bind(&calls, library);
-    dlerror(); /* a failed look-up is not the host's error */
-}
+static void search(void) { found = rs_opencl_find(&calls, &library, false); }
 
 const rs_opencl *rs_find_opencl(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "gpu_table.h"
 
@@ -28,6 +29,9 @@ struct rs_gpu {
     rs_message last_failure;
 };
 
+/* The process in which the first node was made. A driver's threads do not survive fork, so a child would hang. */
+static _Atomic pid_t owner;
+
 void rs_gpu_describe(rknn_custom_op *op) {
     op->target = RKNN_TARGET_TYPE_GPU;
     op->cl_kernel_source = (char *)rs_gpu_op.source;
@@ -37,15 +41,17 @@ void rs_gpu_describe(rknn_custom_op *op) {
 }
 
 bool rs_gpu_create(rs_gpu **gpu) {
+    if (!owner) owner = getpid();
     *gpu = calloc(1, sizeof **gpu);
     if (*gpu) pthread_mutex_init(&(*gpu)->lock, NULL);
     return *gpu != NULL;
 }
 
 static void forget(prepared *kept) {
-    for (uint32_t i = 0; kept->kernels && i < kept->program->n_launches; i++)
+    const bool releases = owner == getpid();
+    for (uint32_t i = 0; releases && kept->kernels && i < kept->program->n_launches; i++)
         if (kept->kernels[i]) kept->device.cl->ReleaseKernel(kept->kernels[i]);
-    for (uint32_t i = 0; kept->scratch && i < kept->program->n_scratch; i++)
+    for (uint32_t i = 0; releases && kept->scratch && i < kept->program->n_scratch; i++)
         if (kept->scratch[i]) kept->device.cl->ReleaseMemObject(kept->scratch[i]);
     free(kept->kernels);
     free(kept->scratch);
@@ -192,8 +198,9 @@ static bool launch(prepared *kept, const rs_call *call, rs_message *why) {
 static bool run(prepared *kept, const rknn_gpu_op_context *handles, const rs_call *call, rs_message *why) {
     if (!handles->cl_context || !handles->cl_command_queue || !handles->cl_kernel)
         return rs_say(why, "gpu_ctx has a NULL handle");
+    if (owner != getpid()) return rs_say(why, "OpenCL was in use before this process was forked");
     const rs_opencl *cl = rs_find_opencl();
-    if (!cl) return rs_say(why, "no libOpenCL.so of version 1.2 or later was found");
+    if (!cl) return rs_say(why, "the runtime has loaded no libOpenCL.so of version 1.2 or later");
     const rs_program *program = &rs_gpu_op.programs[call->variant->kernel];
     if (program->choose) program = &rs_gpu_op.programs[program->choose(call->sizes)];
     /* The runtime may still be unpacking the inputs. */

@@ -17,16 +17,22 @@ enum { MAX_PLATFORMS = 16, MAX_DEVICES = 64, LATE_MICROSECONDS = 5000 };
 
 /* OpenCL is found at run time, so that CPU ops run on a machine without it. */
 static rs_opencl cl;
-static bool has_opencl;
+static _Atomic bool has_opencl;
+static _Atomic pid_t owner;
 
 static void load_opencl(void) {
-    static const char *const NAMES[] = {"libOpenCL.so.1", "libOpenCL.so"};
-    /* An OpenCL that is already in the process, as oclgrind's is, comes first. */
-    has_opencl = rs_opencl_bind(&cl, RTLD_DEFAULT);
-    for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES && !has_opencl; i++) {
-        void *library = dlopen(NAMES[i], RTLD_NOW);
-        has_opencl = library && rs_opencl_bind(&cl, library);
-    }
+    void *library;
+    owner = getpid();
+    has_opencl = rs_opencl_find(&cl, &library, true);
+}
+
+/* A driver's threads do not survive fork, so a child that calls it waits for ever. */
+static bool was_forked(void) { return has_opencl && owner != getpid(); }
+
+int gpu_check_process(void) {
+    if (!was_forked()) return RKNN_SUCC;
+    return fail(RKNN_ERR_FAIL, "OpenCL was in use before this process was forked, and would now hang. "
+                               "Fork first, or use threads");
 }
 
 static uint32_t list_devices(void *devices[MAX_DEVICES]) {
@@ -109,6 +115,7 @@ static int compile(Gpu *gpu, const rknn_custom_op *op, const char *source, void 
 
 int gpu_build_kernel(Gpu *gpu, const rknn_custom_op *op, void **kernel) {
     if (!op->cl_kernel_source) return fail(RKNN_ERR_PARAM_INVALID, "%s has no cl_kernel_source", op->op_type);
+    if (gpu_check_process() != RKNN_SUCC) return RKNN_ERR_FAIL;
     /* PoCL crashes, or lists no device, if two threads start it at once. */
     static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&opening);
@@ -171,11 +178,13 @@ void gpu_retain(const Gpu *gpu) {
 }
 
 void gpu_release(Gpu *gpu) {
-    if (gpu->queue) cl.ReleaseCommandQueue(gpu->queue);
-    if (gpu->context) cl.ReleaseContext(gpu->context);
+    if (gpu->queue && !was_forked()) cl.ReleaseCommandQueue(gpu->queue);
+    if (gpu->context && !was_forked()) cl.ReleaseContext(gpu->context);
     gpu->queue = gpu->context = NULL;
 }
 
 void gpu_retain_kernel(void *kernel) { cl.RetainKernel(kernel); }
 
-void gpu_release_kernel(void *kernel) { cl.ReleaseKernel(kernel); }
+void gpu_release_kernel(void *kernel) {
+    if (!was_forked()) cl.ReleaseKernel(kernel);
+}

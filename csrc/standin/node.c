@@ -174,6 +174,7 @@ int node_run(Model *model, Node *node) {
                         "the GPU init of %s:%s failed, and the real runtime would now crash. "
                         "Return 0 from init, and fail in compute",
                         node->shared->op_type, node->shared->name);
+        if (node->op.target == RKNN_TARGET_TYPE_GPU && gpu_check_process() != RKNN_SUCC) return RKNN_ERR_FAIL;
         /* NaN in every output shows the elements that `compute` leaves unwritten. */
         for (uint32_t i = 0; i < node->outputs.count; i++)
             memset(node->outputs.items[i]->memory.data, 0xFF, node->outputs.items[i]->memory.size);

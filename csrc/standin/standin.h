@@ -131,6 +131,7 @@ int node_run(Model *model, Node *node);
 void node_destroy(Model *model, Node *node);
 
 /* gpu.c */
+int gpu_check_process(void);
 int gpu_build_kernel(Gpu *gpu, const rknn_custom_op *op, void **kernel);
 void gpu_retain(const Gpu *gpu);
 void gpu_retain_kernel(void *kernel);

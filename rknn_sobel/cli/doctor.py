@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import ctypes
 import dataclasses
 import functools
 import importlib.metadata
@@ -11,7 +13,7 @@ import json
 import platform
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rknn_sobel import __version__, targets
@@ -90,6 +92,7 @@ def _probes(args: argparse.Namespace) -> list[Probe]:
         ),
         Probe("libpython", "running the numpy plugin here", _libpython),
         Probe("OpenCL devices", "running the opencl backend here", _opencl_devices),
+        Probe("libOpenCL.so", "GPU ops in Rockchip's runtime on this machine", _runtimes_opencl),
         Probe(
             "RKNN toolkit", "convert, and asking the converter in scan", lambda: _toolkit(args.toolkit_python)
         ),
@@ -169,6 +172,32 @@ def _opencl_devices() -> str:
         f"{number}: {devices.describe(device)}{' (the default)' * (device == default)}"
         for number, device in enumerate(devices.list_devices())
     )
+
+
+def _runtimes_opencl() -> str:
+    """pyopencl brings a loader of its own, so it may list devices that the runtime cannot reach."""
+    if toolchain.resolve_arch() not in targets.BOARD_ARCHES:
+        return "not needed: Rockchip's runtime runs here only under qemu"
+    name, library = _first_library(locate.OPENCL_NAMES)
+    if library is None:
+        other, _ = _first_library(("libOpenCL.so.1", "libmali.so.1", "libmali.so"))
+        fix = "Install your GPU's driver, then ocl-icd-opencl-dev"
+        if other == "libOpenCL.so.1":
+            fix = "Run: sudo apt install ocl-icd-opencl-dev"
+        elif other:
+            fix = f"Put a link of that name beside {other}"
+        raise ToolMissingError(f"the runtime opens OpenCL by this name alone, and it is not there. {fix}")
+    count = ctypes.c_uint32()
+    if not hasattr(library, "clGetPlatformIDs") or library.clGetPlatformIDs(0, None, ctypes.byref(count)):
+        raise ToolMissingError(f"{name} loads, but finds no driver. Install your GPU's.")
+    return f"{name}, with {count.value} platform(s)"
+
+
+def _first_library(names: Sequence[str]) -> tuple[str, ctypes.CDLL | None]:
+    for name in names:
+        with contextlib.suppress(OSError):
+            return name, ctypes.CDLL(name)
+    return "", None
 
 
 def _toolkit(python: str | None) -> str:

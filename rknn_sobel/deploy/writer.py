@@ -19,7 +19,7 @@ from rknn_sobel.deploy.running import ONNX_FILE, QUANTIZATION_FOLDER
 from rknn_sobel.deploy.sensitivity import Sensitivity
 from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.deploy.source import input_names
-from rknn_sobel.rknn import manifest
+from rknn_sobel.rknn import bundle_tools, manifest
 from rknn_sobel.rknn.converter import how_to_feed
 from rknn_sobel.rknn.converter.job import QUANTIZATION_FILES
 from rknn_sobel.rknn.manifest import Decision, Expected, Manifest, Plugin, Sample, Tensor
@@ -57,6 +57,7 @@ def write_bundle(
     (folder / report.FILE_NAME).write_text(
         report.render(title, described, outcome, findings), encoding="utf-8"
     )
+    bundle_tools.add_to(folder, chosen.arch)
     return manifest.write(folder, described)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rknn_sobel.errors import InputError, ToolMissingError
 from rknn_sobel.opencl.program import DeviceType
+from rknn_sobel.support.forks import claim_opencl
 
 if TYPE_CHECKING:
     import pyopencl as cl
@@ -21,6 +22,7 @@ def list_devices() -> list[cl.Device]:
         import pyopencl as cl
     except ImportError as error:
         raise ToolMissingError(f"pyopencl cannot be imported ({error}). Run: pip install pyopencl") from None
+    claim_opencl()
     devices: list[cl.Device] = []
     with contextlib.suppress(cl.Error):  # having no platform is an error, and so is having no device
         for platform in cl.get_platforms():

@@ -22,6 +22,7 @@ from rknn_sobel.opencl.program import BUILD_OPTIONS, FORCED_OPTIONS, Argument, D
 from rknn_sobel.spec import Shape
 from rknn_sobel.spec.signature import evaluate_shape
 from rknn_sobel.support import cache
+from rknn_sobel.support.forks import claim_opencl
 
 _FLAGS = cl.mem_flags
 _CHANGING = ("input", "output", "counter")
@@ -47,6 +48,7 @@ class Runner:
         device_type: DeviceType | None = None,
         shared_memory: bool | None = None,
     ) -> None:
+        claim_opencl()
         self.graph, self.device = graph, device
         self._type = device_type or type_of(device)
         self._shared_memory = bool(device.host_unified_memory) if shared_memory is None else shared_memory
@@ -63,6 +65,7 @@ class Runner:
             self._create_kernels(self.program)
 
     def __call__(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray], binding: Binding) -> None:
+        claim_opencl()
         with self._lock, self._errors():
             program = self.program.for_sizes(binding.sizes)
             if binding is not self._binding:

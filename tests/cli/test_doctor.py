@@ -1,13 +1,16 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from rknn_sobel.cli import doctor
 from rknn_sobel.cli.main import main
 from rknn_sobel.rknn import standin
+from rknn_sobel.support.files import resource
 
 
 @pytest.fixture(autouse=True)
@@ -81,3 +84,17 @@ def test_a_board_is_named_by_its_chip(examine, monkeypatch, tmp_path):
     monkeypatch.setattr(doctor.machine, "_DEVICE_TREE", tmp_path / "compatible")
     monkeypatch.setattr(doctor.machine, "has_npu", lambda: True)
     assert examine()["Board"]["detail"] == "the NPU of rk3588"
+
+
+def test_on_a_board_opencl_is_looked_for_by_the_runtimes_names(monkeypatch, tmp_path):
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    monkeypatch.setattr(doctor.locate, "OPENCL_NAMES", (str(tmp_path / "libOpenCL.so"),))
+    with pytest.raises(doctor.ToolMissingError, match="by this name alone.* apt install ocl-icd-opencl-dev"):
+        doctor._runtimes_opencl()
+    (tmp_path / "libOpenCL.so").symlink_to(next(Path("/usr/lib").glob("*/libOpenCL.so.1")))
+    assert re.search(r"libOpenCL\.so, with [1-9] platform", doctor._runtimes_opencl())
+
+
+def test_c_and_python_have_the_same_names_for_opencl():
+    names = re.findall(r'"(\S*libOpenCL\.so)"', resource("csrc/include/rs_opencl.h").read_text())
+    assert tuple(names) == doctor.locate.OPENCL_NAMES

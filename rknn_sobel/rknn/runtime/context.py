@@ -98,6 +98,7 @@ class Context:
         for slot, array in zip(outputs, results, strict=True):
             slot.want_float, slot.is_prealloc = array.dtype == _FLOAT32, 1
 
+        self._registration.check_process()
         with self.held() as handle:
             self._choose(size.attrs)
             self.runtime.call("rknn_inputs_set", handle, len(inputs), inputs)

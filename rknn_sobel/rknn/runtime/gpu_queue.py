@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,7 @@ import cffi
 import numpy as np
 
 from rknn_sobel.errors import InputError, RunError, ToolMissingError
+from rknn_sobel.rknn.runtime.locate import OPENCL_NAMES
 
 _ffi: Any = cffi.FFI()
 _ffi.cdef(
@@ -28,8 +28,8 @@ _ffi.cdef(
     int clFinish(void *queue);
     """
 )
-# None is the process itself, as under oclgrind. librknnrt opens the next.
-_LIBRARIES = (None, "libOpenCL.so", "libOpenCL.so.1", "libmali.so", "libmali.so.1")
+# As rs_opencl_find has them. The last two are the stand-in's: the process itself, and a PC's loader.
+_LIBRARIES = (*OPENCL_NAMES, None, "libOpenCL.so.1")
 _CL_MEM_COPY_HOST_PTR = 1 << 5
 _CL_KERNEL_NUM_ARGS = 0x1191
 _CAUSES = {
@@ -45,12 +45,12 @@ _KERNEL_LOCK = threading.Lock()
 
 @functools.cache
 def _opencl() -> Any:
-    # Handles from one driver crash another, so what the runtime has loaded comes first.
-    for flags, name in itertools.product((_ffi.RTLD_NOW | _ffi.RTLD_NOLOAD, _ffi.RTLD_NOW), _LIBRARIES):
+    # Handles from one driver crash another, so only what the runtime has loaded will do.
+    for name in _LIBRARIES:
         with contextlib.suppress(OSError):
-            if hasattr(library := _ffi.dlopen(name, flags), "clFinish"):
+            if hasattr(library := _ffi.dlopen(name, _ffi.RTLD_NOW | _ffi.RTLD_NOLOAD), "clFinish"):
                 return library
-    raise ToolMissingError("libOpenCL.so was not found. Install your GPU's OpenCL driver.")
+    raise ToolMissingError("the runtime has loaded no libOpenCL.so. Run: rknn-sobel doctor")
 
 
 def finish(gpu: Any) -> None:

@@ -9,6 +9,12 @@ from rknn_sobel.errors import ToolMissingError
 
 RUNTIME_VARIABLE = "RKNN_SOBEL_RUNTIME"
 BOARD_RUNTIME = Path("/usr/lib/librknnrt.so")
+#: What the runtime gives to dlopen for a GPU op, in order. libOpenCL.so.1 and libmali.so are not among them.
+OPENCL_NAMES = (
+    "libOpenCL.so",
+    "/usr/lib/aarch64-linux-gnu/libOpenCL.so",
+    "/usr/lib/arm-linux-gnueabihf/libOpenCL.so",
+)
 
 
 def named_runtime() -> Path | None:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.rknn.runtime.ffi import Runtime, ffi, open_library, text_of
+from rknn_sobel.rknn.runtime.ffi import Runtime, abi, ffi, open_library, text_of
+from rknn_sobel.support.forks import claim_opencl
 
 _ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
 
@@ -53,6 +54,7 @@ class Registration:
         self._kept: list[Entry] = []
         # The first failure of each thread. Later ones follow from it, or repeat it.
         self._failures: dict[int, BaseException] = {}
+        self._has_gpu_op = False
 
     @property
     def backends(self) -> dict[str, str]:
@@ -70,6 +72,11 @@ class Registration:
         if failure is not None:
             raise failure
 
+    def check_process(self) -> None:
+        """Raise where the runtime would hang in OpenCL."""
+        if self._has_gpu_op:
+            claim_opencl()
+
     def report(self, failure: BaseException) -> None:
         self._failures.setdefault(threading.get_ident(), failure)
 
@@ -86,6 +93,8 @@ class Registration:
         """Register these with the earlier ones, since only one call can replace several standard ops."""
         new = {entry.op_type: entry for entry in entries}
         self._kept += new.values()
+        self._has_gpu_op |= any(entry.struct.target == abi.RKNN_TARGET_TYPE_GPU for entry in new.values())
+        self.check_process()
         merged = self._entries | new
         structs = ffi.new("rknn_custom_op[]", [entry.struct[0] for entry in merged.values()])
 

@@ -22,10 +22,10 @@ def spy(tmp_path_factory):
     def build(mali):
         folder = tmp_path_factory.mktemp("spy")
         link = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-l:libOpenCL.so.1", "-ldl"]
-        libraries = [gcc(folder / "spy.so", HOSTS / "opencl_spy.c", *["-DWITH_IMPORT"] * mali, *link)]
+        own = ["-Wl,-soname,libOpenCL.so"]  # so it is what the runtime finds by that name
         if mali:
-            shim = resource("csrc/board/opencl_shim.c")
-            libraries.append(gcc(folder / "mali.so", shim, "-I", resource("csrc/include"), *link))
-        return " ".join(map(str, libraries))
+            shim = gcc(folder / "mali.so", resource("csrc/board/opencl_shim.c"), "-I", resource("csrc/include"), *link)
+            own += ["-DWITH_IMPORT", "-Wl,--no-as-needed", shim]
+        return str(gcc(folder / "spy.so", HOSTS / "opencl_spy.c", *own, *link))
 
     return build

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from rknn_sobel.graph import Wire, trace
 from rknn_sobel.rknn import board, standin
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
 from rknn_sobel.rknn.runtime.ffi import abi, ffi, open_library
-from tests.rknn.plugin.common import tint
+from tests.rknn.plugin.common import HOSTS, gcc, tint
 from tests.rknn.specs import pixels
 
 FRAMES = 3
@@ -85,3 +87,47 @@ def test_the_cpu_takes_over_from_a_gpu_that_fails_and_says_so_once(watch, call):
     assert log.splitlines()[:-1] == [
         f"cstTint:tint0: the GPU cannot run this node ({call} failed with error -5), {LEFT_TO_CPU}."
     ]
+
+
+def test_the_plugin_uses_the_runtimes_library_and_not_another_that_the_host_links(spy, tmp_path):
+    (tmp_path / "other.c").write_text("#include <stdlib.h>\nint clFinish(void *queue) { abort(); }")
+    other = gcc(tmp_path / "other.so", "-shared", "-fPIC", tmp_path / "other.c")
+    environment = {**os.environ, "LD_PRELOAD": f"{other} {spy(False)}"}
+    x = pixels(1, 9, 37, 3)
+    result = board.run_host(rs.one_node_model(tint, [x.shape]), [build_plugin(tint, "opencl")], [x], "host", environment)
+    np.testing.assert_array_equal(result.outputs[0], tint(x))
+    assert result.log.endswith("spy: 1 launches, 0 imports, 0 objects left\n")
+
+
+def test_opencl_after_fork_is_an_error_and_the_parent_goes_on():
+    script = """
+import os, signal, numpy as np, rknn_sobel as rs
+from rknn_sobel.rknn.runtime.ffi import ffi
+from tests.rknn.plugin.common import tint
+x = np.ones((1, 9, 37, 3), np.uint8)
+
+def opened():
+    session = rs.Session(rs.one_node_model(tint, [x.shape]))
+    rs.register(session, tint, backend="opencl")
+    return session
+
+def from_c():
+    with session.context() as context:
+        session.runtime.call("rknn_run", context, ffi.NULL)
+
+kernel, session = tint.compile("opencl"), opened()
+kernel(x), session.run(x)
+for call in (lambda: kernel(x), lambda: tint.compile("opencl")(x), lambda: session.run(x), opened, from_c):
+    if os.fork() == 0:
+        signal.alarm(60)
+        try:
+            call()
+        except rs.RunError as error:
+            print("before this process was forked" in str(error), flush=True)
+        session.close()
+        os._exit(0)
+    assert os.wait()[1] == 0
+print(np.array_equal(kernel(x), session.run(x)[0]))
+"""
+    said = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=HOSTS.parents[3], timeout=300)
+    assert said.split() == ["True"] * 6
