@@ -100,11 +100,18 @@ void rs_unpack(const rs_form *form, const void *stored, float *values) {
     }
 }
 
+void rs_pack_plane(const rs_form *form, const float *values, void *stored, size_t channels) {
+    const run shape = {form->pixels, form->pixels, (int)channels};
+    if (form->type == RKNN_TENSOR_INT8)
+        pack_block_codes(values, stored, shape, form->block, scaling_of(form, false));
+    else
+        pack_block_halves(values, stored, shape, form->block, (scaling){0});
+}
+
 void rs_pack(const rs_form *form, const float *values, void *stored) {
     if (!form->block) return pack_dense(form, values, stored, form->pixels);
     const size_t pixels = form->pixels, used = pixels * pixel_bytes(form);
     const size_t step = plane_of(form) * pixel_bytes(form), blocks = blocks_of(form);
-    const scaling by = scaling_of(form, false);
     for (size_t image = 0; image < form->images; image++) {
         const float *from = values + image * form->channels * pixels;
         char *to = (char *)stored + image * blocks * step;
@@ -113,9 +120,7 @@ void rs_pack(const rs_form *form, const float *values, void *stored) {
             pack_dense(form, from, to, form->channels);
         }
         for (size_t c = 0; pixels > 1 && c < form->channels; c += form->block, to += step) {
-            const run shape = {pixels, pixels, (int)least(form->channels - c, form->block)};
-            (form->type == RKNN_TENSOR_INT8 ? pack_block_codes : pack_block_halves)(from + c * pixels, to, shape,
-                                                                                    form->block, by);
+            rs_pack_plane(form, from + c * pixels, to, least(form->channels - c, form->block));
             if (step > used) memset(to + used, 0, step - used);
         }
     }
@@ -144,9 +149,4 @@ void rs_pad_blocks(const rs_form *form, void *stored) {
         /* With one block, the kernel has cleared them. */
         if (kept && blocks > 1 && number % blocks == blocks - 1) clear_lanes(plane, used, each, kept);
     }
-}
-
-void rs_bytes_to_halves(const uint8_t *restrict bytes, void *restrict stored, size_t count) {
-    _Float16 *to = stored;
-    for (size_t i = 0; i < count; i++) to[i] = (_Float16)(float)bytes[i];
 }

@@ -109,6 +109,7 @@ typedef enum {
     RKNN_QUERY_INPUT_ATTR = 1,  /* fills rknn_tensor_attr; set its index first */
     RKNN_QUERY_OUTPUT_ATTR = 2, /* likewise */
     RKNN_QUERY_SDK_VERSION = 5, /* fills rknn_sdk_version */
+    RKNN_QUERY_NATIVE_INPUT_ATTR = 8, /* an input as the NPU takes it, and `pass_through` gives it */
     RKNN_QUERY_INPUT_DYNAMIC_RANGE = 13, /* fills rknn_input_range, and fails for a model with one size */
     RKNN_QUERY_CURRENT_OUTPUT_ATTR = 15  /* an output at the size that was chosen */
 } rknn_query_cmd;

@@ -26,10 +26,9 @@ uint64_t rs_stored_bytes(const rs_form *form);
 void rs_unpack(const rs_form *form, const void *stored, float *values);
 /* Spare lanes and padding become zero bytes. */
 void rs_pack(const rs_form *form, const float *values, void *stored);
+/* One block, of this many channels, with no padding after it. */
+void rs_pack_plane(const rs_form *form, const float *values, void *stored, size_t channels);
 /* Completes what a kernel wrote as [N,C1,H,W,C2]: spreads the planes, and clears the padding and spare lanes. */
 void rs_pad_blocks(const rs_form *form, void *stored);
-
-/* Dense bytes as float16, as a picture goes into a model. */
-void rs_bytes_to_halves(const uint8_t *bytes, void *halves, size_t count);
 
 #endif
