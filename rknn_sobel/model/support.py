@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from rknn_sobel.model import graphs, inference, lowering, rewriting, vendor
+from rknn_sobel.model import graphs, inference, lowering, rewriting, signs, vendor
 from rknn_sobel.model.dtypes import MOVERS
 from rknn_sobel.model.graphs import attributes_of, dtype_of, input_of, shape_of
 from rknn_sobel.model.inference import constant, is_constant
@@ -43,7 +43,12 @@ def fault(node: ir.Node) -> str | None:
     if lowering.is_too_new(node) or is_outdated(node):
         return f"the converter's opset, {vendor.HIGHEST_OPSET}, lacks this form of {node.op_type}"
     if graphs.subgraphs(node):
-        return f"an RKNN model cannot hold a {node.op_type} that is decided at run time"
+        limit = (
+            ""
+            if node.op_type == "If"
+            else f", or that unrolls to more than {vendor.MOST_UNROLLED_NODES} nodes"
+        )
+        return f"an RKNN model has no {node.op_type} that is decided at run time{limit}"
     if node.op_type in vendor.DATA_DEPENDENT:
         return "the shape of its output depends on the data"
     if node.op_type in vendor.QUANTISERS:
@@ -148,19 +153,7 @@ def _gemm(node: ir.Node) -> str | None:
 
 @_check("GatherElements")
 def _gather_elements(node: ir.Node) -> str | None:
-    return None if _is_not_negative(graphs.inputs_of(node)[1]) else f"{_WRONG} for an index below 0"
-
-
-def _is_not_negative(value: ir.Value) -> bool:
-    while (array := constant(value)) is None and (node := value.producer()) is not None:
-        if node.op_type in ("ArgMax", "ArgMin") or (node.op_type == "TopK" and value.index() == 1):
-            return True
-        if node.op_type in ("Add", "Concat", "Div", "Mod", "Mul"):
-            return all(map(_is_not_negative, graphs.inputs_of(node)))
-        if node.op_type not in _SHAPING | {"GatherElements"}:
-            return False
-        value = graphs.inputs_of(node)[0]
-    return array is not None and bool((array >= 0).all())
+    return None if signs.is_not_negative(graphs.inputs_of(node)[1]) else f"{_WRONG} for an index below 0"
 
 
 @_check("ScatterND")

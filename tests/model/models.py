@@ -5,12 +5,25 @@ import onnx.parser
 from onnx import numpy_helper
 
 import rknn_sobel as rs
+from rknn_sobel.model import TensorType
 
 
 def model(graph, opset=19, **weights):
     proto = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "my": 1]> main {graph}')
     proto.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), n) for n, v in weights.items())
     return proto
+
+
+def feeds_for(proto, **given):
+    """Floats from -1 to 1, and integers from -3 to 3, for the inputs that are not given."""
+    generator, feeds = np.random.default_rng(0), {}
+    for value in proto.graph.input:
+        tensor = TensorType.of(value.type)
+        low, high = {"f": (-1, 1), "i": (-3.9, 3.9)}.get(tensor.dtype.kind, (0, 2))
+        drawn = generator.uniform(low, high, tensor.shape)
+        drawn = np.trunc(drawn) if tensor.dtype.kind == "b" else drawn
+        feeds[value.name] = np.array(given.get(value.name, drawn), tensor.dtype)
+    return feeds
 
 
 def floats(*shape):

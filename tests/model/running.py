@@ -10,6 +10,7 @@ from rknn_sobel import api
 from rknn_sobel.model import TensorType, open_model, plan
 from rknn_sobel.rknn.converter import toolkit_op
 from rknn_sobel.spec import wire
+from tests.model.models import feeds_for
 from tests.ops.common import run
 
 onnxruntime.set_default_logger_severity(4)
@@ -83,3 +84,12 @@ def without_padding(made, names, results):
             found[name], rest = np.split(found[name], [int(extra[padding.count].item())], axis)
             assert not rest.any()
     return list(found.values())
+
+
+def assert_same_as_onnx_runtime(proto, made, feeds=None, backend="graph"):
+    feeds = feeds or feeds_for(proto)
+    names = [output.name for output in proto.graph.output]
+    results = without_padding(made, names, run_plan(made, feeds, backend))
+    for ours, theirs in zip(results, onnx_runtime(proto, feeds), strict=True):
+        assert ours.shape == theirs.shape
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=2e-5)

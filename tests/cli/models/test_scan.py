@@ -40,10 +40,38 @@ def test_json_lists_every_node_and_the_next_command(command):
     assert answer["next"] == f"rknn-sobel convert m.onnx {SCALE} --platform rk3566 -o m.rknn"
 
 
+def test_the_plan_is_printed_and_leads_to_deploy(command):
+    onnx.save(model("(float[2,4] x) => (float[2,4] y) { [m] a = Mish(x) [s] y = Asin(a) }"), "m.onnx")
+    report, answer = command("scan m.onnx"), json.loads(command("scan m.onnx --json"))
+    assert "plan       1 rewrite, 1 custom" in report
+    assert "deploy rewrites it" in report and "deploy generates a spec for it" in report
+    assert [(node["action"], node["rules"]) for node in answer["nodes"]] == [
+        ("rewrite", ["function_body"]),
+        ("custom", []),
+    ]
+    assert answer["next"] == "rknn-sobel deploy m.onnx --platform rk3588 -o m_bundle"
+    assert report.endswith(f"Next: {answer['next']}\n")
+
+
+def test_on_a_chip_with_no_custom_ops_no_spec_covers_a_node_and_the_named_cut_works(command):
+    onnx.save(model("(float[2,4] x) => (float[2,4] y) { a = Mish(x) y = Atan(a) }"), "m.onnx")
+    report = command("scan m.onnx --platform rv1106")
+    assert "deploy rewrites it" in report and "covered by" not in report and "Next:" not in report
+    assert "rv1106 has no custom ops. End the model before it with --outputs a," in report
+    report = command("scan m.onnx --platform rv1106 --outputs a")
+    assert report.endswith("Next: rknn-sobel deploy m.onnx --outputs a --platform rv1106 -o m_bundle\n")
+
+
+def test_a_spec_that_does_not_fit_is_not_sent_back_to_new(command):
+    onnx.save(model("(float[4] x) => (float[4] y) { y = Scale<speed=1>(x) }"), "m.onnx")
+    report = command(f"scan m.onnx {SCALE}")
+    assert "Change the spec at models.py" in report and "rknn-sobel new" not in report
+
+
 def test_a_shape_that_depends_on_the_data_has_no_next_command(command):
-    onnx.save(OPERATORS["NonZero"][0], "m.onnx")
+    onnx.save(OPERATORS["Unique"][0], "m.onnx")
     report = command("scan m.onnx")
-    assert "no custom op can fix it" in report and "Next:" not in report
+    assert "Compute it in the application" in report and "Next:" not in report
 
 
 @pytest.mark.parametrize(

@@ -44,3 +44,14 @@ def test_every_refused_node_is_found_although_the_converter_stops_at_the_first(t
     wanted = [Verdict.CRASHES, Verdict.DATA_DEPENDENT, Verdict.REFUSED, Verdict.CUSTOM]
     assert [finding.verdict for finding in found] == wanted
     assert "unsupported mode in RoiAlign" in found[2].detail
+
+
+def test_a_chip_with_no_float16_is_asked_in_int8(toolkit):
+    proto = model(
+        "(float[1,3,8,8] x) => (float[1,4,6,6] y) { a = Conv(x, w) y = Tan(a) }", w=floats(4, 3, 3, 3)
+    )
+    found = converter.survey(open_model(proto), toolkit, "rv1106")
+    assert [(finding.verdict, finding.source) for finding in found] == [
+        (Verdict.NPU, "converter"),
+        (Verdict.CRASHES, "converter"),
+    ]
