@@ -8,6 +8,9 @@
  * folder, and writes output0.bin likewise. Each holds one raw float32 tensor, in the order that the runtime
  * reports. An input that the runtime reports as int64 or bool has that type.
  *
+ * A tensor goes through rs_edges.h if there is a file such as input0.edge or output0.edge. An input's holds its
+ * mean and then its std as float32, or nothing.
+ *
  * With RKNN_SOBEL_COUNT set, each run is marked for the instruction counter: see rs_count.h.
  *
  * Stdout carries one fact a line, and whatever the runtime or a plugin prints goes to stderr:
@@ -25,6 +28,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +38,7 @@
 #include "rknn_abi.h"
 
 #include "count_plugins.h"
+#include "rs_edges.h"
 
 #define RUNTIME_CALLS(X)        \
     X(rknn_init)                \
@@ -215,6 +220,28 @@ static void register_plugins(rknn_context context, char **paths, uint32_t count)
     free(ops);
 }
 
+static bool is_edge(const char *side, uint32_t index, char path[32]) {
+    snprintf(path, 32, "%s%u.edge", side, index);
+    return access(path, F_OK) == 0;
+}
+
+static void pass_through(rknn_context context, const rknn_tensor_attr *plain, rknn_input *input) {
+    char path[32];
+    rknn_tensor_attr native = {.index = input->index};
+    if (!is_edge("input", input->index, path) ||
+        api.rknn_query(context, RKNN_QUERY_NATIVE_INPUT_ATTR, &native, sizeof native) != 0)
+        return;
+    uint32_t size;
+    float *scaling = read_file(path, &size), *mean = size ? scaling : NULL;
+    void *given = input->buf, *room = allocate(native.size_with_stride, 1);
+    if (size && size != 2 * plain->dims[3] * sizeof *mean) FAIL("%s does not fit the input's channels", path);
+    rs_count(RS_COUNT_ENTER, RS_PART_INPUTS);
+    const int is_packed = rs_pack_input(plain, &native, mean, mean ? mean + plain->dims[3] : NULL, input, room);
+    rs_count(RS_COUNT_LEAVE, 0);
+    free(is_packed ? given : room);
+    free(scaling);
+}
+
 static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, uint32_t count) {
     rknn_input *inputs = allocate(count, sizeof *inputs);
     for (uint32_t i = 0; i < count; i++) {
@@ -227,20 +254,37 @@ static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, ui
         if (inputs[i].size != (uint64_t)tensors[i].n_elems * item) {
             FAIL("%s must hold %u values", path, tensors[i].n_elems);
         }
+        pass_through(context, &tensors[i], &inputs[i]);
     }
     COUNTED_CALL(RS_PART_INPUTS, rknn_inputs_set, context, count, inputs);
     for (uint32_t i = 0; i < count; i++) free(inputs[i].buf);
     free(inputs);
 }
 
-static void save_outputs(rknn_context context, uint32_t count) {
+static void save_halves(const char *path, const rknn_output *output) {
+    const size_t count = output->size / 2;
+    float *values = allocate(count, sizeof *values);
+    rs_count(RS_COUNT_ENTER, RS_PART_OUTPUTS);
+    rs_unpack_output(output->buf, values, count);
+    rs_count(RS_COUNT_LEAVE, 0);
+    write_file(path, values, count * sizeof *values);
+    free(values);
+}
+
+static void save_outputs(rknn_context context, const rknn_tensor_attr *tensors, uint32_t count) {
+    char path[32];
     rknn_output *outputs = allocate(count, sizeof *outputs);
-    for (uint32_t i = 0; i < count; i++) outputs[i] = (rknn_output){.want_float = 1, .index = i};
+    for (uint32_t i = 0; i < count; i++) {
+        const bool as_halves = tensors[i].type == RKNN_TENSOR_FLOAT16 && is_edge("output", i, path);
+        outputs[i] = (rknn_output){.want_float = !as_halves, .index = i};
+    }
     COUNTED_CALL(RS_PART_OUTPUTS, rknn_outputs_get, context, count, outputs, NULL);
     for (uint32_t i = 0; i < count; i++) {
-        char path[32];
         snprintf(path, sizeof path, "output%u.bin", i);
-        write_file(path, outputs[i].buf, outputs[i].size);
+        if (outputs[i].want_float)
+            write_file(path, outputs[i].buf, outputs[i].size);
+        else
+            save_halves(path, &outputs[i]);
     }
     CALL(rknn_outputs_release, context, count, outputs);
     free(outputs);
@@ -290,7 +334,6 @@ int main(int argc, char **argv) {
         query(context, resized ? (rknn_query_cmd)CURRENT_OUTPUTS : RKNN_QUERY_OUTPUT_ATTR, counts.n_output);
     describe("input", inputs, counts.n_input);
     describe("output", outputs, counts.n_output);
-    free(outputs);
 
     if (rest[0] && rest[1] && strcmp(rest[0], "--ask") == 0)
         ask(context, rest[1], rest + 2);
@@ -303,7 +346,7 @@ int main(int argc, char **argv) {
         unsigned jobs_before = mock_jobs();
         set_inputs(context, inputs, counts.n_input);
         COUNTED_CALL(RS_PART_RUNTIME, rknn_run, context, NULL);
-        save_outputs(context, counts.n_output);
+        save_outputs(context, outputs, counts.n_output);
         rs_count(RS_COUNT_REPORT, 0);
         tell("done %u", mock_jobs() - jobs_before);
     }
@@ -311,5 +354,6 @@ int main(int argc, char **argv) {
     tell("stage destroy");
     CALL(rknn_destroy, context);
     free(inputs);
+    free(outputs);
     return 0;
 }

@@ -76,10 +76,15 @@ static void run_apart(test *test, trial *trial) {
                 WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it ended the process");
 }
 
-static bool has_native_plugin(const rs_bundle *bundle) {
-    for (rs_json plugin = rs_json_first(bundle->plugins); plugin; plugin = rs_json_next(plugin))
-        if (rs_json_is_true(rs_json_member(plugin, "native"))) return true;
+static bool any_has(rs_json list, const char *flag) {
+    for (rs_json item = rs_json_first(list); item; item = rs_json_next(item))
+        if (rs_json_is_true(rs_json_member(item, flag))) return true;
     return false;
+}
+
+static bool has_native_path(const rs_bundle *bundle) {
+    return any_has(bundle->plugins, "native") || any_has(rs_json_member(bundle->manifest, "inputs"), "pass_through") ||
+           any_has(rs_json_member(bundle->manifest, "outputs"), "pass_through");
 }
 
 static void examine(test *test, const char *folder) {
@@ -93,7 +98,7 @@ static void examine(test *test, const char *folder) {
         return;
     }
     test->n_outputs = (uint32_t)rs_json_count(rs_json_member(bundle->manifest, "outputs"));
-    test->n_trials = 1 + has_native_plugin(bundle);
+    test->n_trials = 1 + has_native_path(bundle);
     test->trials = shared(test->n_trials, sizeof *test->trials);
     for (uint32_t i = 0; i < test->n_trials; i++) {
         test->trials[i].is_native = i + 1 < test->n_trials;

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "../bundle/files.h"
+#include "rs_edges.h"
 
 #define RUNTIME_CALLS(X)                                                                        \
     X(rknn_init) X(rknn_destroy) X(rknn_query) X(rknn_inputs_set) X(rknn_run) X(rknn_outputs_get) \
@@ -143,6 +144,35 @@ static bool describe_input(rs_json tensor, rs_json file, rknn_input *input) {
     return (input->buf = read_listed(file, &input->size));
 }
 
+static bool is_edge(rs_json tensor) {
+    return the_trial->is_native && rs_json_is_true(rs_json_member(tensor, "pass_through"));
+}
+
+/* NULL unless the list has this many, and at least one. */
+static float *read_floats(rs_json list, size_t count) {
+    float *values = count && rs_json_count(list) == count ? calloc(count, sizeof *values) : NULL;
+    rs_json item = rs_json_first(list);
+    for (size_t i = 0; values && i < count; i++, item = rs_json_next(item)) values[i] = (float)rs_json_number(item);
+    return values;
+}
+
+/* As Session does. An input that is not served stays as it is. */
+static void pass_through(rknn_context context, rs_json tensor, rknn_input *input) {
+    rknn_tensor_attr plain = {.index = input->index}, native = plain;
+    if (!is_edge(tensor) || api.rknn_query(context, RKNN_QUERY_INPUT_ATTR, &plain, sizeof plain) != 0 ||
+        api.rknn_query(context, RKNN_QUERY_NATIVE_INPUT_ATTR, &native, sizeof native) != 0)
+        return;
+    const rs_json means = rs_json_member(tensor, "mean");
+    const float *mean = read_floats(means, plain.dims[3]), *std = read_floats(rs_json_member(tensor, "std"), plain.dims[3]);
+    if (mean || !rs_json_count(means)) rs_pack_input(&plain, &native, mean, std, input, malloc(native.size_with_stride));
+}
+
+static bool is_read_as_halves(rknn_context context, rs_json tensor, uint32_t index) {
+    rknn_tensor_attr attr = {.index = index};
+    return is_edge(tensor) && api.rknn_query(context, RKNN_QUERY_OUTPUT_ATTR, &attr, sizeof attr) == 0 &&
+           attr.type == RKNN_TENSOR_FLOAT16;
+}
+
 static bool compare_output(const rknn_output *found, rs_json expected, output_result *result) {
     const rs_json how = rs_json_member(expected, "compare");
     uint32_t size;
@@ -163,11 +193,20 @@ static bool compare_outputs(rknn_context context, rs_json sample) {
     const uint32_t count = the_test->n_outputs;
     rknn_output *outputs = calloc(count + 1, sizeof *outputs);
     if (!outputs) return FAILS("out of memory.");
-    for (uint32_t i = 0; i < count; i++) outputs[i] = (rknn_output){.want_float = 1, .index = i};
+    rs_json tensor = rs_json_first(rs_json_member(the_test->bundle.manifest, "outputs"));
+    for (uint32_t i = 0; i < count; i++, tensor = rs_json_next(tensor))
+        outputs[i] = (rknn_output){.want_float = !is_read_as_halves(context, tensor, i), .index = i};
     if (!CALL(rknn_outputs_get, context, count, outputs, NULL)) return false;
     rs_json expected = rs_json_first(rs_json_member(sample, "outputs"));
-    for (uint32_t i = 0; i < count; i++, expected = rs_json_next(expected))
-        if (!compare_output(&outputs[i], expected, &the_trial->outputs[i])) return false;
+    for (uint32_t i = 0; i < count; i++, expected = rs_json_next(expected)) {
+        rknn_output found = outputs[i];
+        float *widened = found.want_float ? NULL : calloc(found.size / 2 + 1, sizeof *widened);
+        if (!found.want_float && !widened) return FAILS("out of memory.");
+        if (widened) rs_unpack_output(found.buf, widened, found.size / 2), found.buf = widened, found.size *= 2;
+        const bool is_compared = compare_output(&found, expected, &the_trial->outputs[i]);
+        free(widened);
+        if (!is_compared) return false;
+    }
     return CALL(rknn_outputs_release, context, count, outputs);
 }
 
@@ -184,6 +223,7 @@ static bool run_sample(rknn_context context, const rs_bundle *bundle) {
     for (uint32_t i = 0; i < counts.n_input; i++, tensor = rs_json_next(tensor), file = rs_json_next(file)) {
         inputs[i].index = i;
         if (!describe_input(tensor, file, &inputs[i])) return false;
+        pass_through(context, tensor, &inputs[i]);
     }
     if (!choose_size(context, tensors, counts.n_input)) return false;
 

@@ -1,4 +1,4 @@
-"""``rknn-sobel bench``: an op on each backend, beside its peers, in one run."""
+"""``rknn-sobel bench``: an op on each backend, beside its peers; or Arm instructions, counted."""
 
 from __future__ import annotations
 
@@ -11,8 +11,10 @@ from pathlib import Path
 from rknn_sobel import api, targets
 from rknn_sobel.cli import options, progress
 from rknn_sobel.errors import InputError
+from rknn_sobel.rknn.runtime.locate import RUNTIME_VARIABLE
 from rknn_sobel.verify.bench import Bench, Report
 from rknn_sobel.verify.bench.instructions import count_op
+from rknn_sobel.verify.bench.model import count_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,12 +45,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=targets.BOARD_ARCHES,
         help="count the cpu plugin's Arm instructions under qemu, in place of timing",
     )
+    add("--model", type=Path, metavar="DIR", help="count one inference of this bundle, in Rockchip's runtime")
+    add(
+        "--runtime",
+        type=Path,
+        metavar="LIB",
+        help=f"a librknnrt.so for --model (default: ${RUNTIME_VARIABLE})",
+    )
     options.add_report(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if not 1 <= args.threads <= 1024 or not 0 <= args.seconds <= 3600:
         raise InputError("--threads must be from 1 to 1024, and --seconds from 0 to 3600.")
+    if args.model:
+        return _count_model(args)
+    if args.runtime:
+        raise InputError("--runtime is for a bundle. Name one with --model.")
     if args.arch and (set(args.backend) - {"cpu"} or args.peer or args.threads != 1):
         raise InputError("--arch counts the cpu plugin on one thread. Drop --backend, --peer and --threads.")
     with contextlib.redirect_stdout(sys.stderr):  # what a spec prints must not get into the JSON
@@ -61,3 +74,12 @@ def run(args: argparse.Namespace) -> int:
     for entry in failed:
         progress.say(f"{entry.title}: {entry.remark}")
     return int(bool(failed))
+
+
+def _count_model(args: argparse.Namespace) -> int:
+    if args.op != api.DEFAULT_OP or args.attr or args.shape or args.backend or args.peer or args.threads != 1:
+        raise InputError("--model counts a bundle as it is. Give it only --runtime and --json.")
+    with progress.if_slow(f"Counting {args.model}..."):
+        report = count_model(args.model, args.runtime, args.arch)
+    print(json.dumps(report.as_json(), indent=2) if args.json else report)
+    return 0

@@ -29,7 +29,7 @@ COMMANDS = {
     "scan": "list the nodes of an ONNX model that need a custom op",
     "convert": "convert an ONNX model with Rockchip's toolkit",
     "new": "write a starter spec with its test",
-    "bench": "time an op on each backend, beside its peers",
+    "bench": "time an op beside its peers, or count an op's or a bundle's Arm instructions",
     "doctor": "say what this machine can do, and how to fix the rest",
 }
 

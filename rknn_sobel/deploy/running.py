@@ -148,6 +148,7 @@ class InRuntime(LoadedBundle):
             shapes = [t.rknn_shapes[size] for t in self.manifest.inputs if self.manifest.size_count > 1]
             loaded = board.Board(self._model, self._runtime.path, self._plugins, input_shapes=shapes)
             self._boards[size] = self.enter_context(loaded)
+            loaded.convert_edges(self.manifest)
         return self._boards[size]
 
     def _run(self, size: int, arrays: list[np.ndarray]) -> list[np.ndarray]:

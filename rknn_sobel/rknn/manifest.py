@@ -9,6 +9,7 @@ import dataclasses
 import hashlib
 import json
 import math
+import os
 import types
 import typing
 from collections.abc import Iterable
@@ -26,6 +27,7 @@ from rknn_sobel.support.files import StrPath, read_bytes
 FORMAT = 1
 FILE_NAME = "manifest.json"
 MODEL_FILE = "model.rknn"
+EDGES_FILE = "lib/librs_edges.so"
 MOST_BYTES = 64 << 20
 _DEPLOY_AGAIN = "Copy the whole bundle again, or run rknn-sobel deploy again."
 
@@ -51,6 +53,8 @@ class Tensor:
     std: tuple[float, ...] = ()
     #: The same in words.
     how: str = ""
+    #: Whether it may go through ``EDGES_FILE``, which is far quicker: see ``include/rs_edges.h``.
+    pass_through: bool = False
 
     def to_buffer(self, array: np.ndarray) -> np.ndarray:
         """An input in its ONNX shape, as ``rknn_inputs_set`` takes it."""
@@ -137,6 +141,12 @@ class Manifest:
     def size_count(self) -> int:
         """With several sizes, the runtime aborts unless ``rknn_set_input_shapes`` is called before a run."""
         return max((len(tensor.shapes) for tensor in self.inputs), default=1)
+
+    @property
+    def converts_edges(self) -> bool:
+        """Whether a tensor goes through ``EDGES_FILE`` in this process."""
+        is_allowed = os.environ.get("RKNN_SOBEL_NATIVE") != "0"
+        return is_allowed and any(tensor.pass_through for tensor in (*self.inputs, *self.outputs))
 
     @property
     def board_files(self) -> list[str]:

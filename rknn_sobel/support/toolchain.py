@@ -17,6 +17,7 @@ from rknn_sobel.support.files import digest_of, resource
 
 ARCHES = ("host", *(arch.name for arch in targets.ARCHES.values() if arch.emulation or arch.is_android))
 SHARED = ("-shared", "-fPIC", "-fvisibility=hidden")
+EXACT_MATH = ("-ffp-contract=off", "-lm")
 
 MOST_SECONDS, MOST_GIGABYTES = 60, 4.0
 

@@ -171,7 +171,9 @@ def find_root(arch: str, needs_cxx: bool = True) -> Path:
 
 def host_program(arch: str = "host") -> Path:
     """csrc/board/host.c, built."""
-    return toolchain.build(["board/host.c", "board/count_plugins.h"], "host", arch)
+    return toolchain.build(
+        ["board/host.c", "board/count_plugins.h", "convert"], "host", arch, toolchain.EXACT_MATH
+    )
 
 
 def mock_library(arch: str) -> Path:
@@ -183,7 +185,10 @@ def mock_library(arch: str) -> Path:
         if chip.npu_version is not None
     )
     return toolchain.build(
-        ["board/npu_mock.c", "board/mock_layers.h"], "npu_mock.so", arch, [*toolchain.SHARED, f"-DCHIP_ROWS={rows}"]
+        ["board/npu_mock.c", "board/mock_layers.h"],
+        "npu_mock.so",
+        arch,
+        [*toolchain.SHARED, f"-DCHIP_ROWS={rows}"],
     )
 
 

@@ -17,6 +17,7 @@ from rknn_sobel.rknn.board.host import Host, parse_dims
 from rknn_sobel.rknn.board.mock_layers import MockLayers
 from rknn_sobel.rknn.board.model_file import ModelInfo
 from rknn_sobel.rknn.loaded_model import LoadedModel
+from rknn_sobel.rknn.manifest import Manifest
 from rknn_sobel.rknn.model_tensor import ModelTensor
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU
 from rknn_sobel.spec import Shape, format_shape
@@ -89,6 +90,15 @@ class Board(LoadedModel):
             tensor.from_runtime(np.fromfile(self._host.folder / f"output{index}.bin", np.float32))
             for index, tensor in enumerate(self.outputs)
         ]
+
+    def convert_edges(self, described: Manifest) -> None:
+        """From now on, convert the inputs and outputs of this bundle's model as ``Session`` does."""
+        for side, tensors in (("input", described.inputs), ("output", described.outputs)):
+            for index, tensor in enumerate(tensors):
+                if described.converts_edges and tensor.pass_through:
+                    self._host.write(
+                        f"{side}{index}.edge", np.array(tensor.mean + tensor.std, np.float32).data
+                    )
 
     def count(self, *arrays: np.ndarray) -> Counts:
         """The instructions of a second run: the first also allocates."""

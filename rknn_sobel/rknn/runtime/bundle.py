@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import elf, manifest
 from rknn_sobel.rknn.model_tensor import ModelTensor
 from rknn_sobel.rknn.runtime.context import Size
+from rknn_sobel.rknn.runtime.edges import Edges
 from rknn_sobel.rknn.runtime.ffi import Runtime
 from rknn_sobel.rknn.runtime.registration import Entry, load_plugin
 from rknn_sobel.spec import wire
@@ -34,6 +36,10 @@ class Folder:
         for found in sorted(path.glob("plugins/[!.]*.so")):
             if found.relative_to(path).as_posix() not in self.manifest.board_files:
                 raise InputError(f"{found}: is not part of this bundle. Remove it.")
+        self._edges: Edges | None = None
+        if self.manifest.converts_edges and (path / manifest.EDGES_FILE).exists():  # it only saves time
+            manifest.check_files(path, self.manifest, [manifest.EDGES_FILE])
+            self._edges = Edges(path / manifest.EDGES_FILE)
 
     def model(self) -> bytes:
         return read_bytes(self.path / manifest.MODEL_FILE, "Copy the whole bundle again.")
@@ -66,19 +72,24 @@ class Folder:
             )
         size = fitting[0]
 
-        def described(tensors: Sequence[manifest.Tensor], known: Sequence[ModelTensor]) -> list[ModelTensor]:
-            return [
-                _OnnxTensor(t.name, t.shapes[number], k.runtime_format, k.is_float16, entry=t, size=number)
-                for t, k in zip(tensors, known, strict=True)
-            ]
+        def described(entry: manifest.Tensor, known: ModelTensor, forms: Any = None) -> ModelTensor:
+            edges = self._edges if entry.pass_through else None
+            form = (entry.name, entry.shapes[number], known.runtime_format, known.is_float16)
+            return _OnnxTensor(*form, entry=entry, size=number, edges=edges, forms=forms)
 
-        # float32 holds integers only up to 2**24.
-        read_as = [
-            held if held in (np.int32, np.int64) else usual
-            for held, usual in zip(size.held_as, size.read_as, strict=True)
-        ]
-        tensors = {"inputs": described(inputs, size.inputs), "outputs": described(outputs, size.outputs)}
-        return dataclasses.replace(size, read_as=read_as, **tensors)  # type: ignore[arg-type]
+        def read_as(entry: manifest.Tensor, held: np.dtype | None, usual: np.dtype) -> np.dtype:
+            """float32 holds integers only up to 2**24."""
+            is_raw = held in (np.int32, np.int64) or (
+                held == np.float16 and self._edges and entry.pass_through
+            )
+            return held if held is not None and is_raw else usual
+
+        return dataclasses.replace(
+            size,
+            inputs=list(map(described, inputs, size.inputs, size.forms)),
+            outputs=list(map(described, outputs, size.outputs)),
+            read_as=list(map(read_as, outputs, size.held_as, size.read_as)),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,9 +98,13 @@ class _OnnxTensor(ModelTensor):
 
     entry: manifest.Tensor
     size: int
+    edges: Edges | None
+    forms: tuple[Any, Any] | None
 
     def to_runtime(self, array: np.ndarray) -> np.ndarray:
         fitted, entry = self.fit(array), self.entry
+        if self.edges and self.forms and (packed := self.edges.pack(entry, self.forms, fitted)) is not None:
+            return packed
         if fitted.dtype == np.uint8 and entry.buffer_dtype == "float32":  # the runtime converts these itself
             entry = dataclasses.replace(entry, buffer_dtype="uint8")
         with np.errstate(all="ignore"):
@@ -102,6 +117,8 @@ class _OnnxTensor(ModelTensor):
             return entry.to_buffer(fitted)
 
     def from_runtime(self, values: np.ndarray) -> np.ndarray:
+        if self.edges and values.dtype == np.float16:
+            values = self.edges.unpack(values)
         array, dtype = self.entry.from_buffer(values, self.size), np.dtype(self.entry.dtype)
         return (
             wire.from_float32(array, dtype)

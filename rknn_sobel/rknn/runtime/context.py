@@ -7,14 +7,15 @@ import math
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from rknn_sobel.errors import RunError
+from rknn_sobel.errors import Error, RunError
 from rknn_sobel.rknn.abi import DTYPES
 from rknn_sobel.rknn.model_tensor import ModelTensor
+from rknn_sobel.rknn.runtime.edges import Packed
 from rknn_sobel.rknn.runtime.ffi import Runtime, abi, ffi, text_of
 from rknn_sobel.rknn.runtime.registration import Registration
 
@@ -33,6 +34,8 @@ class Size:
     read_as: list[np.dtype]
     #: For ``rknn_set_input_shapes``. None for a model with one size.
     attrs: Any
+    #: Each input's plain and native attributes, where the runtime tells the latter.
+    forms: list[tuple[Any, Any] | None]
 
 
 class Context:
@@ -75,7 +78,8 @@ class Context:
         ranges = [ffi.new("rknn_input_range *", {"index": index}) for index in range(counts.n_input)]
         query, command = self.runtime.function("rknn_query"), abi.RKNN_QUERY_INPUT_DYNAMIC_RANGE
         if not ranges or any(query(self._handle, command, each, ffi.sizeof(each[0])) for each in ranges):
-            return [_size(inputs, self._describe(abi.RKNN_QUERY_OUTPUT_ATTR, counts.n_output), None)]
+            size = _size(inputs, self._describe(abi.RKNN_QUERY_OUTPUT_ATTR, counts.n_output), None)
+            return [size if self.runtime.is_standin else replace(size, forms=list(map(self._forms, inputs)))]
         sizes = []
         for number in range(ranges[0].shape_number):
             attrs = ffi.new("rknn_tensor_attr[]", [attr[0] for attr in inputs])
@@ -93,8 +97,10 @@ class Context:
         for slots, side in ((inputs, buffers), (outputs, results)):
             for index, (slot, array) in enumerate(zip(slots, side, strict=True)):
                 slot.index, slot.buf, slot.size = index, ffi.from_buffer(array), array.nbytes
-        for slot, array, tensor in zip(inputs, buffers, size.inputs, strict=True):
+        for slot, array, tensor, forms in zip(inputs, buffers, size.inputs, size.forms, strict=True):
             slot.type, slot.fmt = _TYPES[array.dtype], tensor.runtime_format
+            if forms and isinstance(array, Packed):
+                slot.pass_through, slot.fmt = 1, forms[1].fmt
         for slot, array in zip(outputs, results, strict=True):
             slot.want_float, slot.is_prealloc = array.dtype == _FLOAT32, 1
 
@@ -114,6 +120,13 @@ class Context:
             self.runtime.call("rknn_set_input_shapes", self._handle, len(own), own)
             self._attrs = attrs
 
+    def _forms(self, plain: Any) -> tuple[Any, Any] | None:
+        with contextlib.suppress(Error):
+            return plain, self.query(
+                abi.RKNN_QUERY_NATIVE_INPUT_ATTR, "rknn_tensor_attr *", index=plain.index
+            )
+        return None
+
     def _describe(self, command: int, count: int) -> list[Any]:
         return [self.query(command, "rknn_tensor_attr *", index=index) for index in range(count)]
 
@@ -124,7 +137,7 @@ def _size(inputs: Any, outputs: Sequence[Any], attrs: Any) -> Size:
         for side in (inputs, outputs)
     ]
     held_as = [DTYPES.get(attr.type) for attr in outputs]
-    return Size(tensors[0], tensors[1], held_as, [_FLOAT32] * len(outputs), attrs)
+    return Size(tensors[0], tensors[1], held_as, [_FLOAT32] * len(outputs), attrs, [None] * len(inputs))
 
 
 def _destroy(runtime: Runtime, handle: int, registration: Registration, _model: bytes) -> None:

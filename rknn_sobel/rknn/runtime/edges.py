@@ -38,12 +38,15 @@ class Edges:
         plain, native = attrs
         is_planar = entry.move_channels_last and array.flags.c_contiguous
         arranged = np.moveaxis(array, 1, -1) if entry.move_channels_last and not is_planar else array
-        source = np.require(arranged, np.uint8 if array.dtype == np.uint8 else np.float32, "CA")
+        with np.errstate(over="ignore"):
+            source = np.require(arranged, np.uint8 if array.dtype == np.uint8 else np.float32, "CA")
         slot = ffi.new("rknn_input *", {"buf": ffi.from_buffer(source), "size": source.nbytes})
         slot.type, slot.fmt = _TYPES[source.dtype], abi.RKNN_TENSOR_NCHW if is_planar else plain.fmt
         if entry.mean and not len(entry.mean) == len(entry.std) == plain.dims[3]:
             return None
-        scaling = [ffi.new("float[]", list(each)) if entry.mean else ffi.NULL for each in (entry.mean, entry.std)]
+        scaling = [
+            ffi.new("float[]", list(each)) if entry.mean else ffi.NULL for each in (entry.mean, entry.std)
+        ]
         room = np.empty(native.size_with_stride, np.uint8)
         if not self._library.rs_pack_input(plain, native, *scaling, slot, ffi.from_buffer(room)):
             return None
@@ -51,5 +54,7 @@ class Edges:
 
     def unpack(self, halves: np.ndarray) -> np.ndarray:
         values = np.empty(halves.shape, np.float32)
-        self._library.rs_unpack_output(ffi.from_buffer(halves), ffi.from_buffer("float[]", values), halves.size)
+        self._library.rs_unpack_output(
+            ffi.from_buffer(halves), ffi.from_buffer("float[]", values), halves.size
+        )
         return values
