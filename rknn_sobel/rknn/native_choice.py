@@ -41,7 +41,9 @@ class Choice:
     reason: str
 
 
-def choose(op: Op, attrs: Attrs, tensors: Sequence[NativeTensor], arch: str, layout: Layout = DECLARED) -> Choice:
+def choose(
+    op: Op, attrs: Attrs, tensors: Sequence[NativeTensor], arch: str, layout: Layout = DECLARED
+) -> Choice:
     """``tensors`` are the inputs, then the outputs. A kernel is kept only once it has agreed with the other."""
     if sum(math.prod(x.shape) for x in tensors if x.dtype != np.float32) < _LEAST_ELEMENTS:
         return Choice(None, "its tensors are small")
@@ -49,7 +51,7 @@ def choose(op: Op, attrs: Attrs, tensors: Sequence[NativeTensor], arch: str, lay
         trial = _Trial(op, attrs, tensors, layout, arch)
         if obstacle := trial.obstacle():
             return Choice(None, obstacle)
-        key = [str(trial.native), str(trial.float32), attrs, trial.arch, cpu.fingerprint()]
+        key = [str(trial.native), str(trial.float32), attrs, trial.arch, cpu.fingerprint(), _CONVERSION_COST]
         folder = cached("native", [*key, digest_of([Path(__file__)])], trial.run)
     except (InputError, BuildError, RunError) as error:
         return Choice(None, f"no native kernel could be made: {error}")
@@ -73,7 +75,9 @@ def _reads_whole_blocks(graph: Graph) -> bool:
 class _Trial:
     """Both kernels on made-up inputs: under qemu as ``arch``, or if that is empty on this machine."""
 
-    def __init__(self, op: Op, attrs: Attrs, tensors: Sequence[NativeTensor], layout: Layout, arch: str) -> None:
+    def __init__(
+        self, op: Op, attrs: Attrs, tensors: Sequence[NativeTensor], layout: Layout, arch: str
+    ) -> None:
         self.op, self.attrs, fit = op, attrs, fit_of(op, attrs, tensors, layout)
         self.inputs, self.outputs = tensors[: len(fit.input_shapes)], tensors[len(fit.input_shapes) :]
         self.native = native_graph(op, attrs, tensors, layout)
@@ -88,18 +92,26 @@ class _Trial:
             return "its kernel needs numbers from the host"
         if self.op.atol or self.op.rtol:
             return ""
-        if any(_is_float_sum(stage) for stage in self.native.all_stages):
+        if any(_is_float_sum(stage) for stage in (*self.native.all_stages, *self.float32.all_stages)):
             return "its spec has no tolerance, and a native kernel adds in another order"
-        if any(all(x.fused_part) and x.fused_part != (x.shape[1], math.prod(x.shape[2:])) for x in self.inputs):
+        if any(
+            all(x.fused_part) and x.fused_part != (x.shape[1], math.prod(x.shape[2:])) for x in self.inputs
+        ):
             return "its spec has no tolerance, and the runtime dequantises parts of its input differently"
         return ""
 
     def run(self, folder: Path) -> None:
         stored, pairs = self._sample()
-        values = [x.load(*each).reshape(shape) for x, shape, *each in zip(self.inputs, self.shapes, stored, pairs, strict=True)]
+        values = [
+            x.load(*each).reshape(shape)
+            for x, shape, *each in zip(self.inputs, self.shapes, stored, pairs, strict=True)
+        ]
         converted, expected = self._call(self.float32, values, self.float32.bind(self.shapes, self.attrs))
         pairs += map(_spanning, expected)
-        stored = [x.reshape([size.offset for size in like.shape]) for x, like in zip(stored, self.native.inputs, strict=True)]
+        stored = [
+            x.reshape([size.offset for size in like.shape])
+            for x, like in zip(stored, self.native.inputs, strict=True)
+        ]
         binding = self.native.bind([x.shape for x in stored], quantization_attrs(pairs))
         native, results = self._call(self.native, stored, binding)
         agrees = all(map(self._agrees, self.outputs, pairs[len(stored) :], expected, results))
@@ -135,7 +147,9 @@ class _Trial:
             result = planes.reshape(y.shape[0], -1, planes.shape[-1])[:, : y.shape[1]]
         rounded = functools.partial(NativeTensor((expected.size,), y.dtype).store, quantization=pair)
         result, expected = result.ravel(), expected.ravel()
-        slack = np.where(np.isfinite(expected), self.op.atol + self.op.rtol * np.abs(np.nan_to_num(expected)), 0)
+        slack = np.where(
+            np.isfinite(expected), self.op.atol + self.op.rtol * np.abs(np.nan_to_num(expected)), 0
+        )
         is_near = (rounded(expected - slack) <= result) & (result <= rounded(expected + slack))
         return bool((is_near | (np.isnan(expected) & np.isnan(result))).all())
 

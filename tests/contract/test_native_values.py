@@ -1,4 +1,4 @@
-"""The values on either side of a CPU node in Rockchip's runtime, injected into the mock NPU and captured there.
+"""The values on either side of a CPU node in Rockchip's runtime, which the mock NPU injects and captures.
 
 spec/native.py is the reference here, and for the stand-in in tests/rknn/plugin/test_native.py.
 """

@@ -34,12 +34,12 @@ class Edges:
         self._library = open_library(path, _declarations())
 
     def pack(self, entry: Tensor, attrs: tuple[Any, Any], array: np.ndarray) -> Packed | None:
-        """``array`` is in the ONNX shape, and ``attrs`` are the plain and the native ones. None if not served."""
+        """``array`` has the ONNX shape; ``attrs`` are the plain and the native ones. None if not served."""
         plain, native = attrs
         is_planar = entry.move_channels_last and array.flags.c_contiguous
         arranged = np.moveaxis(array, 1, -1) if entry.move_channels_last and not is_planar else array
         with np.errstate(over="ignore"):
-            source = np.require(arranged, np.uint8 if array.dtype == np.uint8 else np.float32, "CA")
+            source = np.require(arranged, np.uint8 if array.dtype == np.uint8 else np.float32, ["C", "A"])
         slot = ffi.new("rknn_input *", {"buf": ffi.from_buffer(source), "size": source.nbytes})
         slot.type, slot.fmt = _TYPES[source.dtype], abi.RKNN_TENSOR_NCHW if is_planar else plain.fmt
         if entry.mean and not len(entry.mean) == len(entry.std) == plain.dims[3]:

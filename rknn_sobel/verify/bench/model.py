@@ -71,7 +71,7 @@ class ModelCount:
 
 
 def count_model(folder: StrPath, runtime: StrPath | None = None, arch: str | None = None) -> ModelCount:
-    """On the bundle's own sample, passed in and taken out as ``Session`` does. ``arch`` must be the bundle's."""
+    """On the bundle's own sample, which goes in and comes out as in a ``Session``."""
     described = manifest.read(folder)
     if described.arch not in BOARD_ARCHES or arch not in (None, described.arch):
         wanted = arch or " or ".join(BOARD_ARCHES)

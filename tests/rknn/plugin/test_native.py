@@ -1,4 +1,4 @@
-"""Native plugins in the stand-in, which fences each buffer and fails a run that leaves a spare lane unclear."""
+"""Native plugins in the stand-in, which fences each buffer and wants the spare lanes cleared."""
 
 import functools
 from dataclasses import replace
