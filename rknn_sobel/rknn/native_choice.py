@@ -44,7 +44,7 @@ class Choice:
 def choose(
     op: Op, attrs: Attrs, tensors: Sequence[NativeTensor], arch: str, layout: Layout = DECLARED
 ) -> Choice:
-    """``tensors`` are the inputs, then the outputs. A kernel is kept only once it has agreed with the other."""
+    """``tensors`` are the inputs, then the outputs. A kernel is kept only if it agrees with the other way."""
     if sum(math.prod(x.shape) for x in tensors if x.dtype != np.float32) < _LEAST_ELEMENTS:
         return Choice(None, "its tensors are small")
     try:
@@ -102,10 +102,8 @@ class _Trial:
 
     def run(self, folder: Path) -> None:
         stored, pairs = self._sample()
-        values = [
-            x.load(*each).reshape(shape)
-            for x, shape, *each in zip(self.inputs, self.shapes, stored, pairs, strict=True)
-        ]
+        loaded = map(NativeTensor.load, self.inputs, stored, pairs)
+        values = [x.reshape(shape) for x, shape in zip(loaded, self.shapes, strict=True)]
         converted, expected = self._call(self.float32, values, self.float32.bind(self.shapes, self.attrs))
         pairs += map(_spanning, expected)
         stored = [
