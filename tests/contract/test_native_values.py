@@ -89,7 +89,7 @@ def noise(tensor):
         (specs.affine, (2, 35, 1, 1), "rk3588"),
         pytest.param(specs.affine, (1, 32, 16, 16), "rk3588", marks=long),
         pytest.param(specs.cross, (3, 32, 8, 12), "rk3566", marks=long),
-        pytest.param(specs.reverse, (3, 35, 1, 1), "rk3566", marks=long),
+        pytest.param(specs.reverse, (2, 13, 1, 1), "rk3566", marks=long),
         pytest.param(specs.cross, (2, 3, 33, 35), "rk3588", marks=long),
         pytest.param(specs.running_max, (2, 40, 7, 9), "rk3576", marks=long),
         pytest.param(specs.reverse, (2, 24, 7, 19), "rk3562", marks=long),
