@@ -72,6 +72,7 @@ class Platform:
 
     name: str
     has_custom_ops: bool = True
+    has_float16: bool = True
     #: The channels in a block of the NPU's own NC1HWC2 tensors.
     c2_float16: int | None = None
     c2_int8: int | None = None
@@ -141,10 +142,10 @@ _PLATFORMS = (
     Platform("rk3576", c2_float16=8, c2_int8=16, npu_version=0x46495247),
     Platform("rk3588", c2_float16=8, c2_int8=16, npu_version=0x46495245),
     Platform("rv1126b", c2_float16=8, c2_int8=16, npu_version=0x46495248),
-    Platform("rv1103", has_custom_ops=False),
-    Platform("rv1103b", has_custom_ops=False),
-    Platform("rv1106", has_custom_ops=False),
-    Platform("rv1106b", has_custom_ops=False),
+    Platform("rv1103", has_custom_ops=False, has_float16=False),
+    Platform("rv1103b", has_custom_ops=False, has_float16=False),
+    Platform("rv1106", has_custom_ops=False, has_float16=False),
+    Platform("rv1106b", has_custom_ops=False, has_float16=False),
     Platform("rk2118", has_custom_ops=False),
 )
 PLATFORMS = {platform.name: platform for platform in _PLATFORMS}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from rknn_sobel.deploy.sensitivity import SELECTING
 from rknn_sobel.model import Model, graphs, inference, vendor
 from rknn_sobel.model.graphs import name_of
 from rknn_sobel.rknn.converter.reference import Reference, Summary
+from rknn_sobel.rknn.converter.worker.hybrid import WEIGHTED
 
 FLOAT16_MAX = 65504.0
 # A mask's huge negative values become -inf, which gives the same weights of 0.
@@ -29,7 +29,7 @@ class LayerError:
     """An output of one of the converter's layers, as ``worker/layers.py`` measured it.
 
     The errors are relative, against the same layer with nothing rounded. ``error`` has all that came before
-    in it; ``own_error``, measured in int8 only, is on exact inputs.
+    in it; ``own_error`` is what int8 does to this tensor alone.
     """
 
     name: str
@@ -38,7 +38,7 @@ class LayerError:
     tensor: str
     summary: Summary
     error: float
-    own_error: float | None
+    own_error: float
     overflows: bool
     captured: int | None
 
@@ -70,13 +70,17 @@ def scores_error(layers: Sequence[LayerError]) -> float:
 
 
 def losses(layers: Sequence[LayerError]) -> list[tuple[LayerError, float]]:
-    """Each layer with the error that it adds itself, the largest first."""
+    """Each layer with the error that it adds, the largest first.
+
+    That is its own rounding, or more where it magnifies the rounding of its inputs: int8 keeps a tensor's
+    outliers well, and the loss of its small values shows only in the layer that needs them.
+    """
     errors = {layer.tensor: layer.error for layer in layers}
     found = []
     for layer in before_selections(layers):
         inherited = max((errors.get(name, 0.0) for name in layer.reads), default=0.0)
         added = max(layer.error**2 - inherited**2, 0.0) ** 0.5
-        found.append((layer, added if layer.own_error is None else layer.own_error))
+        found.append((layer, max(added, layer.own_error)))
     return sorted(found, key=lambda pair: -pair[1])
 
 
@@ -150,19 +154,25 @@ def islands(found: Sequence[Overflow]) -> list[set[str]]:
 
 
 def to_keep_in_float16(layers: Sequence[LayerError], share_left: float) -> list[LayerError]:
-    """The layers that lose most, until the others make ``share_left`` of the squared error; and their readers.
+    """The layers that lose most, until the others make ``share_left`` of the squared error.
 
-    A reader that stayed int8 would round the tensor again.
+    With one that magnifies the rounding of its inputs go those before it, back to the last with weights. The
+    readers of them all go too, since one that stayed int8 would round the tensor again.
     """
-    ranked = losses(layers)
-    total = sum(loss**2 for _, loss in ranked)
-    taken = itertools.accumulate((loss**2 for _, loss in ranked), initial=0.0)
-    worst = {
-        layer.tensor
-        for (layer, _), done in zip(ranked, taken, strict=False)
-        if total - done > share_left * total
-    }
-    worst |= {
-        layer.tensor for layer in layers if layer.op_type == "exDataConvert" and worst & set(layer.reads)
-    }
-    return [layer for layer in layers if layer.tensor in worst or worst.intersection(layer.reads)]
+    ranked, writers = losses(layers), {layer.tensor: layer for layer in layers}
+    left = sum(loss**2 for _, loss in ranked)
+    limit, kept, waiting = share_left * left, set[str](), list[str]()
+    for layer, loss in ranked:
+        if left <= limit:
+            break
+        left -= loss**2
+        kept.add(layer.tensor)
+        waiting += layer.reads if loss > 2 * layer.own_error else ()
+    seen: set[str] = set()
+    while waiting:
+        if (name := waiting.pop()) in writers and name not in seen:
+            seen.add(name)
+            waiting += () if writers[name].op_type in WEIGHTED else writers[name].reads
+    kept |= seen
+    kept |= {layer.tensor for layer in layers if layer.op_type == "exDataConvert" and kept & set(layer.reads)}
+    return [layer for layer in layers if layer.tensor in kept or kept.intersection(layer.reads)]

@@ -19,6 +19,14 @@ from rknn_sobel.rknn.converter.job import Job
 from rknn_sobel.rknn.converter.surveying import layer_verdict
 from rknn_sobel.rknn.converter.toolkit import Layer, Toolkit
 from rknn_sobel.rknn.converter.worker.arrays import load_arrays
+from rknn_sobel.support import memory
+
+
+class MergedOutputsError(Exception):
+    """The converter has removed ``nodes``, which change nothing, and with each one of the model's outputs."""
+
+    def __init__(self, nodes: list[str]) -> None:
+        self.nodes = nodes
 
 
 @dataclass(frozen=True)
@@ -106,14 +114,13 @@ def simulate(
     job.settings["simulate"] = True
     simulations: list[Simulation] = []
     layer_errors: list[LayerError] = []
+    memory.give_back()
     try:
         layers = job.run(toolkit)
+        _require_outputs(layers, plans[0], cases[0])
         for plan, case in zip(plans, cases, strict=True):
             is_first = not simulations
-            analyse = {
-                "own_errors": is_first and "dataset" in job.settings,
-                "capture": kernels.worth_trying(layers) if capture and is_first else [],
-            }
+            analyse = {"capture": kernels.worth_trying(layers) if capture and is_first else []}
             results = job.simulate(toolkit, converted_sample(plan.prepared, case.sample), analyse=analyse)
             unrounded = load_arrays(path) if (path := job.folder / "float32.npz").exists() else []
             checks = outputs.compare(case.expected, results, unrounded, case.sensitivities, plan.paddings)
@@ -122,6 +129,26 @@ def simulate(
     finally:
         toolkit.end_simulation()
     return Attempt(adjustments, plans, job, layers, simulations, layer_errors)
+
+
+def _require_outputs(layers: Sequence[Layer], plan: Plan, case: Case) -> None:
+    graph = plan.prepared.proto.graph
+    names, kept = (
+        [value.name for value in graph.output],
+        [e.name for e in layers if e.op_type == "OutputOperator"],
+    )
+    if not 0 < len(kept) < len(names):
+        return
+    values = {name: np.ravel(value) for name, value in zip(names, case.expected.values(), strict=False)}
+    nodes: set[str] = set()
+    for lost in set(names) - set(kept):
+        equal = {
+            name
+            for name in names
+            if np.array_equal(values.get(name, ()), values.get(lost, ()), equal_nan=True)
+        }
+        nodes.update([node.name for node in graph.node if equal.intersection(node.output)][1:])
+    raise MergedOutputsError(sorted(nodes))
 
 
 def converted_sample(prepared: Prepared, sample: Sequence[np.ndarray]) -> list[np.ndarray]:

@@ -70,6 +70,10 @@ def deploy(
         force=force,
     )
     title = Path(model).name if isinstance(model, str | os.PathLike) else model.graph.name
+    if calibration is None and not targets.PLATFORMS[chosen.platform].has_float16:
+        raise InputError(
+            f"the NPU of the {chosen.platform} runs only int8. Give --calibration some typical inputs."
+        )
     destination.check(out)
     if isinstance(model, str | os.PathLike) and Path(model).resolve() == Path(out, ONNX_FILE).resolve():
         raise InputError(f"{model}: would be replaced by the bundle's own. Give -o another folder.")

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from rknn_sobel.deploy import accuracy, outputs, plugins, sizes, source, trial
-from rknn_sobel.deploy.attempt import Adjustments, Attempt, converted_sample, simulate
+from rknn_sobel.deploy.attempt import Adjustments, Attempt, MergedOutputsError, converted_sample, simulate
 from rknn_sobel.deploy.plugins import BuiltPlugin
-from rknn_sobel.deploy.settings import BATCH, Settings
+from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.deploy.source import Calibration, Case
 from rknn_sobel.deploy.trial import Trial
 from rknn_sobel.errors import BuildError, InputError, ToolMissingError
@@ -25,6 +25,7 @@ from rknn_sobel.rknn.converter import blame, precision
 from rknn_sobel.rknn.converter.job import Job, job_for, scratch_folder, write_dataset
 from rknn_sobel.rknn.converter.surveying import layer_verdict
 from rknn_sobel.rknn.converter.toolkit import ConverterError, Toolkit
+from rknn_sobel.targets import PLATFORMS
 
 # Each repair converts the model again.
 _MOST_REPAIRS, _MOST_FLOAT16_ROUNDS = 12, 3
@@ -55,17 +56,10 @@ class Outcome:
 
 def make_plans(models: Sequence[Model], chosen: Settings, adjustments: Adjustments) -> list[Plan]:
     """Raises what the plan refuses."""
-    plans = [
+    return [
         plan(model, chosen.platform, chosen.ops, avoid=adjustments.avoid, on_cpu=adjustments.on_cpu)
         for model in models
     ]
-    ops = [op for each in plans for op in each.ops]
-    if ops and chosen.config.get(BATCH, 1) > 1:
-        raise InputError(
-            f"with {BATCH} above 1, the runtime calls {ops[0].op_type} from several threads on the same buffers, "
-            "and gives wrong values. Leave it out, and give --input-shape a larger batch or use several cores."
-        )
-    return plans
 
 
 class Driver:
@@ -126,7 +120,8 @@ class Driver:
             converted_sample(largest.prepared, source.fed(model, largest, each))
             for each in itertools.chain(first, samples)
         )
-        self.dataset = write_dataset(self.folder, converted)
+        (folder := self.folder / "calibration").mkdir()
+        self.dataset = write_dataset(folder, converted)
         return first[0]
 
     def _convert(
@@ -140,6 +135,13 @@ class Driver:
                 job.requantize(last.job.folder, adjustments.float16[-1])
             try:
                 return simulate(adjustments, plans, job, self.cases, self.toolkit, self.runtime is not None)
+            except MergedOutputsError as error:
+                islands = [*adjustments.on_cpu, *({node} for node in error.nodes)]
+                adjustments = dataclasses.replace(adjustments, on_cpu=islands)
+                plans, step = make_plans(self.models, self.chosen, adjustments), "Converting again"
+                self.notes.append(
+                    f"the converter merges equal outputs, so {_some(error.nodes)} became a plugin."
+                )
             except ConverterError as error:
                 adjustments, plans = self._avoid_the_cause(error, adjustments, plans, job)
                 step, last = "Converting again", None
@@ -157,7 +159,13 @@ class Driver:
             job.config["dynamic_input"] = [sizes.input_shapes(each.prepared) for each in plans]
         if self.dataset:
             job.quantize(self.dataset, precision.unquantised_nodes(prepared))
-            job.settings["two_steps"] = True
+            if len(plans) == 1:  # the second step forgets the other sizes
+                job.settings["two_steps"] = True
+            elif kept := job.settings["unquantised"]:
+                raise InputError(
+                    f"node {min(kept)} needs float16 in an int8 model, which the converter cannot give a model of "
+                    f"several sizes. {sizes.ONE_AT_A_TIME}"
+                )
         return job
 
     def _avoid_the_cause(
@@ -211,6 +219,8 @@ class Driver:
             job = job_for(folder, part, self.chosen.platform)
             job.config["disable_rules"] = self.config.get("disable_rules", [])
             job.settings["simulate"] = True
+            if not PLATFORMS[self.chosen.platform].has_float16:
+                job.quantize(write_dataset(folder, [arrays]), {})
             try:
                 job.run(self.toolkit)
                 if in_runtime and self.runtime:
@@ -256,13 +266,18 @@ class Driver:
             if layer and (node := attempt.node_of(layer)):
                 repair = _avoid(attempt, {node: "the converter changes its values"})
                 yield dataclasses.replace(repair, for_accuracy=True)
-        if attempt.overflowing and not now.on_cpu:
+        if attempt.overflowing:
             found = accuracy.overflows(self.models[0], self.cases[0].reference)
-            if islands := accuracy.islands(found):
+            if islands := [island for island in accuracy.islands(found) if island not in now.on_cpu]:
                 nodes = [str(n.name) for n in self.models[0].graph if any(n.name in i for i in islands)]
                 note = f"{found[0]}. So {_some(nodes)} run in float32 on the CPU."
-                yield Repair(dataclasses.replace(now, on_cpu=islands, float16=()), note, for_accuracy=True)
-        if attempt.is_quantized and attempt.error > outputs.GOOD and len(now.float16) < _MOST_FLOAT16_ROUNDS:
+                yield Repair(
+                    dataclasses.replace(now, on_cpu=[*now.on_cpu, *islands], float16=()),
+                    note,
+                    for_accuracy=True,
+                )
+        can_mix = "two_steps" in attempt.job.settings and PLATFORMS[self.chosen.platform].has_float16
+        if can_mix and attempt.error > outputs.GOOD and len(now.float16) < _MOST_FLOAT16_ROUNDS:
             yield from _more_float16(attempt)
         self._build_and_try(outcome)
         if outcome.trial and outcome.trial.failure:

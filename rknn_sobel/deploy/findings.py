@@ -22,14 +22,14 @@ def concerns(outcome: Outcome) -> Iterator[Concern]:
     for layer in attempt.failing_layers:
         what = f"node {attempt.users_node(layer)}: {layer.op_type} {layer_verdict(layer).words}."
         yield Concern(f"{what} {_WRITE_A_SPEC.format(layer.op_type)}.", True)
+    integers = precision.integer_concerns(precision.integer_limits(prepared), case.reference.values)
+    yield from (each for each in integers if each.refuses or not attempt.plan.sources)
     cause = where_accuracy_goes(attempt, case)
     told = list(outputs.concerns(attempt.checks, accuracy.scores_error(attempt.layer_errors), cause))
     yield from told
     if attempt.overflowing and not any(cause in concern.text for concern in told):
         yield Concern(f"the outputs are right on {case.sample_name}, but a layer overflows. {cause}", False)
     yield from _of_the_trial(outcome)
-    integers = precision.integer_concerns(precision.integer_limits(prepared), case.reference.values)
-    yield from (each for each in integers if each.refuses or not attempt.plan.sources)
     yield from precision.grid_concerns(prepared.nodes, case.model.constants)
     names = [name for name, _ in attempt.job.outputs]
     for padding in attempt.plan.paddings:

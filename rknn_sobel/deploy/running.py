@@ -83,12 +83,12 @@ class InSimulator(LoadedBundle):
     """The simulator cannot load a ``.rknn`` file, so the bundle's ``model.onnx`` is converted as it was."""
 
     def __init__(self, folder: StrPath, ops: Sequence[Op] = (), toolkit: object = None) -> None:
-        from rknn_sobel.rknn.converter.job import QUANTIZATION_FILES, Job, scratch_folder
+        from rknn_sobel.rknn.converter.job import Job, scratch_folder
         from rknn_sobel.rknn.converter.toolkit import Toolkit
 
         super().__init__(folder, ops)
-        quantization = [f"{QUANTIZATION_FOLDER}/{name}" for name in QUANTIZATION_FILES]
-        manifest.check_files(folder, self.manifest, quantization if self.manifest.quantized else [ONNX_FILE])
+        quantization = [name for name in self.manifest.files if name.startswith(f"{QUANTIZATION_FOLDER}/")]
+        manifest.check_files(folder, self.manifest, [ONNX_FILE, *quantization])
         with contextlib.ExitStack() as cleanup:
             self._job = Job(cleanup.enter_context(scratch_folder()), self.manifest.platform)
             self._job.config |= self.manifest.converter
@@ -97,8 +97,7 @@ class InSimulator(LoadedBundle):
                 self._job.add_op(self._spec_of(plugin))
             if self.manifest.quantized:
                 self._job.requantize(self.folder / QUANTIZATION_FOLDER)
-            else:
-                shutil.copyfile(self.folder / ONNX_FILE, self._job.onnx_file)
+            shutil.copyfile(self.folder / ONNX_FILE, self._job.onnx_file)
             self._toolkit = toolkit if isinstance(toolkit, Toolkit) else cleanup.enter_context(Toolkit())
             cleanup.callback(self._toolkit.end_simulation)
             self._job.run(self._toolkit)

@@ -17,7 +17,6 @@ from rknn_sobel.spec import Op, Shape
 from rknn_sobel.support import parsing
 
 ARCHES = tuple(name for name in targets.ARCHES if name in targets.BOARD_ARCHES or name.startswith("android"))
-BATCH = "rknn_batch_size"
 _SET_BY_FLAGS = {
     "target_platform": "--platform",
     "mean_values": "--mean",
@@ -86,8 +85,11 @@ def config(given: Pairs | None) -> dict[str, Any]:
         raise InputError(f"--config cannot set {key}. Use {_SET_BY_FLAGS[key]}.")
     if isinstance(rules := values.get("disable_rules"), str):
         values["disable_rules"] = rules.replace(",", " ").split()
-    if type(batch := values.get(BATCH, 1)) is not int or batch < 1:
-        raise InputError(f"--config {BATCH} takes a whole number from 1 up, not {batch!r}.")
+    if values.pop("rknn_batch_size", 1) not in (1, None):
+        raise InputError(
+            "with rknn_batch_size above 1, the runtime calls a custom op from several threads on the same buffers, "
+            "and gives wrong values. Leave it out: give --input-shape a larger batch, or run a context on each core."
+        )
     try:
         return json.loads(json.dumps(values, allow_nan=False))
     except (TypeError, ValueError):

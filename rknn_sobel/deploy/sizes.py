@@ -18,7 +18,7 @@ from rknn_sobel.errors import InputError
 from rknn_sobel.model import layout, protos
 from rknn_sobel.model.preparation import Prepared
 
-_ONE_AT_A_TIME = "Deploy each size to a folder of its own, with one --input-shape for each input."
+ONE_AT_A_TIME = "Deploy each size to a folder of its own, with one --input-shape for each input."
 
 
 def merge(sizes: Sequence[Prepared]) -> Prepared:
@@ -66,7 +66,7 @@ def _require_same_nodes(first: onnx.GraphProto, other: onnx.GraphProto) -> None:
     for node, one, two in zip([*first.node, None], outline(first), outline(other), strict=False):
         if one != two:
             what = f"node {node.name}" if node else "the model"
-            raise InputError(f"{what} is converted differently at each input size. {_ONE_AT_A_TIME}")
+            raise InputError(f"{what} is converted differently at each input size. {ONE_AT_A_TIME}")
 
 
 class _Lookup:
@@ -81,7 +81,7 @@ class _Lookup:
 
     def add(self, name: str, arrays: Sequence[np.ndarray]) -> None:
         if len({array.ndim for array in arrays}) > 1:
-            raise InputError(f"the constant {name} has another rank at each input size. {_ONE_AT_A_TIME}")
+            raise InputError(f"the constant {name} has another rank at each input size. {ONE_AT_A_TIME}")
         if len({array.shape for array in arrays}) == 1:
             self._pick(np.stack(arrays))
         else:

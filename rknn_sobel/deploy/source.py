@@ -17,7 +17,7 @@ from rknn_sobel.deploy.sample_files import Given
 from rknn_sobel.deploy.sensitivity import Sensitivity
 from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.errors import InputError
-from rknn_sobel.model import Model, Plan, graphs, open_model
+from rknn_sobel.model import Model, Plan, graphs, open_model, without_noise
 from rknn_sobel.model.loading import InputShapes, ModelSource
 from rknn_sobel.model.nodes import match
 from rknn_sobel.rknn.converter import precision, samples
@@ -55,7 +55,7 @@ def open_models(source: ModelSource, chosen: Settings) -> list[Model]:
     # Shapes with no names can be told apart only by the number of inputs.
     is_unclear = len(chosen.shapes) > 1 and not any(name for name, _ in chosen.shapes)
     count = len(opened([]).inputs) if is_unclear else 1
-    models = [opened(shapes) for shapes in settings.sizes(chosen.shapes, count)]
+    models = [without_noise(opened(shapes)) for shapes in settings.sizes(chosen.shapes, count)]
     if not models[0].inputs:
         raise InputError("the model has no input left, so there is nothing to run. Pin fewer inputs.")
     return models

@@ -21,7 +21,6 @@ from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.deploy.source import input_names
 from rknn_sobel.rknn import manifest
 from rknn_sobel.rknn.converter import how_to_feed
-from rknn_sobel.rknn.converter.job import QUANTIZATION_FILES
 from rknn_sobel.rknn.manifest import Decision, Expected, Manifest, Plugin, Sample, Tensor
 
 
@@ -32,8 +31,8 @@ def write_bundle(
     job, inputs = attempt.job, _inputs(outcome, chosen)
     _copy(job.rknn_file, folder, manifest.MODEL_FILE)
     _copy(job.onnx_file, folder, ONNX_FILE)
-    for name in QUANTIZATION_FILES if attempt.is_quantized else ():
-        _copy(job.folder / name, folder, f"{QUANTIZATION_FOLDER}/{name}")
+    for path in job.quantization_files:
+        _copy(path, folder, f"{QUANTIZATION_FOLDER}/{path.name}")
     # The converter's table lists Reshapes on the NPU for which the runtime starts no job.
     is_proven_free = trial is not None and not trial.failure and trial.is_mock and not trial.used_mock_npu
     npu_layers = 0 if is_proven_free else sum(layer.target == "NPU" for layer in attempt.layers)

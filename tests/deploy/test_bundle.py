@@ -23,8 +23,14 @@ def test_a_bundle_has_all_that_its_manifest_lists(deploy, simulate, tmp_path):
     written = manifest.read(tmp_path / "out")
     manifest.check_files(bundle, written, written.files)
     assert (written.platform, written.arch, written.allow_native) == ("rk3588", "aarch64", False)
-    assert [(d.op_type, d.action) for d in written.decisions] == [("Conv", "keep"), ("Scale", "custom"), ("Acos", "custom")]
-    assert set(board.inspect_model(bundle.path / "model.rknn").op_types) == {p.op_type for p in written.plugins}
+    assert [(d.op_type, d.action) for d in written.decisions] == [
+        ("Conv", "keep"),
+        ("Scale", "custom"),
+        ("Acos", "custom"),
+    ]
+    assert set(board.inspect_model(bundle.path / "model.rknn").op_types) == {
+        p.op_type for p in written.plugins
+    }
     for plugin in written.plugins:
         assert elf.library_arch((bundle.path / plugin.file).read_bytes(), "", "") == "aarch64"
         assert rs.load_op(bundle.path / plugin.spec).op_type == plugin.op_type
@@ -46,7 +52,10 @@ def test_names_that_abort_the_runtime_are_replaced_inside_and_stay_text_in_the_r
     bundle = deploy(proto)
     assert [tensor.name for tensor in bundle.inputs + bundle.outputs] == ["图像", "<script>结果"]
     inner = onnx.load(bundle.path / "model.onnx").graph
-    assert [t.rknn_name for t in bundle.inputs + bundle.outputs] == [inner.input[0].name, inner.output[0].name]
+    assert [t.rknn_name for t in bundle.inputs + bundle.outputs] == [
+        inner.input[0].name,
+        inner.output[0].name,
+    ]
     assert (inner.input[0].name + inner.output[0].name).isascii()
     page = (bundle.path / "report.html").read_text()
     assert "&lt;script&gt;结果" in page and "<script" not in page and "http" not in page
@@ -72,7 +81,9 @@ def test_inputs_and_outputs_keep_their_dtypes_shapes_and_order(deploy, simulate)
 
 
 def test_a_cut_and_a_pin(deploy, simulate):
-    proto = model("(float[4,6] x, float k) => (float[4,6] y) { a = Exp(x) b = Mul(a, k) c = Tanh(b) y = Neg(c) }")
+    proto = model(
+        "(float[4,6] x, float k) => (float[4,6] y) { a = Exp(x) b = Mul(a, k) c = Tanh(b) y = Neg(c) }"
+    )
     bundle = deploy(proto, inputs=["a", "k"], outputs="c", pin="k=0.5")
     assert [tensor.name for tensor in bundle.inputs + bundle.outputs] == ["a", "c"]
     np.testing.assert_allclose(simulate(bundle, noise(4, 6))[0], np.tanh(noise(4, 6) / 2), atol=2e-3)
@@ -89,7 +100,9 @@ def test_mean_and_std_go_into_the_model(deploy, simulate):
 def tokens(tail="y = Softmax(t)"):
     """Its Reshape's shape differs at each size."""
     body = f"c = Conv(x, w) r = Reshape(c, flat) t = Transpose<perm=[0,2,1]>(r) {tail}"
-    return model(f"(float[1,3,H,W] x) => (float[1,L,4] y) {{ {body} }}", w=floats(4, 3, 1, 1), flat=[1, 4, -1])
+    return model(
+        f"(float[1,3,H,W] x) => (float[1,L,4] y) {{ {body} }}", w=floats(4, 3, 1, 1), flat=[1, 4, -1]
+    )
 
 
 SIZES = [(1, 3, 4, 6), (1, 3, 8, 10)]
@@ -136,13 +149,14 @@ def test_config_goes_to_the_converter(deploy):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ({"config": "rknn_batch_size=3"}, "calls cstAtan from several threads"),
+        ({"config": "rknn_batch_size=3"}, "calls a custom op from several threads"),
         ({"config": "target_platform=rk3568"}, "Use --platform"),
-        ({"config": "optimisation_level=1"}, "optimisation_level.*Did you mean optimization_level"),
+        ({"config": "optimisation_level=1"}, "optimisation_level.*mean .optimization_level"),
         ({"config": "quantized_dtype=w9"}, "w9.*without --config"),
         ({"backend": "Tan=numpy"}, "--backend names Tan.*Its ops are: Atan"),
         ({"arch": "x86_64"}, "no board has the architecture"),
-        ({"platform": "rv1106"}, "rv1106 has no custom ops"),
+        ({"platform": "rv1106"}, "only int8. Give --calibration"),
+        ({"platform": "rv1106", "calibration": [noise(4, 6)]}, "rv1106 has no custom ops"),
         ({"op": "Sign"}, "has no Sign or cstSign node"),
         ({"sample": {"z": noise(4, 6)}}, "the sample has no 'x'"),
         ({"sample": noise(6, 4)}, "has shape 6x4, but input x is float32 4x6"),
@@ -156,7 +170,9 @@ def test_a_bad_request_writes_nothing(deploy, tmp_path, flags, cause):
 
 
 def test_a_chip_with_no_custom_ops_still_gets_the_rewrites(deploy):
-    proto = model("(float[1,3,8,8] x) => (float[1,4,8,8] y) { c = Conv(x, w) y = Mish(c) }", w=floats(4, 3, 1, 1))
+    proto = model(
+        "(float[1,3,8,8] x) => (float[1,4,8,8] y) { c = Conv(x, w) y = Mish(c) }", w=floats(4, 3, 1, 1)
+    )
     bundle = deploy(proto, platform="rv1106", calibration=[noise(1, 3, 8, 8)])
     assert (bundle.plugins, bundle.decisions[1].action) == ([], "rewrite")
     assert bundle.checks[0].comparison.cosine > 0.999

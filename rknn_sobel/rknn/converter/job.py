@@ -29,7 +29,8 @@ Sample = Sequence[np.ndarray]
 
 
 #: What the converter's first step of quantising leaves. With these, the second needs no calibration.
-QUANTIZATION_FILES = ("model.model", "model.data", "model.quantization.cfg")
+_STEP_ONE_FILES = ("model.model", "model.data", "model.quantization.cfg")
+_DATASET = "dataset.txt"
 
 
 class Job:
@@ -72,9 +73,20 @@ class Job:
         """``calibrate``, on what ``write_dataset`` wrote."""
         self.settings |= {"dataset": str(dataset), "unquantised": unquantised}
 
+    @property
+    def quantization_files(self) -> list[Path]:
+        """What ``requantize`` needs, after a run: what calibrating found, or else the calibration itself."""
+        if "dataset" not in self.settings:
+            return []
+        found = [self.folder / name for name in _STEP_ONE_FILES]
+        return found if found[0].exists() else list(Path(self.settings["dataset"]).parent.iterdir())
+
     def requantize(self, source: Path, float16: Sequence[str] = ()) -> None:
-        """Start from the ``QUANTIZATION_FILES`` in ``source``, and keep these tensors in float16 too."""
-        for name in QUANTIZATION_FILES:
+        """Start from the ``quantization_files`` in ``source``, and keep these tensors in float16 too."""
+        if (source / _DATASET).exists():
+            self.quantize(source.absolute() / _DATASET, {})
+            return
+        for name in _STEP_ONE_FILES:
             shutil.copyfile(source / name, self.folder / name)
         self.settings |= {"calibrated": True, "float16": list(float16)}
 
@@ -143,8 +155,8 @@ def write_dataset(folder: Path, samples: Iterable[Sample]) -> Path:
         lines.append(" ".join(files) + "\n")
     if not lines:
         raise InputError("the calibration has no samples. Give it some typical inputs.")
-    (folder / "dataset.txt").write_text("".join(lines))
-    return folder / "dataset.txt"
+    (folder / _DATASET).write_text("".join(lines))
+    return folder / _DATASET
 
 
 def _origin(op: Op) -> dict[str, str]:

@@ -135,6 +135,7 @@ class Toolkit:
         kind, message = json.loads((folder / "error.json").read_text())
         if kind:
             raise getattr(errors, kind, BuildError)(f"{message} The full log is {log}.")
+        message = re.sub(r"^Valid input is \[.*?\]\.", "", message.strip())  # every setting that config has
         cause = _shorten(message or "".join(logged[:1]) or "it logged no cause")
         raise ConverterError("failed", cause, log, "".join(_FAILED_RULE.findall(text)[-1:]))
 
@@ -178,4 +179,4 @@ def _how_it_ended(status: int) -> str:
 
 
 def _shorten(text: str) -> str:
-    return " ".join(text.split())[:300].rstrip(".! ")
+    return " ".join(text.split())[:300].rstrip(".!? ")

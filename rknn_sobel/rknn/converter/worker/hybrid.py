@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "exMatMul")
+WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "exMatMul")
 
 
 def keep_in_float16(
@@ -29,7 +29,7 @@ def keep_in_float16(
         for name, content in zip(node.input, nodes.get(node.name, ()), strict=False):
             path = _path_to(name, writers)
             # What a layer with weights computes was never exact integers, and may as well be int8.
-            is_computed = any(writers[tensor].op_type in _WEIGHTED for tensor in path)
+            is_computed = any(writers[tensor].op_type in WEIGHTED for tensor in path)
             if content == "coordinates" or (content == "integers" and not is_computed):
                 kept |= path
     # The scales stay as they are written: the converter refuses one whose last digit a round trip changed.
@@ -48,5 +48,5 @@ def _path_to(end: str, writers: Mapping[str, onnx.NodeProto]) -> set[str]:
         name = waiting.pop()
         if name in writers and name not in path:
             path.add(name)
-            waiting += [] if writers[name].op_type in _WEIGHTED else writers[name].input
+            waiting += [] if writers[name].op_type in WEIGHTED else writers[name].input
     return path

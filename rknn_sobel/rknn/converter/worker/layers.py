@@ -2,7 +2,7 @@
 
 The converter's own ``accuracy_analysis`` writes every tensor out as text, twice: gigabytes for a real model.
 This follows the simulator layer by layer instead, and keeps a few thousand values of each tensor. That takes
-three of the simulator's private methods, so with a toolkit that lacks them there is no analysis.
+some of the simulator's private parts, so with a toolkit that lacks them there is no analysis.
 """
 
 from __future__ import annotations
@@ -17,87 +17,70 @@ import onnx
 from onnx import helper, numpy_helper
 
 from rknn_sobel.rknn.converter.worker import arrays
+from rknn_sobel.support import memory
 
-_PRIVATE = ("_infer_by_sess", "_fake_weight_bias", "_get_inputs")
+_PRIVATE = ("_infer_by_sess", "_fake_weight_bias", "_get_inputs", "infer_once", "quant_tab")
 _KEPT = 4096
 Tensors = dict[str, np.ndarray]
 
 
 def analyse(
-    converter: Any, infer: Callable[[], list[np.ndarray]], own_errors: bool, capture: Collection[str]
+    converter: Any, infer: Callable[[], list[np.ndarray]], capture: Collection[str]
 ) -> list[np.ndarray]:
     """Give the simulator's outputs. Write ``layers.json``, and ``float32.npz``: the outputs with no rounding.
 
-    ``own_errors`` also runs each layer on exact inputs. Each layer named in ``capture`` is saved as a model
-    of its own, with its tensors: see ``_Analysis._capture``.
+    Each layer named in ``capture`` is saved as a model of its own, with its tensors: see ``_Analysis._capture``.
     """
-    if not all(hasattr(getattr(converter.rknn_base, "simulator", None), name) for name in _PRIVATE):
+    simulator = getattr(converter.rknn_base, "simulator", None)
+    if not all(hasattr(simulator, name) for name in _PRIVATE):
         return infer()
-    analysis = _Analysis(converter, own_errors, capture)
-    with np.errstate(all="ignore"):
-        outputs = analysis.run_rounded(infer)
-        np.savez("float32.npz", *analysis.run_exact(infer))
+    analysis = _Analysis(converter, capture)
+    try:
+        with np.errstate(all="ignore"):
+            outputs = analysis.run(infer, is_exact=False)
+            np.savez("float32.npz", *analysis.run(infer, is_exact=True))
+    finally:
+        converter.rknn_base.simulator = simulator
     Path("layers.json").write_text(json.dumps(analysis.rows))
     return outputs
 
 
 class _Analysis:
-    def __init__(self, converter: Any, own_errors: bool, capture: Collection[str]) -> None:
-        self.converter, self.own_errors, self.capture = converter, own_errors, set(capture)
-        self.simulator = converter.rknn_base.simulator
-        self.sessions: dict[str, Any] = {}
-        self.rounded: dict[str, tuple[np.ndarray, float]] = {}
+    def __init__(self, converter: Any, capture: Collection[str]) -> None:
+        self.converter, self.capture = converter, set(capture)
+        self.rounded: dict[str, tuple[np.ndarray, int]] = {}
         self.captured: dict[str, int] = {}
         self.rows: list[dict[str, Any]] = []
 
-    def run_rounded(self, infer: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
-        step = self.simulator._infer_by_sess
-
-        def watched(session: Any, tensors: Tensors, *more: Any, **named: Any) -> None:
-            step(session, tensors, *more, **named)
-            self.sessions[session.node.name] = session
-            for name in filter(tensors.__contains__, session.node.output):
-                self.rounded[name] = arrays.some_values(tensors[name], _KEPT), _overflow(tensors[name])
-
-        self.simulator._infer_by_sess = watched
-        try:
-            return infer()
-        finally:
-            del self.simulator._infer_by_sess
-
-    def run_exact(self, infer: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
-        """In a second simulator, which is told to round nothing."""
-        if not self.own_errors:
-            self.sessions.clear()
-            self.simulator.sess_list.clear()  # they hold a copy of the weights, and are made again on demand
+    def run(self, infer: Callable[[], list[np.ndarray]], is_exact: bool) -> list[np.ndarray]:
+        """In a simulator of its own. The exact one rounds nothing, and is compared with the one before."""
         self.converter.init_runtime()
-        exact = self.converter.rknn_base.simulator
-        step, get_inputs = exact._infer_by_sess, exact._get_inputs
+        simulator = self.converter.rknn_base.simulator
+        step, get_inputs = simulator._infer_by_sess, simulator._get_inputs
 
         def watched(session: Any, tensors: Tensors, *_: Any, **__: Any) -> None:
-            alone = {name: tensors[name] for name in session.node.input if name in tensors}
-            step(session, tensors, fake=False)
-            captured = self._capture(session.node, tensors) if session.node.name in self.capture else None
-            if self.own_errors:
-                self.simulator._infer_by_sess(self.sessions[session.node.name], alone)
-            for name in filter(tensors.__contains__, session.node.output):
-                self._measure(session.node, name, tensors[name], alone.get(name), captured)
+            node = session.node
+            step(session, tensors, fake=not is_exact)
+            captured = self._capture(node, tensors) if is_exact and node.name in self.capture else None
+            for name in filter(tensors.__contains__, node.output):
+                if is_exact:
+                    self._measure(node, name, tensors[name], simulator.quant_tab.get(name, {}), captured)
+                else:
+                    self.rounded[name] = arrays.some_values(tensors[name], _KEPT), _overflow(tensors[name])
 
-        exact._infer_by_sess = watched
-        exact._fake_weight_bias = lambda *_: {}  # the weights that it has rounded
-        exact._get_inputs = lambda *given, **_: get_inputs(*given[:6], fake=False)
+        simulator._infer_by_sess = watched
+        simulator.infer_once = True  # or each layer keeps its buffers: every tensor of the model at once
+        if is_exact:
+            simulator._fake_weight_bias = lambda *_: {}  # the weights that it has rounded
+            simulator._get_inputs = lambda *given, **_: get_inputs(*given[:6], fake=False)
         try:
             return infer()
         finally:
-            self.converter.rknn_base.simulator = self.simulator
+            vars(simulator).clear()
+            memory.give_back()
 
     def _measure(
-        self,
-        node: onnx.NodeProto,
-        name: str,
-        exact: np.ndarray,
-        alone: np.ndarray | None,
-        captured: int | None,
+        self, node: onnx.NodeProto, name: str, exact: np.ndarray, form: dict[str, Any], captured: int | None
     ) -> None:
         some, overflow = self.rounded[name]
         wanted = arrays.some_values(exact, _KEPT)
@@ -109,10 +92,8 @@ class _Analysis:
                 "tensor": name,
                 "summary": arrays.summary(exact),
                 "error": _relative_error(some, wanted),
-                "own_error": None
-                if alone is None
-                else _relative_error(arrays.some_values(alone, _KEPT), wanted),
-                "overflows": bool(overflow > _overflow(exact)),
+                "own_error": _relative_error(_in_int8(wanted, form), wanted),
+                "overflows": overflow > _overflow(exact),
                 "captured": captured,
             }
         )
@@ -146,9 +127,17 @@ class _Analysis:
         return self.captured[key]
 
 
-def _overflow(array: np.ndarray) -> float:
+def _in_int8(values: np.ndarray, form: dict[str, Any]) -> np.ndarray:
+    """``form`` is the converter's for a tensor. One that is not int8 is left as it is."""
+    if form.get("dtype") != "int8" or not len(form.get("scale", ())):
+        return values
+    scale, zero = float(form["scale"][0]), float(form["zero_point"][0])
+    return (np.clip(np.rint(values / scale) + zero, -128, 127) - zero) * scale
+
+
+def _overflow(array: np.ndarray) -> int:
     """How many values are NaN or +inf. An attention mask's -inf does what it should."""
-    return float(np.count_nonzero(~(array < np.inf))) if array.dtype.kind == "f" else 0.0
+    return int(array.size - np.count_nonzero(array < np.inf)) if array.dtype.kind == "f" else 0
 
 
 def _relative_error(got: np.ndarray, wanted: np.ndarray) -> float:

@@ -20,6 +20,7 @@ from rknn_sobel.rknn.converter.op_object import CopyOp, ToolkitOp
 from rknn_sobel.rknn.converter.worker import hybrid, layers
 from rknn_sobel.rknn.converter.worker.arrays import load_arrays
 from rknn_sobel.spec import Op, loading, vectors
+from rknn_sobel.support import memory
 
 
 def main(mount: Callable[[str, str], None], wants_simulation: Callable[[], bool]) -> int:
@@ -51,17 +52,15 @@ def _describe(error: BaseException) -> tuple[str, str]:
 
 
 def _convert(job: dict[str, Any], ops: list[ToolkitOp]) -> Any:
-    config = dict(job["config"])
-    batch = config.pop("rknn_batch_size", None)  # an argument of build
     converter = RKNN(verbose=True)  # the layer table is printed only then
-    _check(converter.config(**config))
+    _check(converter.config(**job["config"]))
     for op in [*ops, *([CopyOp(job["copy_op"])] if "copy_op" in job else [])]:
         _check(converter.reg_custom_op(op))
     if "calibrated" not in job:
         _check(converter.load_onnx("model.onnx"))
     if "calibrated" in job or job.get("unquantised") or ("dataset" in job and "two_steps" in job):
         if "calibrated" not in job:
-            _check(converter.hybrid_quantization_step1(job["dataset"], batch))
+            _check(converter.hybrid_quantization_step1(job["dataset"]))
             converter.release()
         hybrid.keep_in_float16(
             "model.model", "model.quantization.cfg", job.get("unquantised", {}), job.get("float16", [])
@@ -69,10 +68,11 @@ def _convert(job: dict[str, Any], ops: list[ToolkitOp]) -> Any:
         converter = RKNN(verbose=True)
         _check(converter.hybrid_quantization_step2("model.model", "model.data", "model.quantization.cfg"))
     else:
-        _check(converter.build("dataset" in job, job.get("dataset"), batch))
+        _check(converter.build("dataset" in job, job.get("dataset")))
     _check(converter.export_rknn("model.rknn"))
     for dump in Path().glob("check*.onnx"):  # a verbose build's copies of the whole model
         dump.unlink()
+    memory.give_back()
     return converter
 
 
