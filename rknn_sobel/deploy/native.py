@@ -1,10 +1,11 @@
-"""Which of a bundle's plugins take the NPU's own buffers, and which nodes get a kernel for them."""
+"""Which of a bundle's plugins, nodes, inputs and outputs do without the runtime's conversions."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from rknn_sobel.rknn import native_choice
 from rknn_sobel.rknn.board import BoardError
 from rknn_sobel.rknn.converter.tensor_rows import TensorRow, read_tensors
 from rknn_sobel.rknn.converter.toolkit import read_log
+from rknn_sobel.rknn.manifest import Manifest
 from rknn_sobel.rknn.plugin.native_graph import NativeKernel
 from rknn_sobel.spec import Shape
 from rknn_sobel.spec.layout import layout_named
@@ -24,7 +26,11 @@ _REFUSAL = re.compile(r"^(.*) Set RKNN_SOBEL_NATIVE=0", re.MULTILINE)
 _DTYPES = {"FLOAT": "float32", "FLOAT16": "float16", "INT8": "int8", "INT64": "int64"}
 _FORMATS = ("", "UNDEFINED", "NCHW", "NC1HWC2")
 # Each kernel takes a second or two to build and to count.
-_MOST_KERNELS = 24
+_MOST_KERNELS = 8
+# With these settings of the converter, the runtime may do more to an input than the manifest says.
+_CHANGE_INPUTS = {"inputs_yuv_fmt", "quant_img_RGB2BGR"}
+# Reading an output as float16 has a fixed cost of up to 10,000 instructions.
+_LEAST_OUTPUT = 4096
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,14 @@ class Paths:
 
 def float32(nodes: Sequence[ModelNode], reason: str) -> Paths:
     return Paths(None, {node.name: f"on the runtime's float32 copies: {reason}" for node in nodes})
+
+
+def with_edges(described: Manifest) -> Manifest:
+    """With ``pass_through`` on each input and output for which that is right, and pays."""
+    is_plain = described.size_count == 1 and _CHANGE_INPUTS.isdisjoint(described.converter)
+    inputs = (replace(x, pass_through=is_plain and x.buffer_dtype == "float32") for x in described.inputs)
+    outputs = (replace(y, pass_through=math.prod(y.shapes[0]) >= _LEAST_OUTPUT) for y in described.outputs)
+    return replace(described, inputs=tuple(inputs), outputs=tuple(outputs))
 
 
 def refusal_in(failure: BoardError | None) -> str:
@@ -57,7 +71,7 @@ def choose(attempt: Attempt, nodes: Sequence[ModelNode], backend: str, arch: str
         return float32(nodes, "the converter keeps a tensor in a form that native plugins do not know")
     made: dict[str, native_choice.Choice] = {}
     choices = {}
-    for node in sorted(nodes, key=lambda node: -sum(np.prod(x.shape) for x in forms[node.name] or ())):
+    for node in sorted(nodes, key=lambda node: -sum(math.prod(x.shape) for x in forms[node.name] or ())):
         tensors = forms[node.name] or []
         if (key := repr([node.attrs, node.layout, tensors])) not in made:
             if backend == "numpy" or not tensors or len(made) >= _MOST_KERNELS:

@@ -5,26 +5,23 @@ from __future__ import annotations
 import math
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from rknn_sobel import __version__, api
-from rknn_sobel.deploy import report
+from rknn_sobel.deploy import native, report
 from rknn_sobel.deploy.bundle import Findings
 from rknn_sobel.deploy.driver import Outcome
 from rknn_sobel.deploy.outputs import GOOD, OutputCheck
 from rknn_sobel.deploy.plugins import BuiltPlugin
 from rknn_sobel.deploy.running import ONNX_FILE, QUANTIZATION_FOLDER
 from rknn_sobel.deploy.sensitivity import Sensitivity
-from rknn_sobel.deploy.settings import BATCH, Settings
+from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.deploy.source import input_names
 from rknn_sobel.rknn import bundle_tools, manifest
 from rknn_sobel.rknn.converter import how_to_feed
 from rknn_sobel.rknn.manifest import Decision, Expected, Manifest, Plugin, Sample, Tensor
-
-_CHANGE_INPUTS = {BATCH, "inputs_yuv_fmt", "quant_img_RGB2BGR"}
 
 
 def write_bundle(
@@ -43,7 +40,7 @@ def write_bundle(
         platform=chosen.platform,
         arch=chosen.arch,
         inputs=inputs,
-        outputs=tuple(replace(each, pass_through=chosen.allow_native) for each in _outputs(outcome)),
+        outputs=_outputs(outcome),
         plugins=tuple(_write_plugin(folder, each) for each in outcome.plugins),
         sample=_write_sample(folder, outcome, inputs, npu_layers),
         npu_layers=npu_layers,
@@ -56,6 +53,7 @@ def write_bundle(
             Decision(d.node, d.op_type, d.action.value, d.reason) for d in attempt.plan.decisions
         ),
     )
+    described = native.with_edges(described) if chosen.allow_native else described
     (folder / report.FILE_NAME).write_text(
         report.render(title, described, outcome, findings), encoding="utf-8"
     )
@@ -76,8 +74,6 @@ def _copy(source: Path, folder: Path, name: str) -> str:
 def _inputs(outcome: Outcome, chosen: Settings) -> tuple[Tensor, ...]:
     plans = outcome.attempt.plans
     normalised = chosen.normalisation.for_inputs(plans[0].prepared.inputs)
-    # With these, the runtime does more to an input than the manifest can say.
-    is_plain = chosen.allow_native and len(plans) == 1 and not chosen.config.keys() & _CHANGE_INPUTS
     tensors = []
     for position, name in enumerate(input_names(plans[0])):
         sizes = [plan.prepared.inputs[position] for plan in plans]
@@ -98,7 +94,6 @@ def _inputs(outcome: Outcome, chosen: Settings) -> tuple[Tensor, ...]:
                 mean=tuple(mean),
                 std=tuple(std),
                 how=how_to_feed(first),
-                pass_through=is_plain and first.converted.dtype not in (np.int64, bool),
             )
         )
     return tuple(tensors)

@@ -27,8 +27,8 @@ from rknn_sobel.support.cache import cached
 from rknn_sobel.support.files import digest_of
 from rknn_sobel.targets import ARCHES, DEFAULT_BOARD_ARCH
 
-# Below this, a kernel would save less than a call itself costs.
-_LEAST_ELEMENTS = 4096
+# Below this, a kernel would save less than a hand-over itself costs.
+_LEAST_ELEMENTS = 8192
 # aarch64 instructions an element in csrc/convert, dense and in blocks.
 _CONVERSION_COST = {"float16": (0.6, 1.0), "int8": (1.6, 2.0), "int64": (4.5, 4.5), "float32": (0, 0)}
 
