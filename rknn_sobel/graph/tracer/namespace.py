@@ -229,7 +229,8 @@ def _type(value: Any, *rest: Any) -> Any:
 
 def _import(name: str, *args: Any, **kwargs: Any) -> Any:
     module = builtins.__import__(name, *args, **kwargs)
-    return _Copier().convert(module) if module in (np, math) else module
+    is_users = not is_library(module.__name__) and module.__name__.partition(".")[0] != "rknn_sobel"
+    return _Copier().convert(module) if is_users or module in (np, math) else module
 
 
 _PYTHON_TYPES: dict[type, _Type] = {int: _Type(int), float: _Type(float)}
