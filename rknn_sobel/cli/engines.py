@@ -18,6 +18,7 @@ from rknn_sobel.spec import Attrs, Dim, Op, Shape, TensorSpec, wire
 from rknn_sobel.verify import runners
 
 _SCENE_SIZE = (480, 640)
+_MOST_IN_FLOAT32 = 2**25  # elements; a 4K picture in colour has fewer
 _EXACT_IN_FLOAT32 = 2**24
 
 
@@ -65,9 +66,12 @@ class OpEngine(_SingleOpEngine):
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         arranged = self._arranged(arrays)
-        results = self._runner(arranged)
-        self.description = f"{self.op.name} ran as its {self._runner.title}, in {self._runner.place}."
-        if not self._runner.is_plugin:
+        runner = (
+            self._runner.for_large_data if sum(a.size for a in arrays) > _MOST_IN_FLOAT32 else self._runner
+        )
+        results = runner(arranged)
+        self.description = f"{self.op.name} ran as its {runner.title}, in {runner.place}."
+        if not runner.is_plugin:
             return results
         self._warn_of_float32(arranged, results)
         return wire.in_dtypes(self.outputs, results)

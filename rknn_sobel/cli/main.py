@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import difflib
 import importlib
 import os
@@ -10,11 +11,12 @@ import re
 import shlex
 import sys
 import warnings
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 
 from rknn_sobel import __version__
 from rknn_sobel.errors import Error
+from rknn_sobel.support.cache import NO_ROOM
 
 PROGRAM = "rknn-sobel"
 
@@ -38,6 +40,9 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {' '.join(message.split())}. See: {self.prog} --help\n")
 
+    def _print_message(self, message: str, file: Any = None) -> None:
+        (file or sys.stderr).write(message)  # argparse would hide a failure
+
     def refuse(self, word: str) -> NoReturn:
         """An argument that this command does not take."""
         flags = re.findall(r"--[a-z][a-z-]+", self.format_help())
@@ -59,10 +64,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     try:
-        args, unknown = parser.parse_known_args(arguments)
-        if unknown:
-            commands.choices[args.command].refuse(unknown[0])
-        with warnings.catch_warnings():
+        with _flushing(), warnings.catch_warnings():
+            args, unknown = parser.parse_known_args(arguments)
+            if unknown:
+                commands.choices[args.command].refuse(unknown[0])
             warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
             return args.run(args)
     except Error as error:
@@ -75,8 +80,27 @@ def main(argv: Sequence[str] | None = None) -> int:
         report("interrupted.")
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
         return 1
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        where = error.filename or "standard output, or a file in the cache or in TMPDIR,"
+        report(f"{where} cannot be written ({error.strerror}). Make room there.")
+        return 1
+
+
+@contextlib.contextmanager
+def _flushing() -> Iterator[None]:
+    """What cannot be printed fails here, and is then dropped, or Python would complain again at exit."""
+    try:
+        yield
+    finally:
+        try:
+            if sys.stdout:
+                sys.stdout.flush()
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise OSError(error.errno, error.strerror, "standard output") from None
 
 
 def report(message: object) -> None:

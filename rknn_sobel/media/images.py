@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.media import files
+from rknn_sobel.media import files, pictures
 
 # The common ones come first, so that Pillow loads its other decoders only when it must.
 _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
@@ -89,7 +89,11 @@ def _decode(image: Image.Image) -> np.ndarray:
         pixels = np.asarray(image)
         return pixels.astype(np.uint16 if pixels.min() >= 0 and pixels.max() < 1 << 16 else np.float32)
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"
-    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+    def strip(rows: slice) -> np.ndarray:
+        return np.asarray(image.crop((0, rows.start, image.width, rows.stop)).convert(mode))
+
+    return pictures.in_strips(image.height, image.width, strip)
 
 
 def _decode_16_bit_colour(image: Image.Image, file: BinaryIO) -> np.ndarray | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from rknn_sobel.spec import Dim, Shape, TensorSpec, format_shape, wire
 Levels = tuple[float, float]  # the values of black and of white
 BYTE_LEVELS: Levels = (0, 255)
 
+_STRIP_PIXELS = 1 << 20
 _DIMMEST = 16  # floats that stay below this are not meant as bytes: they would show as black
 
 _CHANNEL_NAMES = ("C", "c", "CH", "Ch", "ch", "channels")
@@ -59,9 +60,26 @@ def to_tensor(pixels: np.ndarray, tensor: TensorSpec, levels: Levels = BYTE_LEVE
     if axes.rank < 2 or axes.channels not in (None, 1, 3, 4):
         raise InputError(f"is a picture, but input {tensor.name} is {tensor}. Give a .npy file.")
     channels = axes.channels or min(pixels.shape[2], 3)
-    values = _in_dtype(with_channels(pixels, channels), tensor.dtype, levels)
+
+    def convert(rows: np.ndarray) -> np.ndarray:
+        return _in_dtype(with_channels(rows, channels), tensor.dtype, levels)
+
+    # A float picture's levels depend on all of it.
+    is_whole = pixels.dtype.kind == "f" or (pixels.dtype, pixels.shape[2]) == (tensor.dtype, channels)
+    values = convert(pixels) if is_whole else in_strips(*pixels.shape[:2], lambda rows: convert(pixels[rows]))
     arranged = values[..., 0] if axes.channel_axis is None else np.moveaxis(values, 2, axes.channel_axis)
     return arranged.reshape((1,) * (axes.rank - arranged.ndim) + arranged.shape)
+
+
+def in_strips(height: int, width: int, make: Callable[[slice], np.ndarray]) -> np.ndarray:
+    """``make`` for all rows, a few at a time, so that its temporaries stay small beside a large picture."""
+    step = max(1, _STRIP_PIXELS // max(width, 1))
+    first = make(slice(0, min(step, height)))
+    whole = np.empty((height, *first.shape[1:]), first.dtype)
+    whole[:step] = first
+    for top in range(step, height, step):
+        whole[top : top + step] = make(slice(top, min(top + step, height)))
+    return whole
 
 
 def with_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
@@ -134,6 +152,11 @@ def to_bytes(values: np.ndarray, levels: Levels) -> np.ndarray:
     if values.dtype == np.uint8:
         return values
     black, white = levels
-    with np.errstate(all="ignore"):
-        scaled = (values.astype(np.float64) - black) * (255 / (white - black))
-        return wire.from_float32(scaled.astype(np.float32), np.dtype(np.uint8))
+    flat = values.reshape(-1)
+
+    def convert(part: slice) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            scaled = (flat[part].astype(np.float64) - black) * (255 / (white - black))
+            return wire.from_float32(scaled.astype(np.float32), np.dtype(np.uint8))
+
+    return in_strips(flat.size, 1, convert).reshape(values.shape)

@@ -16,6 +16,7 @@ from numpy.lib import format as npy
 from rknn_sobel.errors import InputError
 from rknn_sobel.media import files, images, pictures, video
 from rknn_sobel.spec import Shape, TensorSpec
+from rknn_sobel.support import leftovers
 from rknn_sobel.support.files import atomic_path
 
 
@@ -105,8 +106,8 @@ class FramesSink(Sink):
     def _hidden_folder(self) -> Iterator[Path]:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".", suffix=".part", dir=self.path) as folder:
-                yield Path(folder)
+            with leftovers.unfinished(self.path, is_folder=True) as folder:
+                yield folder
                 for file in self._waiting:
                     file.replace(self.path / file.name)
         except OSError as error:

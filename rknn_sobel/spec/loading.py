@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import importlib
+import importlib.machinery
 import importlib.util
 import linecache
 import sys
+import traceback
 import types
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,13 +18,31 @@ from rknn_sobel.errors import Error, SpecError
 from rknn_sobel.spec.definition import Op, describe_failure
 
 
+class _Neighbours:
+    """The last finder to be asked. Unlike an entry in ``sys.path``, it serves only code in those folders."""
+
+    def __init__(self) -> None:
+        self.folders: set[Path] = set()
+
+    def find_spec(
+        self, name: str, path: object = None, _target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+        homes = (folder for file in files for folder in Path(file).parents if folder in self.folders)
+        home = next(homes, None) if path is None else None
+        return importlib.machinery.PathFinder.find_spec(name, [str(home)]) if home else None
+
+
+_NEIGHBOURS = _Neighbours()
+
+
 def load_file(path: Path) -> types.ModuleType:
     """Run a spec file. It can import the modules beside it, as a script can."""
     try:
         source = path.read_bytes()
     except OSError as error:
         raise SpecError(f"{path}: cannot be read ({error.strerror}). Name a spec's .py file.") from None
-    with _importing_from(path.absolute().parent):
+    with importing_from(path.absolute().parent):
         return load_source(source, str(path.absolute()))
 
 
@@ -43,7 +63,7 @@ def load_source(source: bytes, filename: str) -> types.ModuleType:
 
 def load_module(name: str) -> types.ModuleType:
     """Import ``package.module``, looking in the current folder too."""
-    with _importing_from(Path.cwd()), _reporting(Path(name)):
+    with importing_from(Path.cwd()), _reporting(Path(name)):
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
@@ -75,7 +95,11 @@ def find_op(module: types.ModuleType, name: str | None, label: str) -> Op:
 
 
 @contextlib.contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
+def importing_from(folder: Path) -> Iterator[None]:
+    """Afterwards, code in the folder can still import its neighbours, as a function does when it is called."""
+    _NEIGHBOURS.folders.add(folder)
+    if _NEIGHBOURS not in sys.meta_path:
+        sys.meta_path.append(_NEIGHBOURS)
     sys.path.insert(0, str(folder))
     try:
         yield

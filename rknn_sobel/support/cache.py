@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from rknn_sobel.errors import BuildError
+from rknn_sobel.support import leftovers
 
-_MANIFEST = ".manifest.json"
+_MANIFEST = ".checksums.json"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 MOST_LOGS = 50
 
 
@@ -32,17 +36,22 @@ def cached(kind: str, key_parts: Iterable[object], build: Callable[[Path], objec
     ``key_parts`` must hold everything that the result depends on, as values with a stable ``repr``.
     ``build`` works in a folder that is renamed afterwards, so it must not record that folder's path.
     """
-    key = hashlib.sha256(repr(list(key_parts)).encode()).hexdigest()[:32]
+    key = hashlib.sha256(repr([_MANIFEST, *key_parts]).encode()).hexdigest()[:32]
     entry = cache_dir() / kind / key
     if _is_whole(entry):
         return entry
     from filelock import FileLock
 
     _make_folder(entry.parent)
-    # The kernel drops the lock of a killed process, and the next holder sweeps up what it left.
-    with FileLock(entry.with_suffix(".lock")):
-        if not _is_whole(entry):
-            _build(entry, build)
+    # The kernel drops the lock of a killed process.
+    try:
+        with FileLock(entry.with_suffix(".lock")):
+            if not _is_whole(entry):
+                _build(entry, build)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise unwritable(error.strerror) from error
     return entry
 
 
@@ -69,31 +78,34 @@ def _make_folder(folder: Path) -> None:
         with tempfile.TemporaryFile(dir=folder):
             pass
     except OSError as error:
-        raise BuildError(
-            f"the build cache {folder} cannot be written ({error.strerror}). "
-            "Set RKNN_SOBEL_CACHE to a folder that can."
-        ) from error
+        raise unwritable(error.strerror) from error
+
+
+def unwritable(reason: str | None) -> BuildError:
+    return BuildError(
+        f"the build cache {cache_dir()} cannot be written ({reason}). Set RKNN_SOBEL_CACHE to a folder that can."
+    )
 
 
 def _build(entry: Path, build: Callable[[Path], object]) -> None:
-    for stale in [entry, *entry.parent.glob(f"{entry.name}.part*")]:
-        shutil.rmtree(stale, ignore_errors=True)
+    shutil.rmtree(entry, ignore_errors=True)
     # A name of its own: a killed build's compiler may still be writing to the last one.
-    work = Path(tempfile.mkdtemp(prefix=f"{entry.name}.part", dir=entry.parent))
-    try:
+    with leftovers.unfinished(entry.parent, is_folder=True) as work:
         build(work)
-        sizes = {file.name: file.stat().st_size for file in work.iterdir() if file.is_file()}
-        (work / _MANIFEST).write_text(json.dumps(sizes))
-        work.chmod(0o755)
+        files = [file for file in work.rglob("*") if file.is_file() and "__pycache__" not in file.parts]
+        (work / _MANIFEST).write_text(json.dumps({str(f.relative_to(work)): _checksum(f) for f in files}))
         work.rename(entry)
-    finally:
-        shutil.rmtree(work, ignore_errors=True)
+
+
+def _checksum(file: Path) -> list[int]:
+    data = file.read_bytes()
+    return [len(data), zlib.crc32(data)]
 
 
 def _is_whole(entry: Path) -> bool:
-    """A power cut or a cache cleaner can leave short or missing files, and loading one would crash."""
+    """A power cut or a cache cleaner can leave files missing, short or full of zeros."""
     try:
-        sizes = json.loads((entry / _MANIFEST).read_text())
-        return all((entry / name).stat().st_size == size for name, size in sizes.items())
-    except (OSError, ValueError):
+        listed = json.loads((entry / _MANIFEST).read_bytes())
+        return all(_checksum(entry / name) == checksum for name, checksum in listed.items())
+    except (OSError, ValueError, AttributeError):
         return False

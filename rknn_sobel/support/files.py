@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rknn_sobel.errors import InputError
+from rknn_sobel.support import leftovers
 
 PACKAGE = Path(__file__).resolve().parent.parent
 
@@ -28,18 +28,15 @@ def atomic_path(destination: StrPath) -> Iterator[Path]:
     target = Path(destination)
     if target.is_dir():
         raise InputError(f"{target}: is a folder. Name a file to write.")
-    temporary = target.with_name(f".{secrets.token_hex(6)}.part{target.suffix}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        os.replace(temporary, target)
+        with leftovers.unfinished(target.parent, target.suffix) as temporary:
+            yield temporary
+            os.replace(temporary, target)
     except OSError as error:
         obstacle = next((folder for folder in target.parents if os.path.isfile(folder)), None)
         reason = f"{obstacle} is a file, not a folder" if obstacle else error.strerror or error
         raise InputError(f"{target}: cannot be written ({reason}). Choose another path.") from error
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
 
 
 def read_bytes(path: StrPath, fix: str) -> bytes:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 import platform
+import re
+import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +15,7 @@ from pathlib import Path
 from rknn_sobel import targets
 from rknn_sobel.errors import BuildError, InputError, ToolMissingError
 from rknn_sobel.support import android
-from rknn_sobel.support.cache import cache_dir, cached, log_path
+from rknn_sobel.support.cache import cache_dir, cached, log_path, unwritable
 from rknn_sobel.support.files import digest_of, resource
 
 ARCHES = ("host", *(arch.name for arch in targets.ARCHES.values() if arch.emulation or arch.is_android))
@@ -69,17 +72,29 @@ def _run(command: list[str], cwd: Path | None = None, limited: bool = False) -> 
     if limited:
         limits = f"ulimit -c 0; ulimit -S -t {MOST_SECONDS}; ulimit -S -d {int(MOST_GIGABYTES * 2**20)}"
         command = ["/bin/sh", "-c", f'{limits}; exec "$@"', "sh", *command, "-fno-crash-diagnostics"]
-    zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(cache_dir() / "zig")
+    own_cache = cache_dir() / "zig"
+    zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(own_cache)
     environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache}
-    done = subprocess.run(
-        command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
+    run = functools.partial(
+        subprocess.run, command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, capture_output=True
     )
+    done = run()
+    # Zig trusts the objects that it has kept, and a power cut may have emptied them.
+    if (
+        done.returncode
+        and re.search(rb"error: .*/o/[0-9a-f]{32}/", done.stderr)
+        and zig_cache == str(own_cache)
+    ):
+        shutil.rmtree(own_cache / "h", ignore_errors=True)  # its index
+        done = run()
     if done.returncode == 0:
         return
     output = (done.stdout + done.stderr).decode(errors="replace")
     # Zig aborts without a word when its time is up.
     if limited and (not output or any(sign in output for sign in ("out of memory", "bad_alloc", "CPU time"))):
         raise LimitError(f"compiling takes more than {MOST_SECONDS} s or {MOST_GIGABYTES} GB")
+    if "NoSpaceLeft" in output or "No space left" in output:
+        raise unwritable("No space left on device")
     log = log_path("cc")
     log.write_text(f"{command}\n{output}", errors="replace")
     cause = next((line for line in output.splitlines() if "error" in line), f"exit status {done.returncode}")

@@ -41,6 +41,28 @@ class Runner(contextlib.ExitStack):
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         raise NotImplementedError
 
+    @property
+    def for_large_data(self) -> Runner:
+        """One that needs the least memory."""
+        return self
+
+
+class KernelRunner(Runner):
+    """``op.compile``: the backend's code on the spec's own dtypes, with no runtime and no float32 copies."""
+
+    def __init__(self, op: Op, attrs: Attrs, backend: str, device: str | None = None) -> None:
+        from rknn_sobel.api import compile_op
+
+        super().__init__(op, attrs)
+        self.title, self.place = (
+            f"{backend} kernel",
+            "this process, since a plugin's float32 tensors would be large",
+        )
+        self._run = compile_op(op, backend, attrs, device=device)
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return list(self.op.split_results(self._run(*arrays)))
+
 
 @dataclass
 class _Built:
@@ -86,6 +108,10 @@ class PluginRunner(Runner):
         if self.backend == "numpy":
             sys.stderr.write(said.getvalue())  # the spec's own prints
         return [result.reshape(shape) for result, shape in zip(results, self._output_shapes, strict=True)]
+
+    @functools.cached_property
+    def for_large_data(self) -> Runner:
+        return KernelRunner(self.op, self.attrs, self.backend, self.device)
 
     def build(self, shapes: list[Shape]) -> Path:
         """The last plugin again, if it serves these shapes: even finding one in the cache takes a trace."""

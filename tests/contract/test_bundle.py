@@ -160,7 +160,9 @@ class TestOnlyInRockchipsRuntime:
         assert done.returncode == 0, done.stderr
         np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), Y)
 
-    def test_what_deploy_writes_passes_its_selftest_and_runs_at_both_sizes(self, runtime, machine, toolkit, start, tmp_path):
+    def test_what_deploy_writes_passes_its_selftest_and_runs_at_both_sizes(
+        self, runtime, machine, toolkit, start, tmp_path
+    ):
         nodes = [helper.make_node("Raise", ["x"], ["m"], "a"), helper.make_node("Mirror", ["m"], ["y"], "b")]
         source, shapes = onnx_model(nodes, ["h", "w", 3], ["h", "w", 3]), [SHAPE, (6, 8, 3)]
         options = {"op": [raised, mirror], "arch": runtime.arch, "input_shape": ["x=4x5x3", "x=6x8x3"]}
@@ -168,7 +170,9 @@ class TestOnlyInRockchipsRuntime:
         assert start([folder / "selftest"]).returncode == 0
         if machine.python:
             np.savez(tmp_path / "x.npz", *(frames(n + 1, shapes[n % 3 % 2])[0] for n in range(12)))
-            done = board.run_python([GUEST / "sizes_app.py", folder, tmp_path / "x.npz", tmp_path / "y.npz"], runtime.path)
+            done = board.run_python(
+                [GUEST / "sizes_app.py", folder, tmp_path / "x.npz", tmp_path / "y.npz"], runtime.path
+            )
             assert done.returncode == 0, done.stderr
             for x, y in zip(*(np.load(tmp_path / name).values() for name in ("x.npz", "y.npz")), strict=True):
                 np.testing.assert_array_equal(y, truth(x))

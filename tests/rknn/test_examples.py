@@ -75,10 +75,10 @@ DETECT = EXAMPLES / "detect"
 
 @rs.op("Spots", inputs={"x": "float32[1,3,640,640]"}, outputs={"head": "float32[1,7,100]"})
 def spots(x):
-    """Stands for a detector: a box of 100 pixels at each point of a grid, with the colour there as its scores."""
+    """Stands for a detector: a wide box at each point of a grid, with the colour there as its scores."""
     colours = x[0, :, 32::64, 32::64].reshape(3, 100) / np.float32(256) - np.float32(0.5)
     down, across = np.mgrid[32:640:64, 32:640:64].reshape(2, 100).astype(np.float32)
-    boxes = np.stack([across, down, np.full(100, 200, np.float32), np.full(100, 100, np.float32)])
+    boxes = np.stack([across, down, np.full(100, 400, np.float32), np.full(100, 100, np.float32)])
     return np.concatenate([boxes, colours])[None]
 
 
@@ -109,10 +109,15 @@ def test_the_detectors_in_c_and_python_print_what_the_specs_give(tmp_path):
             wanted += f"frame {number}: class {label:.0f}, score {score:.2f}, at {corners}\n"
 
     link = ["-I", tmp_path, "-L", tmp_path, "-L", bundle / "lib", "-Wl,--no-as-needed", "-lrs_bundle"]
-    program = build_host(DETECT / "detect.c", tmp_path, *link, "-lnv12torgb", "-lletterbox", "-ldecode", "-lm")
+    program = build_host(
+        DETECT / "detect.c", tmp_path, *link, "-lnv12torgb", "-lletterbox", "-ldecode", "-lm"
+    )
     environment = os.environ | {"LD_LIBRARY_PATH": f"{tmp_path}:{bundle}/lib"}
     for command in ([program, bundle], [sys.executable, DETECT / "detect.py", bundle, tmp_path]):
-        assert subprocess.check_output([*command, "80", "60"], input=frames.tobytes(), env=environment).decode() == wanted
+        assert (
+            subprocess.check_output([*command, "80", "60"], input=frames.tobytes(), env=environment).decode()
+            == wanted
+        )
 
 
 def test_the_letterbox_is_within_two_levels_of_opencvs():

@@ -1,6 +1,8 @@
+import importlib.util
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import rknn_sobel as rs
@@ -65,3 +67,18 @@ def test_specs_import_with_numpy_alone():
     code = "import sys, rknn_sobel as rs; rs.load_op('SobelCustom'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"ziglang", "cv2", "cffi", "jinja2", "onnx", "pyopencl", "platformdirs"} & set(modules.split())
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cpu"])
+def test_a_function_can_import_its_neighbours_and_no_other_code_can(tmp_path, backend):
+    name = f"neighbour_{backend}"
+    (tmp_path / "ops.py").write_text(
+        SPEC.format("Late").replace("return x", f"import {name}; return {name}.ramp(x)")
+    )
+    (tmp_path / f"{name}.py").write_text(
+        "import numpy as np\nSTEPS = np.arange(256, dtype=np.uint8) // 2\n"
+        "def ramp(x): return STEPS[x] + np.arange(len(x)).astype(np.uint8)"
+    )
+    op = rs.load_op(tmp_path / "ops.py")
+    assert importlib.util.find_spec(name) is None
+    assert op.compile(backend)(np.uint8([8, 8, 9])).tolist() == [4, 5, 6]

@@ -1,10 +1,13 @@
+import ctypes
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import rknn_sobel as rs
+from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cached
 
 BUILDER = """
@@ -59,3 +62,43 @@ def test_a_cache_that_cannot_be_written_is_named(cache, monkeypatch):
     monkeypatch.setenv("RKNN_SOBEL_CACHE", str(cache / "file"))
     with pytest.raises(rs.BuildError, match="Set RKNN_SOBEL_CACHE"):
         cached("kind", ["key"], print)
+
+
+@pytest.mark.parametrize("name", ["file", "inner/file", ".checksums.json"])
+def test_an_entry_full_of_zeros_is_built_again(name):
+    def build(folder):
+        (folder / "inner").mkdir()
+        (folder / "file").write_text("whole"), (folder / "inner/file").write_text("whole")
+
+    path = cached("kind", ["key"], build) / name
+    good = path.read_bytes()
+    path.write_bytes(bytes(len(good)))
+    assert (cached("kind", ["key"], build) / name).read_bytes() == good
+
+
+def test_objects_that_the_compiler_kept_are_built_again_too(cache, tmp_path_factory, monkeypatch):
+    monkeypatch.delenv("ZIG_GLOBAL_CACHE_DIR", raising=False)
+    folder = tmp_path_factory.mktemp("c")
+    (folder / "a.c").write_text("int answer(void) { return 42; }")
+    command = ["-shared", "-O2", "-s", "-nostdlib", folder / "a.c", "-o"]
+    toolchain.cc([*command, folder / "first.so"])
+    assert (objects := list(cache.rglob("*.o")))
+    for path in objects:
+        path.write_bytes(bytes(path.stat().st_size))
+    toolchain.cc([*command, folder / "second.so"])
+    assert ctypes.CDLL(str(folder / "second.so")).answer() == 42
+
+
+def test_a_build_of_another_key_sweeps_up_too(cache):
+    builder("killed").communicate()
+    assert list(cache.glob("kind/*.part*"))
+    cached("kind", ["other"], print)
+    assert not list(cache.glob("kind/*.part*"))
+
+
+def test_a_full_disk_is_named_and_leaves_nothing(cache):
+    with pytest.raises(
+        rs.BuildError, match=r"cannot be written \(No space left on device\). Set RKNN_SOBEL_CACHE"
+    ):
+        cached("kind", ["key"], lambda _: Path("/dev/full").write_text("whole"))
+    assert [path.suffix for path in cache.glob("kind/*")] in ([], [".lock"])

@@ -45,7 +45,7 @@ def build_plugin(
     if backend == "numpy":
         from rknn_sobel.rknn.plugin import numpy_plugin
 
-        return numpy_plugin.build(op, name, arch, values)
+        return numpy_plugin.build(op, name, arch, values, portable)
     from rknn_sobel.rknn.plugin import compiled_plugin, variants, verification
 
     chosen = variants.choose(op, backend, values, nodes, shapes)

@@ -63,9 +63,10 @@ class CarriedModules:
         return module if fromlist else sys.modules[top]
 
 
-def start(module_name: str, payload: Mapping[str, Any]) -> None:
+def start(module_name: str, payload: dict[str, Any], blobs: Sequence[str]) -> None:
     """Define ``numpy_plugin_call``. If the plugin cannot work, each call says why."""
-    embedded_ffi = sys.modules[module_name].ffi
+    embedded_ffi, library = sys.modules[module_name].ffi, sys.modules[module_name].lib
+    payload |= {name: embedded_ffi.buffer(getattr(library, f"carried_{name}")) for name in blobs}
     carried = CarriedModules(f"{module_name}_carried", payload["modules"])
     sys.meta_path.insert(0, carried)
     try:

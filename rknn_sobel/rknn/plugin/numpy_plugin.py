@@ -16,10 +16,11 @@ import numpy as np
 from cffi import recompiler
 
 from rknn_sobel.rknn.abi import HEADER
-from rknn_sobel.rknn.plugin import linking
+from rknn_sobel.rknn.plugin import linking, numpy_rehearsal
 from rknn_sobel.rknn.plugin.numpy_snapshot import snapshot
 from rknn_sobel.spec import Attrs, Op, numpy2, vectors
 from rknn_sobel.support import templates, toolchain
+from rknn_sobel.support.cache import cached
 from rknn_sobel.support.files import resource
 from rknn_sobel.targets import ARCHES
 
@@ -30,9 +31,12 @@ _CALL = """
 """
 
 
-def build(op: Op, file_name: str, arch: str, attrs: Attrs) -> Path:
-    """The library, in the cache."""
-    key: list[object] = [_digest(_payload(op, attrs)), _python_for(arch), cffi.__version__, np.__version__]
+def build(op: Op, file_name: str, arch: str, attrs: Attrs, portable: bool = True) -> Path:
+    """The library, in the cache. Unless ``portable``, its spec may read this machine's files."""
+    payload = _payload(op, attrs)
+    key: list[object] = [_digest(payload), _python_for(arch), cffi.__version__, np.__version__]
+    if portable:
+        cached("rehearsed", key[:1], lambda _: numpy_rehearsal.check(op, payload))
     sources = [resource("csrc/numpy_plugin")]
     return linking.build(file_name, arch, lambda folder: write(op, attrs, folder, arch), key, sources)
 
@@ -60,7 +64,8 @@ def _vectors(op: Op, attrs: Attrs) -> bytes:
 
 
 def _digest(payload: Mapping[str, Any]) -> str:
-    return hashlib.sha256(ascii(payload).encode()).hexdigest()[:16]
+    parts = {name: hashlib.sha256(v).digest() if isinstance(v, bytes) else v for name, v in payload.items()}
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
 def write(op: Op, attrs: Attrs, folder: Path, arch: str = "host") -> list[str]:
@@ -70,13 +75,27 @@ def write(op: Op, attrs: Attrs, folder: Path, arch: str = "host") -> list[str]:
     module_name = f"_rknn_plugin_{_digest(payload)}"
     builder: Any = cffi.FFI()
     builder.embedding_api(_CALL)
-    builder.embedding_init_code(f"{_BOOTSTRAP.read_text('ascii')}\nstart({module_name!r}, {payload!a})\n")
+    # As text, a table would take hundreds of times its size to compile.
+    blobs = {name: payload.pop(name) for name in ("op", "vectors")}
+    for name, data in blobs.items():
+        (folder / f"carried_{name}.bin").write_bytes(data)
+        builder.cdef(f"extern const unsigned char carried_{name}[{len(data)}];")
+    start = f"start({module_name!r}, {payload!a}, {list(blobs)})"
+    builder.embedding_init_code(f"{_BOOTSTRAP.read_text('ascii')}\n{start}\n")
+    sizes = {name: len(data) for name, data in blobs.items()}
     preamble = templates.render(
-        __package__, "numpy_preamble.c.j2", op_type=payload["op_type"], python=os.fsencode(python)
+        __package__,
+        "numpy_preamble.c.j2",
+        op_type=payload["op_type"],
+        python=os.fsencode(python),
+        blobs=sizes,
     )
     generated = folder / "embedded.c"
     with contextlib.redirect_stdout(io.StringIO()):  # older cffi announces the file
         recompiler.make_c_source(builder, module_name, preamble, str(generated))
 
     shim, multiarch = resource("csrc/numpy_plugin"), ARCHES[toolchain.resolve_arch(arch)].multiarch
-    return [f'-DMULTIARCH="{multiarch}"', *linking.arguments([generated, *sorted(shim.glob("*.c"))], [shim])]
+    return [
+        f'-DMULTIARCH="{multiarch}"',
+        *linking.arguments([generated, *sorted(shim.glob("*.c"))], [shim, folder]),
+    ]

@@ -29,6 +29,7 @@ import numpy as np
 from rknn_sobel.errors import SpecError
 from rknn_sobel.rknn.plugin import numpy_restore as restore
 from rknn_sobel.spec import Attrs, Op
+from rknn_sobel.spec.loading import importing_from
 
 # The last protocol that names each class and function in one opcode, which shows the modules needed.
 _PROTOCOL = 3
@@ -54,7 +55,8 @@ def snapshot(op: Op, attrs: Attrs) -> tuple[bytes, dict[str, dict[str, Any]]]:
                 "Define the op, and what it uses, at the top level of a .py file."
             ) from error
         data, needed = _dumps((_Call(getattr, sys.modules[home], names[0]), dict(attrs)), home)
-    return data, _modules([_SERVER, *needed], home)
+    with importing_from(op.source_file.absolute().parent):  # where the imports inside its functions are found
+        return data, _modules([_SERVER, *needed], home)
 
 
 def _dumps(value: object, home: str) -> tuple[bytes, set[str]]:

@@ -24,7 +24,13 @@ def spy(tmp_path_factory):
         link = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-l:libOpenCL.so.1", "-ldl"]
         own = ["-Wl,-soname,libOpenCL.so"]  # so it is what the runtime finds by that name
         if mali:
-            shim = gcc(folder / "mali.so", resource("csrc/board/opencl_shim.c"), "-I", resource("csrc/include"), *link)
+            shim = gcc(
+                folder / "mali.so",
+                resource("csrc/board/opencl_shim.c"),
+                "-I",
+                resource("csrc/include"),
+                *link,
+            )
             own += ["-DWITH_IMPORT", "-Wl,--no-as-needed", shim]
         return str(gcc(folder / "spy.so", HOSTS / "opencl_spy.c", *own, *link))
 

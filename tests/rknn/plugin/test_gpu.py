@@ -94,7 +94,9 @@ def test_the_plugin_uses_the_runtimes_library_and_not_another_that_the_host_link
     other = gcc(tmp_path / "other.so", "-shared", "-fPIC", tmp_path / "other.c")
     environment = {**os.environ, "LD_PRELOAD": f"{other} {spy(False)}"}
     x = pixels(1, 9, 37, 3)
-    result = board.run_host(rs.one_node_model(tint, [x.shape]), [build_plugin(tint, "opencl")], [x], "host", environment)
+    result = board.run_host(
+        rs.one_node_model(tint, [x.shape]), [build_plugin(tint, "opencl")], [x], "host", environment
+    )
     np.testing.assert_array_equal(result.outputs[0], tint(x))
     assert result.log.endswith("spy: 1 launches, 0 imports, 0 objects left\n")
 
@@ -129,5 +131,7 @@ for call in (lambda: kernel(x), lambda: tint.compile("opencl")(x), lambda: sessi
     assert os.wait()[1] == 0
 print(np.array_equal(kernel(x), session.run(x)[0]))
 """
-    said = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=HOSTS.parents[3], timeout=300)
+    said = subprocess.check_output(
+        [sys.executable, "-c", script], text=True, cwd=HOSTS.parents[3], timeout=300
+    )
     assert said.split() == ["True"] * 6

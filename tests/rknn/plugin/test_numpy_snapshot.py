@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -99,8 +100,19 @@ def spec(x):
 }
 
 
+NEIGHBOURS_IMPORTED_LATE = {
+    "main.py": "import rknn_sobel as rs; spec = rs.load_op('ops/ops.py')" + BUILD,
+    "ops/ops.py": HEAD + "@as_op\ndef spec(x):\n    import near\n    return near.finish(np.sort(x))\n",
+    "ops/near.py": "def finish(x):\n    from further.inner import BIAS\n    return x * 7 + BIAS\n",
+    "ops/further/__init__.py": "",
+    "ops/further/inner.py": "BIAS = 106\n",
+}
+
+
 @pytest.mark.parametrize(
-    "files", [A_SCRIPT, A_PACKAGE, A_VALUE_THAT_CANNOT_BE_COPIED], ids=["script", "package", "lock"]
+    "files",
+    [A_SCRIPT, A_PACKAGE, A_VALUE_THAT_CANNOT_BE_COPIED, NEIGHBOURS_IMPORTED_LATE],
+    ids=["script", "package", "lock", "neighbours"],
 )
 def test_the_plugin_carries_all_that_the_spec_uses(tmp_path, files):
     project, plugin = tmp_path / "project", tmp_path / "plugin.so"
@@ -133,3 +145,61 @@ def test_a_spec_with_no_source_is_refused():
     exec(HEAD + "spec = as_op(lambda x: x)", variables)
     with pytest.raises(rs.SpecError, match=r"in no file.*top level of a .py file"):
         build_plugin(variables["spec"], "numpy")
+
+
+@pytest.mark.parametrize(
+    ("body", "what"),
+    [
+        ("return x + np.load(Path(__file__).with_name('table.npy'))[0]", "table.npy"),
+        ("return x + np.load('table.npy')[0]", "table.npy"),
+        ("return x + cached_table()[0]", "table.npy"),
+        ("import loads_a_table as tables; return x + tables.TABLE[0]", "table.npy"),
+        ("return x + np.load(PATH)[0] if mode == 'table' else x", "a file"),
+        (
+            "return x + np.load(os.path.dirname(__file__) + '/table.npy')[0] if mode == 'table' else x",
+            "a file",
+        ),
+        ("return x + importlib.import_module('named_by_text').BIAS", "named_by_text.py"),
+    ],
+)
+def test_a_spec_that_would_miss_a_file_elsewhere_is_refused_but_runs_here(tmp_path, monkeypatch, body, what):
+    monkeypatch.chdir(tmp_path)
+    np.save("table.npy", np.float32([5]))
+    Path("loads_a_table.py").write_text(f"import numpy\nTABLE = numpy.load({str(tmp_path / 'table.npy')!r})")
+    Path("named_by_text.py").write_text("BIAS = 5")
+    Path("ops.py").write_text(f"""{HEAD}
+import functools, importlib, os
+from pathlib import Path
+PATH = Path(__file__).with_name("table.npy")
+
+@functools.cache
+def cached_table():
+    return np.load(PATH)
+
+@as_op
+def spec(x, *, mode="plain"):
+    {body}
+""")
+    op = rs.load_op("ops.py")
+    with pytest.raises(rs.SpecError, match=f"would read {what} when it runs.* top level of ops.py"):
+        build_plugin(op, "numpy")
+    assert op(np.float32([1]), mode="table") == 6
+
+
+def test_a_4_mb_table_is_carried_and_costs_a_few_times_its_size(tmp_path):
+    script = """
+import re, sys, numpy as np, rknn_sobel as rs
+from rknn_sobel.rknn.plugin import build_plugin
+TABLE = np.random.default_rng(0).random(1 << 20, np.float32)
+op = rs.op("Test", {"x": "int32[W]"}, {"y": "float32[W]"})(lambda x: TABLE[x % len(TABLE)])
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+with rs.Session(rs.one_node_model(op, [(2,)])) as session:
+    before, plugin = peak(), build_plugin(op, "numpy")
+    rs.register(session, plugin)
+    assert session.run([7, 1048575])[0].tolist() == TABLE[[7, -1]].tolist()
+print(plugin.stat().st_size >> 20, (peak() - before) >> 10)
+"""
+    (tmp_path / "main.py").write_text(script)
+    file_mb, memory_mb = map(int, subprocess.check_output([sys.executable, tmp_path / "main.py"]).split())
+    assert file_mb == 4
+    assert memory_mb < 60
