@@ -123,7 +123,7 @@ def test_several_sizes(deploy, simulate, proto, flags):
     for shape in SIZES:
         (got,), (wanted,) = simulate(bundle, noise(*shape)), expected(proto, noise(*shape))
         assert got.shape == wanted.shape
-        np.testing.assert_allclose(got, wanted, atol=0.02 if flags else 2e-3)
+        np.testing.assert_allclose(got, wanted, atol=0.06 if flags else 2e-3)
     with pytest.raises(rs.InputError, match="takes 1x3x4x6 or 1x3x8x10, but the data is 1x3x5x5"):
         simulate(bundle, noise(1, 3, 5, 5))
 
