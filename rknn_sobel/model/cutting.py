@@ -48,6 +48,7 @@ def apply(
         if idle := [name for name in inputs if name not in used and name not in pins]:
             raise InputError(f"no output depends on {idle[0]!r}. Leave it out of --inputs.")
         graph.inputs[:] = [used[name] for name in dict.fromkeys([*inputs, *used]) if name in used]
+    if inner:
         infer()
     return [notes[name] for name in map(name_of, graph.inputs) if name in notes]
 

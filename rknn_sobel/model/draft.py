@@ -30,6 +30,8 @@ class Draft:
         self.rules: dict[str, list[Rule]] = collections.defaultdict(list)
         self.refused: dict[str, str] = {}
         self.pins: dict[str, list[str]] = {}
+        #: The nodes behind a refused one whose shapes are not known. They may well be sound.
+        self.unjudged: set[ir.Node] = set()
 
     def origins(self, node: ir.Node) -> tuple[str, ...]:
         return self.ours.get(node, rewriting.lineage(node)[:1])
@@ -48,23 +50,28 @@ class Draft:
         self.causes.setdefault(self.origins(node)[0], cause)
 
     def refuse(self, node: ir.Node, cause: str) -> None:
-        """A node whose inputs have no shapes is not to blame for one that was refused before it."""
-        origin = self.origins(node)[0]
-        is_innocent = self.refused and any(graphs.type_of(x).shape is None for x in graphs.inputs_of(node))
-        if origin not in self.refused and not (is_innocent and graphs.schema_of(node)):
+        if (origin := self.origins(node)[0]) not in self.refused:
             self.refused[origin], self.pins[origin] = cause.rstrip("."), advice.deciding_inputs(node)
+        if any(graphs.type_of(value).shape is None for value in graphs.used_outputs(node)):
+            self.unjudged.update(graphs.downstream(self.graph, [node]))
 
     def rewrite(self, choose: Callable[[ir.Node], Sequence[Rule]]) -> None:
         """One pass in order, which also visits the nodes that the rules add."""
         for node in self.graph:
-            for rule in choose(node):
-                origin, cause = self.origins(node)[0], None if rule.when is When.ALWAYS else self.fault(node)
-                if rewriting.apply(rule, node, self.model, self.taken):
-                    self.rules[origin] += [] if rule is newer_opset else [rule]
-                    if cause:
-                        self.causes.setdefault(origin, cause)
-                    break
+            self.try_rules(node, choose(node))
         graphs.prune(self.graph)
+
+    def try_rules(self, node: ir.Node, rules: Sequence[Rule]) -> list[ir.Node]:
+        """Apply the first that holds. Gives the new nodes."""
+        origin = self.origins(node)[0]
+        cause = None if all(rule.when is When.ALWAYS for rule in rules) else self.fault(node)
+        for rule in rules:
+            if added := rewriting.apply(rule, node, self.model, self.taken):
+                self.rules[origin] += [] if rule is newer_opset else [rule]
+                if cause and rule.when is not When.ALWAYS:
+                    self.causes.setdefault(origin, cause)
+                return added
+        return []
 
     def settle(self, node: ir.Node) -> None:
         """Infer the node, and give it float32 and the converter's opset where that changes nothing."""

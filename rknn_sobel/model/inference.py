@@ -6,6 +6,7 @@ This goes node by node, so that a spec can answer for a custom node and such ari
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -21,7 +22,7 @@ from rknn_sobel.model.tensors import TensorType
 
 # Shapes, axes and attribute-like constants are far smaller. Larger ones are computed only on demand.
 SMALL = 4096
-_CONSTANT = "rs_constant"
+_CONSTANT, _INFERRED = "rs_constant", "rs_inferred"
 
 
 def is_constant(value: ir.Value) -> bool:
@@ -53,7 +54,12 @@ def infer(node: ir.Node) -> None:
     schema, reads = graphs.schema_of(node), graphs.reads(node)
     if schema is None or all(value.const_value is not None for value in node.outputs):
         return
-    _infer_types(node, schema, reads)
+    if node.op_type == "Constant" and "value" in node.attributes:
+        (value,), tensor = node.outputs, node.attributes["value"].as_tensor()
+        value.const_value, value.dtype, value.shape = tensor, tensor.dtype, ir.Shape(tensor.shape.numpy())
+        return
+    if not (node.meta.get(_INFERRED) and all(type_of(y).shape is not None for y in node.outputs if y.name)):
+        _infer_types(node, schema, reads)
     shapes = [type_of(value).shape for value in node.outputs if value.name]
     if node.op_type in ("Shape", "Size") and reads and (shape := type_of(reads[0]).shape) is not None:
         _evaluate(node, {name_of(reads[0]): np.broadcast_to(np.float32(0), shape)})
@@ -74,7 +80,7 @@ def record(node: ir.Node, inferred: Sequence[TensorType]) -> None:
 def _infer_types(node: ir.Node, schema: onnx.defs.OpSchema, reads: list[ir.Value]) -> None:
     if any(value.type is None for value in reads):
         return
-    types = {name_of(value): ir.to_proto(value).type for value in reads} | {"": onnx.TypeProto()}
+    types = {name_of(value): _type_proto(value) for value in reads} | {"": onnx.TypeProto()}
     known = {name_of(value): small_constant(value) for value in reads}
     data = {name: numpy_helper.from_array(array, name) for name, array in known.items() if array is not None}
     opsets = [helper.make_opsetid("", graphs.opset_of(node))]
@@ -85,10 +91,21 @@ def _infer_types(node: ir.Node, schema: onnx.defs.OpSchema, reads: list[ir.Value
     except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         return  # the converter is the judge of a node that ONNX finds wrong
     protos = [found.get(name_of(value), onnx.TypeProto()) for value in node.outputs]
-    record(node, list(map(TensorType.of, protos)))
+    inferred = list(map(TensorType.of, protos))
+    record(node, inferred)
+    node.meta[_INFERRED] = all(tensor.shape is not None for tensor in inferred)
     for value, proto in zip(node.outputs, protos, strict=True):
         if proto.HasField("sequence_type"):
             value.type = ir.serde.deserialize_type_proto_for_type(proto)
+
+
+def _type_proto(value: ir.Value) -> onnx.TypeProto:
+    return _tensor_proto(type_of(value)) if isinstance(value.type, ir.TensorType) else ir.to_proto(value).type
+
+
+@functools.lru_cache(1024)
+def _tensor_proto(tensor: TensorType) -> onnx.TypeProto:
+    return tensor.value_info("").type
 
 
 def _evaluate(node: ir.Node, feeds: dict[str, np.ndarray | None]) -> None:

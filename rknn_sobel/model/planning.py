@@ -79,7 +79,6 @@ class _Planner:
         self.has_plugins, self.named = PLATFORMS[platform].has_custom_ops, {op.name for op in ops}
         self.names: dict[str, str] = {}
         self.paddings: list[Padding] = []
-        self.unpadded: set[ir.Node] = set()  # a later node is refused in their place
         draft.model.ops.update({op.name: op for op in ops})
 
     def run(self, on_cpu: Iterable[Collection[str]]) -> Plan:
@@ -90,9 +89,13 @@ class _Planner:
         padded = self._pad()
         for names in islands.merged([*padded, *on_cpu]):
             is_padded = any(map(names.issuperset, padded))
-            islands.fuse(draft, names, "it works on padded results" if is_padded else "it needs float32")
+            islands.fuse(
+                draft,
+                islands.find(draft, names),
+                "it works on padded results" if is_padded else "it needs float32",
+            )
         for node in [node for node in self.graph if not inference.is_folded(node)]:
-            if node.graph is not None and node not in draft.ours:
+            if node not in draft.ours:
                 self._give_spec(node)
         folding.fold_constants(draft)
         for origin in () if self.has_plugins else [each for group in draft.ours.values() for each in group]:
@@ -139,14 +142,14 @@ class _Planner:
             copy = g.Where(either, value, value)
             self.graph.outputs[self.graph.outputs.index(value)] = copy
             self.names[name_of(copy)] = name_of(value)
-            islands.fuse(draft, set(map(name_of, g.nodes)), "the converter would drop its output")
+            islands.fuse(draft, g.nodes, "the converter would drop its output")
 
     def _pad(self) -> list[set[str]]:
         """Gives each padded node together with those that work on its results."""
         draft, padded = self.draft, []
         for node in [node for node in self.graph if node.op_type in padding.OP_TYPES]:
             has_shapes = all(graphs.type_of(value).shape is not None for value in graphs.inputs_of(node))
-            if inference.is_folded(node) or self._is_named(node) or not has_shapes:
+            if inference.is_folded(node) or self._is_named(node) or not has_shapes or node in draft.unjudged:
                 continue
             (origin,) = draft.origins(node)
             draft.blame(node, "its number of results depends on the data, and needs padding")
@@ -155,9 +158,7 @@ class _Planner:
             except padding.PaddingError as error:
                 cause = f"it follows {node.op_type} {origin}, whose padding would change what it computes"
                 draft.refused[draft.origins(error.node)[0]] = error.cause or cause
-                for value in (y for each in graphs.downstream(self.graph, [node]) for y in each.outputs):
-                    value.shape = None
-                self.unpadded.add(node)
+                draft.unjudged.update(graphs.downstream(self.graph, [node]))
                 continue
             outputs = {name_of(value): axis for value, axis in done.outputs.items()}
             extra = name_of(done.count), name_of(done.overflow)
@@ -174,14 +175,14 @@ class _Planner:
                 return
             draft.blame(node, "it is not an ONNX operator" if is_custom else "--op names it")
             draft.ours[node] = draft.origins(node)
-        elif node not in self.unpadded and (fault := draft.fault(node)):
+        elif node not in draft.unjudged and (fault := draft.fault(node)):
             # A built-in spec serves every size with one plugin, but takes only floats.
             is_float = graphs.dtype_of(graphs.input_of(node, 0)).kind == "f"
             if op and is_float and node.name not in draft.avoid and not _misfit(node, op):
                 draft.blame(node, fault)
                 draft.ours[node] = draft.origins(node)
             else:
-                islands.fuse(draft, {name_of(node)}, fault)
+                islands.fuse(draft, [node], fault)
 
     def _finish(self) -> Plan:
         draft, prepared = self.draft, None

@@ -159,18 +159,18 @@ def _copy_attribute(attr: ir.Attr, copies: Mapping[ir.Value | None, ir.Value | N
     return ir.AttrGraph(attr.name, graph)
 
 
-def apply(source: Rule, node: ir.Node, model: Model, taken: set[str]) -> bool:
-    """Replace the node, if the rule holds for it. Its outputs keep their names."""
+def apply(source: Rule, node: ir.Node, model: Model, taken: set[str]) -> list[ir.Node]:
+    """Replace the node, if the rule holds for it, and give the new nodes. Its outputs keep their names."""
     if source.op_types and node.op_type not in source.op_types:
-        return False
+        return []
     if source.needs_shapes and not has_shapes(node):
-        return False
+        return []
     builder = Builder(model, node, taken, source)
     results = source.function(node, builder)
     if results is None:
         for added in reversed(builder.nodes):
             graphs.remove(added)
-        return False
+        return []
     # Any other value has a name of its own to keep.
     fresh = {value for added in builder.nodes for value in added.outputs}
     for old, new in zip(node.outputs, [results] if isinstance(results, ir.Value) else results, strict=False):
@@ -179,7 +179,7 @@ def apply(source: Rule, node: ir.Node, model: Model, taken: set[str]) -> bool:
             take_over(old, new if new in fresh else builder.Identity(new))
             fresh.discard(new)
     graphs.remove(node)
-    return True
+    return builder.nodes
 
 
 def take_over(old: ir.Value, new: ir.Value) -> None:

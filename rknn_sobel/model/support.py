@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from rknn_sobel.model import graphs, inference, lowering, rewriting, signs, vendor
+from rknn_sobel.model import graphs, inference, lowering, rewriting, vendor
 from rknn_sobel.model.dtypes import MOVERS
 from rknn_sobel.model.graphs import attributes_of, dtype_of, input_of, shape_of
 from rknn_sobel.model.inference import constant, is_constant
@@ -25,7 +25,7 @@ _ARITHMETIC = names("Add Div Mul Neg Sub")
 _RUNS = {
     "float32": (vendor.ON_NPU | vendor.CPU_KERNEL) - vendor.WRONG_CPU_KERNEL,
     "int64": _SHAPING | _COMPARISONS | _ARITHMETIC | names("ArgMax Cast Clip ScatterND Where"),
-    "bool": _SHAPING | names("And Cast Equal GatherElements Not Or Pad"),
+    "bool": _SHAPING | names("And Cast Equal Not Or Pad"),
 }
 #: All inputs of these but the first must be constants.
 _CONSTANT_SETTINGS = names(
@@ -121,6 +121,11 @@ def _cast(node: ir.Node) -> str | None:
     return None if source.kind == "f" and target != np.int8 else f"the runtime does not compute in {target}"
 
 
+@_check("Where")
+def _where(node: ir.Node) -> str | None:
+    return None if shape_of(node.outputs[0]) else "a Where of scalars crashes the converter"
+
+
 @_check("Div")
 def _div(node: ir.Node) -> str | None:
     if dtype_of(node.inputs[0]).kind != "f" and constant(node.inputs[1]) is None:
@@ -149,11 +154,6 @@ def _gemm(node: ir.Node) -> str | None:
     return (
         None if all(len(shape_of(x)) == 2 for x in node.inputs[:2]) else "the converter takes only matrices"
     )
-
-
-@_check("GatherElements")
-def _gather_elements(node: ir.Node) -> str | None:
-    return None if signs.is_not_negative(graphs.inputs_of(node)[1]) else f"{_WRONG} for an index below 0"
 
 
 @_check("ScatterND")

@@ -52,7 +52,7 @@ NO_CPU_KERNEL = names(
 # These kernels crash or corrupt the heap on most tensors, so one run that ends well proves nothing.
 FAULTY_CPU_KERNEL = names("GatherND Mod")
 # These kernels give wrong values, or corrupt the heap, on some tensors: Round on a tie, for one.
-WRONG_CPU_KERNEL = names("Hardmax OneHot ReverseSequence Round")
+WRONG_CPU_KERNEL = names("GatherElements Hardmax OneHot ReverseSequence Round")
 # The converter leaves these to a custom op, and without one rknn_run returns -1.
 LEFT_TO_CUSTOM_OP = names("DeformConv")
 

@@ -8,13 +8,14 @@ from rknn_sobel.model import vendor
 from tests.model.node_cases import cases_by_operator, some
 from tests.model.running import planned, run_plan, without_padding
 
-REFUSED = vendor.names("BitCast DequantizePacked ImageDecoder Unique Unpack")
+REFUSED = vendor.names("BitCast DequantizePacked ImageDecoder Unique")
 LEFT_OUT = {
+    "unpack_uint32_axis": "its words pass 2**24, and deploy refuses it for that",
     "constant_pad_negative_pads": "its output is a constant",
     "log1p_near_negative_one_float64": "it needs float64",
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "ONNX Runtime agrees with us",
 }
-SOME_REFUSED = vendor.names("Dropout Scan Sub")
+SOME_REFUSED = vendor.names("Dropout Scan Sub Unpack")
 OPERATORS = sorted(
     {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain} - vendor.RANDOM
 )

@@ -59,7 +59,7 @@ def test_the_real_rows_are_those_of_onnx_and_the_rest_are_zeros(proto):
 
 def test_nothing_may_be_selected():
     proto = ROW_BY_ROW["boxes"]
-    results = run_plan(planned(proto), feeds_for(proto, scores=np.zeros((2, 3, 30))))
+    results = run_plan(planned(proto), feeds_for(proto, scores=np.zeros((2, 3, 30))), "numpy")
     assert not any(result.any() for result in results)
 
 
@@ -75,7 +75,7 @@ def test_the_flag_tells_of_results_beyond_the_bound(monkeypatch, name, limits, c
     for limit, value in limits.items():
         monkeypatch.setattr(padding, limit, value)
     proto = ROW_BY_ROW[name]
-    *_, counted, overflow = run_plan(planned(proto), feeds_for(proto, x=floats(5, 6) + 2))
+    *_, counted, overflow = run_plan(planned(proto), feeds_for(proto, x=floats(5, 6) + 2), "numpy")
     assert (counted.item(), overflow.item()) == (count, 1)
 
 

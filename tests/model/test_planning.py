@@ -124,7 +124,8 @@ def test_int32_indices_of_scatter_nd_are_cast():
 
 
 def test_a_quantised_model_keeps_its_quantisers():
-    body = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) v = DequantizeLinear(w, s) y = MatMul(d, v)"
+    body = """q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)
+        v = DequantizeLinear(w, s) y = MatMul(d, v)"""
     weights = {"s": np.float32(0.1), "z": np.int8(3), "w": np.int8(9 * floats(4, 2))}
     proto = model(f"(float[3,4] x) => (float[3,2] y) {{ {body} }}", **weights)
     assert op_types(planned(proto).prepared.proto) == op_types(proto)

@@ -20,9 +20,9 @@ def case(body, inputs=IMAGE, outputs="float[] y", opset=20, **weights):
     return model(f"({inputs}) => ({outputs}) {{ {body} }}", opset, **WEIGHTS | weights)
 
 
-def attention(mask, inputs="", **weights):
+def attention(before, inputs="", **weights):
     """As PyTorch exports it."""
-    body = f"""{mask} s = MatMul(x, w) t = Add(s, mask) p = Softmax(t) n = IsNaN(p) y = Where(n, zero, p)"""
+    body = f"""{before} s = MatMul(x, w) t = Add(s, mask) p = Softmax(t) n = IsNaN(p) y = Where(n, zero, p)"""
     return case(body, f"float[2,8,3] x{inputs}", w=floats(3, 2), **weights)
 
 
@@ -38,7 +38,7 @@ def recurrent(op_type, gates, attrs="", extra="", inputs="", outputs="y, h", dir
     return case(body, f"float[3,2,4] x{inputs}", declared, **weights)
 
 
-def loop(head, body, outputs="y", **weights):
+def loop(head, body, **weights):
     graph = (
         f"<body=g (int64 i, bool go, float[2,3] s) => (bool more, float[2,3] t, float[2,3] u) {{ {body} }}>"
     )
@@ -61,7 +61,7 @@ CASES = {
         case("y = DFT<inverse=1>(x, n, axis)", "float[6,3,2] x", n=8, axis=0),
         case("y = DFT(x, n)", "float[2,3,9,2] x", n=4),
     ],
-    "dropout_identity": [case("y, kept = Dropout(x)", outputs="float[] y, bool[] kept")],
+    "dropout_identity": [case("d, kept = Dropout(x) y = Where(kept, d, zero)")],
     "equal_infinity": [
         case(
             "m = Where(c, zero, minus_inf) p = ReduceMax(m, one) y = Equal(p, minus_inf)",
@@ -78,7 +78,7 @@ CASES = {
         case("y = RMSNormalization(x, w)", opset=23, w=floats(6)),
         case("y = Attention<is_causal=1>(x, x, x)", opset=23),
     ],
-    "gather_from_start": [case("y = GatherElements<axis=1>(x, i)", "float[3,4] x, int64[3,9] i")],
+    "gather_elements_flat": [case("y = GatherElements<axis=1>(x, i)", "float[3,4] x, int64[3,9] i")],
     "gather_nd_flat": [
         case("y = GatherND<batch_dims=1>(x, i)", "float[2,3,4] x", i=[[[2], [-1]], [[0], [1]]])
     ],
@@ -108,7 +108,8 @@ CASES = {
     "pow_exp": [case("y = Pow(base, x)", base=np.float32(3))],
     "qlinear_float": [
         case(
-            "q = QuantizeLinear(x, s, z) r = QLinearMatMul(q, s, z, w, s, z, t, z) y = DequantizeLinear(r, t, z)",
+            """q = QuantizeLinear(x, s, z) r = QLinearMatMul(q, s, z, w, s, z, t, z)
+            y = DequantizeLinear(r, t, z)""",
             w=np.uint8(128 + 100 * floats(6, 3)),
             **QUANTISED,
         )

@@ -39,7 +39,7 @@ def has_body(node: ir.Node) -> bool:
 def _function(node: ir.Node) -> onnx.FunctionProto | None:
     schema: Any = graphs.schema_of(node)
     function = onnx.FunctionProto()
-    if node.op_type == "AffineGrid":  # whose body loses the shapes
+    if node.op_type in ("AffineGrid", "Range"):  # whose bodies lose the shapes
         return None
     if schema and schema.has_context_dependent_function:
         types = [graphs.type_of(x).value_info("").type if x else onnx.TypeProto() for x in node.inputs]

@@ -54,6 +54,13 @@ def quantize_linear(
     return np.clip(steps, np.iinfo(result_dtype).min, np.iinfo(result_dtype).max).astype(result_dtype)
 
 
+def dynamic_quantize_linear(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    low, high = np.minimum(x.min(), 0), np.maximum(x.max(), 0)
+    scale = np.where(high == low, np.float32(1), (high - low) / 255)
+    zero = np.rint(np.clip(-low / scale, 0, 255))
+    return np.clip(np.rint(x / scale) + zero, 0, 255), scale, zero
+
+
 def dequantize_linear(
     x: np.ndarray, scale: np.ndarray, zero: np.ndarray | None = None, *, axis: int = 1, block_size: int = 0
 ) -> np.ndarray:
