@@ -85,9 +85,15 @@ def _infer_types(node: ir.Node, schema: onnx.defs.OpSchema, reads: list[ir.Value
     data = {name: numpy_helper.from_array(array, name) for name, array in known.items() if array is not None}
     opsets = [helper.make_opsetid("", graphs.opset_of(node))]
     try:
-        found = shape_inference.infer_node_outputs(
-            schema, ir.to_proto(node), types, data, opset_imports=opsets
-        )
+        if schema.has_type_and_shape_inference_function:
+            found = shape_inference.infer_node_outputs(
+                schema, ir.to_proto(node), types, data, opset_imports=opsets
+            )
+        else:  # only a whole model is inferred through function bodies
+            alone = graphs.alone(node, small_constant)
+            for output in alone.graph.output:
+                output.ClearField("type")
+            found = {output.name: output.type for output in shape_inference.infer_shapes(alone).graph.output}
     except (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
         return  # the converter is the judge of a node that ONNX finds wrong
     protos = [found.get(name_of(value), onnx.TypeProto()) for value in node.outputs]

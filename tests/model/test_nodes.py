@@ -88,3 +88,10 @@ def test_a_node_that_its_spec_cannot_serve_is_named(op, body, cause):
     proto = model(f"(float[2,3] x, int64[1] k) => (float[2,3] y) {{ [mine] {body} }}")
     with pytest.raises(rs.InputError, match=f"node mine: .*{cause}"):
         model_nodes(proto, rs.load_op(op))
+
+
+def test_shapes_pass_through_an_operator_that_only_a_function_body_defines():
+    proto = model(
+        "(float[2,3] x) => (float[] y) { a = GreaterOrEqual(x, x) b = Cast<to=1>(a) y = Scale(b) }", 15
+    )
+    assert model_nodes(proto, scale)[0].input_shapes == [(2, 3)]
