@@ -25,7 +25,7 @@ _ARITHMETIC = names("Add Div Mul Neg Sub")
 _RUNS = {
     "float32": (vendor.ON_NPU | vendor.CPU_KERNEL) - vendor.WRONG_CPU_KERNEL,
     "int64": _SHAPING | _COMPARISONS | _ARITHMETIC | names("ArgMax Cast Clip ScatterND Where"),
-    "bool": _SHAPING | names("And Cast Equal GatherElements Not Or Pad"),
+    "bool": _SHAPING | names("And Cast Equal Not Or Pad"),
 }
 #: All inputs of these but the first must be constants.
 _CONSTANT_SETTINGS = names(
@@ -43,7 +43,12 @@ def fault(node: ir.Node) -> str | None:
     if lowering.is_too_new(node) or is_outdated(node):
         return f"the converter's opset, {vendor.HIGHEST_OPSET}, lacks this form of {node.op_type}"
     if graphs.subgraphs(node):
-        return f"an RKNN model cannot hold a {node.op_type} that is decided at run time"
+        limit = (
+            ""
+            if node.op_type == "If"
+            else f", or that unrolls to more than {vendor.MOST_UNROLLED_NODES} nodes"
+        )
+        return f"an RKNN model has no {node.op_type} that is decided at run time{limit}"
     if node.op_type in vendor.DATA_DEPENDENT:
         return "the shape of its output depends on the data"
     if node.op_type in vendor.QUANTISERS:
@@ -116,6 +121,11 @@ def _cast(node: ir.Node) -> str | None:
     return None if source.kind == "f" and target != np.int8 else f"the runtime does not compute in {target}"
 
 
+@_check("Where")
+def _where(node: ir.Node) -> str | None:
+    return None if shape_of(node.outputs[0]) else "a Where of scalars crashes the converter"
+
+
 @_check("Div")
 def _div(node: ir.Node) -> str | None:
     if dtype_of(node.inputs[0]).kind != "f" and constant(node.inputs[1]) is None:
@@ -144,23 +154,6 @@ def _gemm(node: ir.Node) -> str | None:
     return (
         None if all(len(shape_of(x)) == 2 for x in node.inputs[:2]) else "the converter takes only matrices"
     )
-
-
-@_check("GatherElements")
-def _gather_elements(node: ir.Node) -> str | None:
-    return None if _is_not_negative(graphs.inputs_of(node)[1]) else f"{_WRONG} for an index below 0"
-
-
-def _is_not_negative(value: ir.Value) -> bool:
-    while (array := constant(value)) is None and (node := value.producer()) is not None:
-        if node.op_type in ("ArgMax", "ArgMin") or (node.op_type == "TopK" and value.index() == 1):
-            return True
-        if node.op_type in ("Add", "Concat", "Div", "Mod", "Mul"):
-            return all(map(_is_not_negative, graphs.inputs_of(node)))
-        if node.op_type not in _SHAPING | {"GatherElements"}:
-            return False
-        value = graphs.inputs_of(node)[0]
-    return array is not None and bool((array >= 0).all())
 
 
 @_check("ScatterND")
