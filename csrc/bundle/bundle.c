@@ -93,7 +93,8 @@ void *rs_bundle_read(const rs_bundle *bundle, const char *name, uint32_t *size, 
     char path[RS_PATH_BYTES];
     if (!rs_bundle_path(bundle, name, path, why)) return NULL;
     void *data = rs_read_file(path, UINT32_MAX - 1, size);
-    if (data ? is_as_listed(bundle, name, rs_digest_of(data, *size), why) : unreadable(path, why)) return data;
+    if (data ? is_as_listed(bundle, name, rs_digest_of(data, *size), why) : unreadable(path, why))
+        return data;
     free(data);
     return NULL;
 }

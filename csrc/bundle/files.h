@@ -1,4 +1,5 @@
-/* Reading regular files. A pipe or a device is refused, since reading one takes its data away, or never ends. */
+/* Reading regular files. A pipe or a device is refused, since reading one takes its data away, or never ends.
+ */
 #ifndef RS_FILES_H
 #define RS_FILES_H
 

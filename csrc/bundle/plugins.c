@@ -34,9 +34,11 @@ static bool load(const rs_bundle *bundle, rs_json plugin, rknn_custom_op *op, rs
     rs_json_text(rs_json_member(plugin, "file"), name, sizeof name);
     if (!rs_bundle_path(bundle, name, path, why)) return false;
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library) return rs_fail(why, "%s: cannot be loaded (%s). Build it for " RS_ARCH ".", path, dlerror());
+    if (!library)
+        return rs_fail(why, "%s: cannot be loaded (%s). Build it for " RS_ARCH ".", path, dlerror());
     if (!is_current(library, rs_bundle_listed(bundle, name)))
-        return rs_fail(why, "%s: was replaced after this process had loaded it. Start the process again.", path);
+        return rs_fail(why, "%s: was replaced after this process had loaded it. Start the process again.",
+                       path);
     const get_custom_op_func get_op = (get_custom_op_func)dlsym(library, "get_rknn_custom_op");
     const rknn_custom_op *found = get_op ? get_op() : NULL;
     if (!found || !rs_json_is(rs_json_member(plugin, "op_type"), found->op_type))

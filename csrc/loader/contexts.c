@@ -119,13 +119,16 @@ static int register_on(const rs_runtime *runtime, rknn_context context, record *
         return rs_report(RKNN_ERR_MODEL_INVALID, &why);
     if (bundle->n_plugins == 0) return RKNN_SUCC;
     if (!runtime->register_custom_ops || !runtime->get_op_attr)
-        return refuse(RKNN_ERR_FAIL, "this librknnrt.so is too old, as it has no custom ops. Use 1.6.0 or later.");
+        return refuse(RKNN_ERR_FAIL,
+                      "this librknnrt.so is too old, as it has no custom ops. Use 1.6.0 or later.");
 
     const int status = facts ? runtime->register_custom_ops(context, bundle->ops, bundle->n_plugins)
                              : rs_register_guarded(runtime, context, bundle);
     if (status != RKNN_SUCC) {
-        rs_fail(&why, "%s: rknn_register_custom_ops returned %d. Give a context that rknn_init made from this "
-                "bundle's " RS_MODEL_FILE ".", bundle->folder, status);
+        rs_fail(&why,
+                "%s: rknn_register_custom_ops returned %d. Give a context that rknn_init made from this "
+                "bundle's " RS_MODEL_FILE ".",
+                bundle->folder, status);
         return rs_report(status, &why);
     }
     if (facts) snprintf(facts->folder, sizeof facts->folder, "%s", bundle->folder);
@@ -134,7 +137,8 @@ static int register_on(const rs_runtime *runtime, rknn_context context, record *
 
 int rs_register_bundle(uintptr_t context, const char *dir) {
     if (!context || !dir)
-        return refuse(RKNN_ERR_PARAM_INVALID, "rs_register_bundle takes a context from rknn_init, and a folder.");
+        return refuse(RKNN_ERR_PARAM_INVALID,
+                      "rs_register_bundle takes a context from rknn_init, and a folder.");
     const rs_runtime *runtime = rs_find_runtime(NULL);
     if (!runtime) return no_runtime();
     record facts;
@@ -173,7 +177,8 @@ static bool is_meant(const rs_bundle *bundle, rs_digest model, uint32_t size) {
     struct stat status;
     if (is_model_of(bundle, model)) return true;
     return *model.hex && rs_bundle_path(bundle, RS_MODEL_FILE, path, &why) && stat(path, &status) == 0 &&
-           (size == 0 || (uint64_t)status.st_size == size) && strcmp(rs_digest_of_file(path).hex, model.hex) == 0;
+           (size == 0 || (uint64_t)status.st_size == size) &&
+           strcmp(rs_digest_of_file(path).hex, model.hex) == 0;
 }
 
 int rs_hook_init(rknn_context *context, void *model, uint32_t size, uint32_t flag, void *extend) {
@@ -181,15 +186,17 @@ int rs_hook_init(rknn_context *context, void *model, uint32_t size, uint32_t fla
     if (!runtime) return no_runtime();
     if (!context || !model) return runtime->init(context, model, size, flag, extend);
     record facts = {.flag = flag, .model = size ? rs_digest_of(model, size) : rs_digest_of_file(model)};
-    if (!preloaded || flag & ONLY_FOR_QUERIES) return create(runtime, context, &facts, NULL, model, size, extend);
+    if (!preloaded || flag & ONLY_FOR_QUERIES)
+        return create(runtime, context, &facts, NULL, model, size, extend);
 
     /* With no manifest to go by, any model may be the one that was meant. */
     rs_bundle bundle;
     rs_reason why;
-    const int status = rs_bundle_open(&bundle, preloaded, &why)
-                           ? create(runtime, context, &facts, is_meant(&bundle, facts.model, size) ? &bundle : NULL,
-                                    model, size, extend)
-                           : rs_report(RKNN_ERR_MODEL_INVALID, &why);
+    const int status =
+        rs_bundle_open(&bundle, preloaded, &why)
+            ? create(runtime, context, &facts, is_meant(&bundle, facts.model, size) ? &bundle : NULL, model,
+                     size, extend)
+            : rs_report(RKNN_ERR_MODEL_INVALID, &why);
     rs_bundle_close(&bundle);
     return status;
 }
@@ -197,7 +204,8 @@ int rs_hook_init(rknn_context *context, void *model, uint32_t size, uint32_t fla
 /* The duplicate is a context of its own, from the bundle's file. */
 static int duplicate(const rs_runtime *runtime, record *facts, rknn_context *copy) {
     if (facts->flag & (OUTSIDE_MEMORY | SHARED_WEIGHTS | OUTSIDE_INTERNALS) || !*facts->model.hex)
-        return refuse(RKNN_ERR_PARAM_INVALID, "a context with custom ops cannot be duplicated if its memory or "
+        return refuse(RKNN_ERR_PARAM_INVALID,
+                      "a context with custom ops cannot be duplicated if its memory or "
                       "its model comes from outside. Make each context with rknn_init.");
     facts->flag &= ~(uint32_t)KEEPS_THE_BUFFER;
     rs_bundle bundle;

@@ -1,7 +1,8 @@
 /* A program that opens both the runtime and the loader with dlopen calls rknn_dup_context unseen.
  *
- * The runtime then runs `init` again on the shared nodes. So an `init` that is not part of registering gives the
- * node a token that no plugin knows, and its runs fail instead of giving zeros. A GPU op gets no such `init`.
+ * The runtime then runs `init` again on the shared nodes. So an `init` that is not part of registering gives
+ * the node a token that no plugin knows, and its runs fail instead of giving zeros. A GPU op gets no such
+ * `init`.
  */
 #include "loader.h"
 

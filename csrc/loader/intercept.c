@@ -102,7 +102,8 @@ static int redirect_imports_of(struct dl_phdr_info *info, size_t size, void *unu
     for (int i = 0; i < info->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
         const uintptr_t start = file.base + segment->p_vaddr;
-        if (segment->p_type == PT_GNU_RELRO) file.locked_start = start, file.locked_end = start + segment->p_memsz;
+        if (segment->p_type == PT_GNU_RELRO)
+            file.locked_start = start, file.locked_end = start + segment->p_memsz;
         if (segment->p_type != PT_DYNAMIC) continue;
         for (const ElfW(Dyn) *entry = (const void *)start; entry->d_tag != DT_NULL; entry++)
             if (entry->d_tag > 0 && entry->d_tag <= DT_JMPREL) file.dynamic[entry->d_tag] = entry->d_un.d_val;

@@ -29,7 +29,8 @@ struct rs_gpu {
     rs_message last_failure;
 };
 
-/* The process in which the first node was made. A driver's threads do not survive fork, so a child would hang. */
+/* The process in which the first node was made. A driver's threads do not survive fork, so a child would
+ * hang. */
 static _Atomic pid_t owner;
 
 void rs_gpu_describe(rknn_custom_op *op) {

@@ -69,7 +69,14 @@ void rs_free_call(rs_call *call);
 uint32_t rs_declared_at(const rs_call *call, uint32_t tensor);
 
 /* From the furthest miss to the nearest: the nearest is the one to report. */
-typedef enum { RS_NO_VARIANT, RS_INPUT_MISFIT, RS_TOO_SMALL, RS_OUTPUT_MISFIT, RS_UNSERVED, RS_FITS } rs_verdict;
+typedef enum {
+    RS_NO_VARIANT,
+    RS_INPUT_MISFIT,
+    RS_TOO_SMALL,
+    RS_OUTPUT_MISFIT,
+    RS_UNSERVED,
+    RS_FITS
+} rs_verdict;
 
 /* Picks the variant for the `given` shapes. `detail` gets the broken check, or the outputs' right shapes. */
 rs_verdict rs_search(rs_call *call, const rs_settings *settings, rs_message *detail);

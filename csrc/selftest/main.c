@@ -37,7 +37,8 @@ static void prepare(const test *test, trial *trial) {
     for (rs_json tensor = rs_json_first(outputs); tensor; tensor = rs_json_next(tensor), output++)
         rs_json_text(rs_json_member(tensor, "name"), output->name, sizeof output->name);
     plugin_result *result = trial->plugins = shared(test->bundle.n_plugins, sizeof *result);
-    for (rs_json plugin = rs_json_first(test->bundle.plugins); plugin; plugin = rs_json_next(plugin), result++)
+    for (rs_json plugin = rs_json_first(test->bundle.plugins); plugin;
+         plugin = rs_json_next(plugin), result++)
         rs_json_text(rs_json_member(plugin, "op_type"), result->op_type, sizeof result->op_type);
 }
 

@@ -57,7 +57,9 @@ static int sequence_length(const unsigned char *at) {
     for (int i = 1; i < length; i++)
         if (at[i] >> 6 != 2) return 0;
     const int start = length > 2 ? at[0] << 8 | at[1] : 0xE0A0;
-    return start < 0xE0A0 || (start >= 0xEDA0 && start < 0xEE00) || start >> 4 == 0xF08 || start >= 0xF490 ? 0 : length;
+    return start < 0xE0A0 || (start >= 0xEDA0 && start < 0xEE00) || start >> 4 == 0xF08 || start >= 0xF490
+               ? 0
+               : length;
 }
 
 /* A log may hold any bytes. */
@@ -125,7 +127,8 @@ void print_json(const test *test) {
     put_text(",\n \"runtime\": ", first->versions.api_version);
     put_text(", \"runtime_path\": ", first->runtime_path);
     put_text(", \"driver\": ", first->versions.drv_version);
-    printf(", \"mock_npu\": %s, \"runs\": %u,\n \"paths\": [", first->is_mocked ? "true" : "false", test->runs);
+    printf(", \"mock_npu\": %s, \"runs\": %u,\n \"paths\": [", first->is_mocked ? "true" : "false",
+           test->runs);
     for (uint32_t i = 0; i < test->n_trials; i++) {
         printf("%s\n  ", i ? "," : "");
         put_trial(test, &test->trials[i]);

@@ -27,8 +27,10 @@ static trial *the_trial;
 
 static bool succeeded(int status) {
     if (status == RKNN_ERR_TARGET_PLATFORM_UNMATCH)
-        return FAILS("the model is for another chip. Run rknn-sobel deploy again, with this one as --platform.");
-    return status == RKNN_SUCC || FAILS("%s returned %d. The runtime's log has the cause.", the_trial->stage, status);
+        return FAILS(
+            "the model is for another chip. Run rknn-sobel deploy again, with this one as --platform.");
+    return status == RKNN_SUCC ||
+           FAILS("%s returned %d. The runtime's log has the cause.", the_trial->stage, status);
 }
 
 static double milliseconds_now(void) {
@@ -48,7 +50,8 @@ static void read_version(const char *path) {
 }
 
 static bool open_runtime(const char *named) {
-    static const char *const PLACES[] = {"librknnrt.so", "/usr/lib/librknnrt.so", "/vendor/lib64/librknnrt.so"};
+    static const char *const PLACES[] = {"librknnrt.so", "/usr/lib/librknnrt.so",
+                                         "/vendor/lib64/librknnrt.so"};
     the_trial->stage = "loading the runtime";
     void *library = dlopen(named ? named : *PLACES, RTLD_NOW);
     if (!library) FAILS("the runtime cannot be loaded (%s). Name librknnrt.so with --runtime.", dlerror());
@@ -61,11 +64,13 @@ static bool open_runtime(const char *named) {
     RUNTIME_CALLS(FIND)
     Dl_info info;
     if (!api.rknn_init || !dladdr((void *)api.rknn_init, &info))
-        return FAILS("%s: is not an RKNN runtime. Name librknnrt.so with --runtime.", named ? named : *PLACES);
+        return FAILS("%s: is not an RKNN runtime. Name librknnrt.so with --runtime.",
+                     named ? named : *PLACES);
     snprintf(the_trial->runtime_path, sizeof the_trial->runtime_path, "%s", info.dli_fname);
     read_version(info.dli_fname);
 #define NEED(name) \
-    if (!api.name) return FAILS("the runtime is too old for this model: it has no " #name ". Use 1.6.0 or later.");
+    if (!api.name) \
+        return FAILS("the runtime is too old for this model: it has no " #name ". Use 1.6.0 or later.");
     RUNTIME_CALLS(NEED)
     return true;
 }
@@ -77,7 +82,8 @@ static int timed(bool native, rknn_custom_op_context *node, rknn_custom_op_tenso
     if (at < 0) return -1;
     const rknn_custom_op *op = &bundle->ops[at];
     const double start = milliseconds_now();
-    const int status = (native ? op->compute_native : op->compute)(node, inputs, n_inputs, outputs, n_outputs);
+    const int status =
+        (native ? op->compute_native : op->compute)(node, inputs, n_inputs, outputs, n_outputs);
     the_trial->plugins[at].milliseconds += (milliseconds_now() - start) / the_test->runs;
     return status;
 }
@@ -151,7 +157,8 @@ static bool compare_output(const rknn_output *found, rs_json expected, output_re
     if (rs_json_is(how, "none")) return true;
     float *values = read_listed(rs_json_member(expected, "file"), &size);
     if (!values) return false;
-    if (found->size < size) return FAILS("output '%s' is smaller than the stored one. " DAMAGED, result->name);
+    if (found->size < size)
+        return FAILS("output '%s' is smaller than the stored one. " DAMAGED, result->name);
     result->min_cosine = rs_json_number(rs_json_member(expected, "min_cosine"));
     result->max_difference = rs_json_number(rs_json_member(expected, "max_difference"));
     compare(found->buf, values, size / sizeof *values, rs_json_is(how, "sorted"), result);
@@ -174,10 +181,12 @@ static bool compare_outputs(rknn_context context, rs_json sample) {
 /* The first run warms the caches, and is not timed. Its results count, as do the last one's. */
 static bool run_sample(rknn_context context, const rs_bundle *bundle) {
     const rs_json sample = rs_json_member(bundle->manifest, "sample");
-    const rs_json tensors = rs_json_member(bundle->manifest, "inputs"), files = rs_json_member(sample, "inputs");
+    const rs_json tensors = rs_json_member(bundle->manifest, "inputs"),
+                  files = rs_json_member(sample, "inputs");
     rknn_input_output_num counts = {0};
     if (!CALL(rknn_query, context, RKNN_QUERY_IN_OUT_NUM, &counts, sizeof counts)) return false;
-    if (rs_json_count(files) != counts.n_input || the_test->n_outputs != counts.n_output) return FAILS(DAMAGED);
+    if (rs_json_count(files) != counts.n_input || the_test->n_outputs != counts.n_output)
+        return FAILS(DAMAGED);
     rknn_input *inputs = calloc(counts.n_input + 1, sizeof *inputs);
     if (!inputs) return FAILS("out of memory.");
     rs_json tensor = rs_json_first(tensors), file = rs_json_first(files);

@@ -6,7 +6,8 @@
 /* 2.3.2 as 2003002, or 0. */
 static long version_number(const char *text) {
     long major, minor, patch;
-    return sscanf(text, "%3ld.%3ld.%3ld", &major, &minor, &patch) == 3 ? (major * 1000 + minor) * 1000 + patch : 0;
+    return sscanf(text, "%3ld.%3ld.%3ld", &major, &minor, &patch) == 3 ? (major * 1000 + minor) * 1000 + patch
+                                                                       : 0;
 }
 
 static bool find_failure(const test *test, const trial *trial, rs_reason *why) {
@@ -53,7 +54,8 @@ void judge(test *test) {
     if (*altered)
         rs_fail(&test->reason, "%s", altered);
     else if (mocked_jobs)
-        rs_fail(&test->reason, "the model ran, but the NPU is a mock, which computes nothing. Run this on a board.");
+        rs_fail(&test->reason,
+                "the model ran, but the NPU is a mock, which computes nothing. Run this on a board.");
     else if (!compared)
         rs_fail(&test->reason, "the model ran, but the bundle has no output that can be compared.");
     else

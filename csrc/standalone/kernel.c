@@ -25,13 +25,16 @@ static rs_status read_shape(rs_call *call, uint32_t tensor, const rs_array *cons
     const rs_array *array = arrays[at];
     if (!array) return REFUSE(RS_ERROR_NULL, "%s is NULL. Give an rs_array.", spec->name);
     if (array->dtype != rs_dtypes[at])
-        return REFUSE(RS_ERROR_DTYPE, "%s has another dtype than %s. Convert it.", spec->name, spec->signature);
+        return REFUSE(RS_ERROR_DTYPE, "%s has another dtype than %s. Convert it.", spec->name,
+                      spec->signature);
     if (array->rank < 0 || array->rank > MOST_DIMS)
-        return REFUSE(RS_ERROR_SHAPE, "%s has rank %d, but must be %s.", spec->name, array->rank, spec->signature);
+        return REFUSE(RS_ERROR_SHAPE, "%s has rank %d, but must be %s.", spec->name, array->rank,
+                      spec->signature);
     rs_shape *shape = &call->given[tensor];
     memcpy(shape->dims, array->shape, (shape->rank = (uint32_t)array->rank) * sizeof *shape->dims);
     if (element_count(shape)) return RS_OK;
-    return REFUSE(RS_ERROR_SHAPE, "%s is empty, or has 2^31 elements or more. Give 1 to 2^31 - 1.", spec->name);
+    return REFUSE(RS_ERROR_SHAPE, "%s is empty, or has 2^31 elements or more. Give 1 to 2^31 - 1.",
+                  spec->name);
 }
 
 static rs_status explain(const rs_call *call, rs_verdict verdict, const rs_message *detail, rs_message *why) {
@@ -39,13 +42,16 @@ static rs_status explain(const rs_call *call, rs_verdict verdict, const rs_messa
     rs_say_shapes(why, call->given, call->n_inputs);
     if (verdict == RS_INPUT_MISFIT) {
         for (uint32_t i = 0; i < call->n_inputs; i++)
-            rs_say(why, "%s%s: %s", i ? ", " : ", but must be ", spec_of(call, i)->name, spec_of(call, i)->signature);
+            rs_say(why, "%s%s: %s", i ? ", " : ", but must be ", spec_of(call, i)->name,
+                   spec_of(call, i)->signature);
         return REFUSE(RS_ERROR_SHAPE, ".");
     }
-    if (verdict == RS_TOO_SMALL) return REFUSE(RS_ERROR_SHAPE, ", which gives an empty or too large an output.");
+    if (verdict == RS_TOO_SMALL)
+        return REFUSE(RS_ERROR_SHAPE, ", which gives an empty or too large an output.");
     if (verdict == RS_UNSERVED) rs_say(why, ", but this library needs %s", detail->text);
     if (verdict != RS_UNSERVED) rs_say(why, ", but this library was built for other shapes or attributes");
-    return REFUSE(RS_ERROR_SHAPE, ". Run rknn-sobel build --standalone again, with --input-shape and --attr.");
+    return REFUSE(RS_ERROR_SHAPE,
+                  ". Run rknn-sobel build --standalone again, with --input-shape and --attr.");
 }
 
 /* Picks the variant by the inputs. The outputs' shapes are then in call->wanted. */
@@ -70,13 +76,15 @@ static rs_status plan(rs_call *call, const rs_array *const *arrays, const rs_val
     return problem ? REFUSE(RS_ERROR_OPTION, "%s", problem) : RS_OK;
 }
 
-static rs_status check_output(rs_call *call, uint32_t tensor, const rs_array *const *arrays, rs_message *why) {
+static rs_status check_output(rs_call *call, uint32_t tensor, const rs_array *const *arrays,
+                              rs_message *why) {
     const rs_status status = read_shape(call, tensor, arrays, why);
     if (status != RS_OK) return status;
     /* Leading 1s may be left out. */
     const rs_shape *given = &call->given[tensor], *wanted = &call->wanted[tensor];
     if (given->rank <= wanted->rank && element_count(given) == element_count(wanted) &&
-        memcmp(given->dims, wanted->dims + wanted->rank - given->rank, given->rank * sizeof *given->dims) == 0)
+        memcmp(given->dims, wanted->dims + wanted->rank - given->rank, given->rank * sizeof *given->dims) ==
+            0)
         return RS_OK;
     rs_say(why, "%s is ", spec_of(call, tensor)->name);
     rs_say_shapes(why, given, 1);
@@ -91,7 +99,8 @@ static rs_status look_at_memory(const rs_call *call, uint32_t tensor, const rs_a
     const char *name = spec_of(call, tensor)->name;
     rs_view *view = &views[tensor];
     if (!array->data) return REFUSE(RS_ERROR_NULL, "the data of %s is NULL.", name);
-    if (!rs_view_of(array, view)) return REFUSE(RS_ERROR_STRIDES, "%s reaches outside memory. Check its strides.", name);
+    if (!rs_view_of(array, view))
+        return REFUSE(RS_ERROR_STRIDES, "%s reaches outside memory. Check its strides.", name);
     if (tensor < call->n_inputs) return RS_OK;
     if (view->overlaps_itself)
         return REFUSE(RS_ERROR_STRIDES, "elements of %s overlap. Its strides are in bytes.", name);
@@ -125,7 +134,8 @@ static rs_status compute(rs_call *call, const rs_view *views, int threads, rs_me
 }
 
 static rs_status run(rs_call *call, const rs_array *const *arrays, int threads, rs_message *why) {
-    if (threads < 0) return REFUSE(RS_ERROR_OPTION, "threads is %d. Give 1 or more, or 0 to choose by size.", threads);
+    if (threads < 0)
+        return REFUSE(RS_ERROR_OPTION, "threads is %d. Give 1 or more, or 0 to choose by size.", threads);
     rs_view views[call->n_tensors];
     for (uint32_t i = 0; i < call->n_tensors; i++) {
         rs_status status = i < call->n_inputs ? RS_OK : check_output(call, i, arrays, why);

@@ -15,9 +15,9 @@ typedef enum {
     RS_FLOAT64
 } rs_dtype;
 
-/* As NumPy sees an array. A stride is in bytes, and may be negative. A stride of 0 means that the axis follows
- * on the next one with no gap, so a picture with padded rows needs only {pitch}, and a dense array none.
- * Dense, aligned arrays are used in place. Any other is copied for the call. */
+/* As NumPy sees an array. A stride is in bytes, and may be negative. A stride of 0 means that the axis
+ * follows on the next one with no gap, so a picture with padded rows needs only {pitch}, and a dense array
+ * none. Dense, aligned arrays are used in place. Any other is copied for the call. */
 typedef struct {
     void *data;
     rs_dtype dtype;

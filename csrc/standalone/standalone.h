@@ -19,7 +19,8 @@ RS_EXPORT const char *rs_kernel_description(void);
 
 /* `arrays` has every input, then every output. `attrs` has every attribute, and `threads` may be 0. */
 RS_EXPORT int rs_kernel_shapes(rs_array *const *arrays, const rs_value *attrs, rs_error *error);
-RS_EXPORT int rs_kernel_run(const rs_array *const *arrays, const rs_value *attrs, int threads, rs_error *error);
+RS_EXPORT int rs_kernel_run(const rs_array *const *arrays, const rs_value *attrs, int threads,
+                            rs_error *error);
 
 /* ---- strides.c ---- */
 

@@ -46,7 +46,8 @@ bool rs_view_of(const rs_array *array, rs_view *view) {
 }
 
 /* From `axis` inwards. The axes from `run_axis` on are one run of `run` bytes. Returns the end in `dense`. */
-static char *copy(const rs_array *array, int axis, int run_axis, size_t run, char *at, char *dense, bool gathers) {
+static char *copy(const rs_array *array, int axis, int run_axis, size_t run, char *at, char *dense,
+                  bool gathers) {
     if (axis == run_axis) {
         memcpy(gathers ? dense : at, gathers ? at : dense, run);
         return dense + run;

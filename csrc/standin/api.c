@@ -217,8 +217,9 @@ int rknn_run(rknn_context context, void *extend) {
                     "this context was duplicated, so the real runtime would run its custom ops on the "
                     "duplicate's tensors. Make each context with rknn_init");
     if (model->next_size && !(model = model->chosen_size))
-        return fail(RKNN_ERR_FAIL,
-                    "the model has several sizes, so the real runtime would abort. Call rknn_set_input_shapes");
+        return fail(
+            RKNN_ERR_FAIL,
+            "the model has several sizes, so the real runtime would abort. Call rknn_set_input_shapes");
     int status = RKNN_SUCC;
     model->compute_seconds = 0;
     for (uint32_t i = 0; i < model->n_nodes && status == RKNN_SUCC; i++)

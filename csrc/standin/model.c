@@ -175,7 +175,8 @@ int model_load(const void *file, size_t size, Model **result) {
 
     /* The kernel grants more than it has, and kills the process that then uses it. */
     struct sysinfo machine;
-    const uint64_t memory = sysinfo(&machine) == 0 ? (uint64_t)machine.totalram * machine.mem_unit : UINT64_MAX;
+    const uint64_t memory =
+        sysinfo(&machine) == 0 ? (uint64_t)machine.totalram * machine.mem_unit : UINT64_MAX;
     Reader reader = {model->file, model->file + size, NULL, RKNN_ERR_MODEL_INVALID, memory};
     read_sizes(&reader, model);
     if (reader.fault) {

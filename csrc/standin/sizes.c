@@ -23,7 +23,8 @@ static bool has_shapes(const Model *size, uint32_t n_inputs, const rknn_tensor_a
         rknn_tensor_attr own;
         if (attrs[i].index >= size->inputs.count) return false;
         tensor_describe_input(size, attrs[i].index, &own);
-        if (own.n_dims != attrs[i].n_dims || memcmp(own.dims, attrs[i].dims, own.n_dims * sizeof *own.dims) != 0)
+        if (own.n_dims != attrs[i].n_dims ||
+            memcmp(own.dims, attrs[i].dims, own.n_dims * sizeof *own.dims) != 0)
             return false;
     }
     return n_inputs == size->inputs.count;

@@ -91,7 +91,8 @@ typedef struct Model {
     Gpu gpu;
     bool was_duplicated;
     double compute_seconds;
-    /* Each size of a model is a Model with nodes of its own. The first has the handle, and knows the choice. */
+    /* Each size of a model is a Model with nodes of its own. The first has the handle, and knows the choice.
+     */
     struct Model *next_size, *chosen_size;
 
     rknn_context handle;

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import fcntl
 import glob
 import os
 import secrets
@@ -15,6 +14,7 @@ from pathlib import Path
 from rknn_sobel.errors import InputError
 from rknn_sobel.rknn import manifest
 from rknn_sobel.support.files import StrPath
+from rknn_sobel.support.leftovers import locked
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _ELSEWHERE = "Give -o another folder."
@@ -71,7 +71,7 @@ def replacing(out: StrPath) -> Iterator[Path]:
         target.parent.mkdir(parents=True, exist_ok=True)
         _sweep(target)
         staging.mkdir()
-        with _locked(staging):
+        with locked(staging):
             yield staging
             for name in check(out):
                 _carry_over(target / name, staging / name)
@@ -82,25 +82,10 @@ def replacing(out: StrPath) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """The kernel drops the lock of a killed process."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            if isinstance(error, BlockingIOError):  # any other says that this file system has no locks
-                raise
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _sweep(target: Path) -> None:
     """Remove what a killed deploy left."""
     for stale in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 12}.part"):
-        with contextlib.suppress(OSError), _locked(stale):
+        with contextlib.suppress(OSError), locked(stale):
             shutil.rmtree(stale)
 
 

@@ -66,7 +66,11 @@ def to_tensor(pixels: np.ndarray, tensor: TensorSpec, levels: Levels = BYTE_LEVE
 
     # A float picture's levels depend on all of it.
     is_whole = pixels.dtype.kind == "f" or (pixels.dtype, pixels.shape[2]) == (tensor.dtype, channels)
-    values = convert(pixels) if is_whole else in_strips(*pixels.shape[:2], lambda rows: convert(pixels[rows]))
+    values = (
+        convert(pixels)
+        if is_whole
+        else in_strips(len(pixels), pixels.shape[1], lambda rows: convert(pixels[rows]))
+    )
     arranged = values[..., 0] if axes.channel_axis is None else np.moveaxis(values, 2, axes.channel_axis)
     return arranged.reshape((1,) * (axes.rank - arranged.ndim) + arranged.shape)
 

@@ -96,7 +96,7 @@ def find_op(module: types.ModuleType, name: str | None, label: str) -> Op:
 
 @contextlib.contextmanager
 def importing_from(folder: Path) -> Iterator[None]:
-    """Afterwards, code in the folder can still import its neighbours, as a function does when it is called."""
+    """Afterwards, code in the folder can still import its neighbours, as a function does when called."""
     _NEIGHBOURS.folders.add(folder)
     if _NEIGHBOURS not in sys.meta_path:
         sys.meta_path.append(_NEIGHBOURS)

@@ -83,7 +83,8 @@ def _make_folder(folder: Path) -> None:
 
 def unwritable(reason: str | None) -> BuildError:
     return BuildError(
-        f"the build cache {cache_dir()} cannot be written ({reason}). Set RKNN_SOBEL_CACHE to a folder that can."
+        f"the build cache {cache_dir()} cannot be written ({reason}). "
+        "Set RKNN_SOBEL_CACHE to a folder that can."
     )
 
 

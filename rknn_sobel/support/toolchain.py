@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.util
 import os
 import platform
@@ -75,9 +74,12 @@ def _run(command: list[str], cwd: Path | None = None, limited: bool = False) -> 
     own_cache = cache_dir() / "zig"
     zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(own_cache)
     environment = {**os.environ, "ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache}
-    run = functools.partial(
-        subprocess.run, command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, capture_output=True
-    )
+
+    def run() -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run(
+            command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+        )
+
     done = run()
     # Zig trusts the objects that it has kept, and a power cut may have emptied them.
     if (

@@ -89,7 +89,7 @@ def test_a_board_is_named_by_its_chip(examine, monkeypatch, tmp_path):
 def test_on_a_board_opencl_is_looked_for_by_the_runtimes_names(monkeypatch, tmp_path):
     monkeypatch.setattr("platform.machine", lambda: "aarch64")
     monkeypatch.setattr(doctor.locate, "OPENCL_NAMES", (str(tmp_path / "libOpenCL.so"),))
-    with pytest.raises(doctor.ToolMissingError, match="by this name alone.* apt install ocl-icd-opencl-dev"):
+    with pytest.raises(doctor.ToolMissingError, match=r"by this name alone.* apt install ocl-icd-opencl-dev"):
         doctor._runtimes_opencl()
     (tmp_path / "libOpenCL.so").symlink_to(next(Path("/usr/lib").glob("*/libOpenCL.so.1")))
     assert re.search(r"libOpenCL\.so, with [1-9] platform", doctor._runtimes_opencl())

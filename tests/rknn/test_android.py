@@ -1,4 +1,4 @@
-"""What we build for Android. With RKNN_SOBEL_ANDROID_ROOT, a folder that holds Android's /system, it runs too."""
+"""What we build for Android. With RKNN_SOBEL_ANDROID_ROOT, a folder with its /system, it runs too."""
 
 import json
 import os

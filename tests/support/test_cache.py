@@ -82,7 +82,8 @@ def test_objects_that_the_compiler_kept_are_built_again_too(cache, tmp_path_fact
     (folder / "a.c").write_text("int answer(void) { return 42; }")
     command = ["-shared", "-O2", "-s", "-nostdlib", folder / "a.c", "-o"]
     toolchain.cc([*command, folder / "first.so"])
-    assert (objects := list(cache.rglob("*.o")))
+    objects = list(cache.rglob("*.o"))
+    assert objects
     for path in objects:
         path.write_bytes(bytes(path.stat().st_size))
     toolchain.cc([*command, folder / "second.so"])

@@ -44,8 +44,8 @@ def check(op: Op, payload: Mapping[str, Any]) -> None:
     names = [path.name for path in paths if _is_users(path, home)]
     if names or _holds_a_path(payload["op"]):
         raise SpecError(
-            f"{op.location}: the plugin of {op.name} would read {names[0] if names else 'a file'} when it runs, "
-            f"and another machine will lack it. Load the data into a name at the top level of "
+            f"{op.location}: the plugin of {op.name} would read {names[0] if names else 'a file'} when it "
+            f"runs, and another machine will lack it. Load the data into a name at the top level of "
             f"{op.source_file.name}, which the plugin carries."
         )
 

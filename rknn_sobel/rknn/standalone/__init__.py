@@ -14,7 +14,7 @@ from rknn_sobel import cpu
 from rknn_sobel.codegen.dialects import PUBLIC_HEADER
 from rknn_sobel.codegen.names import Names
 from rknn_sobel.rknn.plugin import compiled_plugin, linking, variants, verification
-from rknn_sobel.spec import Attrs, Op, Shape
+from rknn_sobel.spec import Attrs, Op
 from rknn_sobel.support import templates
 from rknn_sobel.support.files import resource
 

@@ -5,8 +5,8 @@
  * X.bin holds float32 frames, and Y.bin gets their results. After each life it prints its heap and its files.
  * With BUNDLE it makes the one call: before duplicating, or afterwards on each context if LATE is set.
  *
- *   -DCALLS_LOADER   it links to the loader; otherwise it opens BUNDLE/lib/librs_bundle.so, if it is given one
- *   -DOPENS_RUNTIME  it opens librknnrt.so with dlopen
+ *   -DCALLS_LOADER   it links to the loader; otherwise it opens BUNDLE/lib/librs_bundle.so, if it is given
+ * one -DOPENS_RUNTIME  it opens librknnrt.so with dlopen
  */
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -59,7 +59,8 @@ static void register_bundle(rknn_context context, const char *bundle) {
 #else
     char path[4096];
     snprintf(path, sizeof path, "%s/lib/librs_bundle.so", bundle);
-    __typeof__(rs_register_bundle) *call = (__typeof__(call))dlsym(dlopen(path, RTLD_NOW), "rs_register_bundle");
+    __typeof__(rs_register_bundle) *call =
+        (__typeof__(call))dlsym(dlopen(path, RTLD_NOW), "rs_register_bundle");
 #endif
     require(call(context, bundle), "rs_register_bundle");
 }

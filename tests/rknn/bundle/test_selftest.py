@@ -97,12 +97,13 @@ def test_the_sample_is_for_the_first_of_several_sizes(tmp_path):
 
 
 _MIRROR = """
-static int mirror(rknn_custom_op_context *node, rknn_custom_op_tensor *in, uint32_t n, rknn_custom_op_tensor *out, uint32_t m) {
+typedef rknn_custom_op_tensor tensor;
+static int mirror(rknn_custom_op_context *node, tensor *in, uint32_t n, tensor *out, uint32_t m) {
     const float *x = in->mem.virt_addr;
     for (int i = 0; i < 60; i++) ((float *)out->mem.virt_addr)[i] = 2 * x[i - 6 * (i / 3 % 5) + 12];
     return 0;
 }
-static int native(rknn_custom_op_context *node, rknn_custom_op_tensor *in, uint32_t n, rknn_custom_op_tensor *out, uint32_t m) {
+static int native(rknn_custom_op_context *node, tensor *in, uint32_t n, tensor *out, uint32_t m) {
     printf("native \\"\\xff\\t");
     return NATIVE;
 }
@@ -148,7 +149,9 @@ def test_a_bundle_with_a_native_plugin_runs_both_ways(bundle, native, reason):
 def test_an_old_runtime_is_called_that(bundle, tmp_path, log, has_custom_ops, reason):
     source = f"""
         const char *version = "librknnrt version: 1.4.0 (a10f100eb)";
-        int rknn_init(rknn_context *c, void *m, uint32_t s, uint32_t f, void *e) {{ return puts("{log}"), -6; }}
+        int rknn_init(rknn_context *c, void *m, uint32_t s, uint32_t f, void *e) {{
+            return puts("{log}"), -6;
+        }}
     """
     rest = ["-Wl,--no-as-needed", standin.library(), f"-Wl,-rpath,{standin.library().parent}"]
     rewrite(bundle, versions={"librknnrt": "2.3.2"})

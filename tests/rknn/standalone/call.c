@@ -71,13 +71,15 @@ static void misuse(const rs_array x, const rs_array y) {
     sobel8_options options = sobel8_defaults();
     options.threads = -1;
     CHECK(sobel8_run(&x, &y, &options, &error) == RS_ERROR_OPTION);
-    CHECK(sobel8_run(NULL, &y, NULL, &error) == RS_ERROR_NULL && sobel8_run(&x, NULL, NULL, &error) == RS_ERROR_NULL);
+    CHECK(sobel8_run(NULL, &y, NULL, &error) == RS_ERROR_NULL &&
+          sobel8_run(&x, NULL, NULL, &error) == RS_ERROR_NULL);
 }
 
 int main(int argc, char **argv) {
     CHECK(argc == 6);
     const int height = atoi(argv[1]), width = atoi(argv[2]);
-    const rs_array picture = {NULL, RS_UINT8, 3, {height, width, 3}, {0}}, x = dense(picture), turned = padded(picture);
+    const rs_array picture = {NULL, RS_UINT8, 3, {height, width, 3}, {0}}, x = dense(picture),
+                   turned = padded(picture);
     FILE *file = fopen(argv[3], "rb");
     for (int at = 0; at < height; at++) {
         CHECK(fread(row(&x, at), 3, (size_t)width, file) == (size_t)width);
@@ -85,7 +87,8 @@ int main(int argc, char **argv) {
     }
     fclose(file);
 
-    rs_array shape = {NULL, RS_UINT8, 2, {height - 2, width - 2}, {0}}, y = dense(shape), other = padded(shape);
+    rs_array shape = {NULL, RS_UINT8, 2, {height - 2, width - 2}, {0}}, y = dense(shape),
+             other = padded(shape);
     misuse(x, y);
     CHECK(!sobel8_run(&x, &y, NULL, &error) && !sobel8_run(&turned, &other, NULL, &error) && !*error.text);
     save(y, other, argv[4]);

@@ -81,9 +81,10 @@ def test_from_python_with_only_cffi_and_numpy(tmp_path):
     np.save(tmp_path / "x.npy", X)
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["ziglang", "jinja2", "filelock", "platformdirs", "typing_extensions", "onnx"]))
+sys.modules.update(dict.fromkeys(["ziglang", "jinja2", "filelock", "typing_extensions", "onnx"]))
 import numpy as np, rknn_sobel as rs
-np.savez(sys.argv[1] + "/y", *(rs.load_kernel(path)(np.load(sys.argv[1] + "/x.npy")) for path in sys.argv[2:]))
+x = np.load(sys.argv[1] + "/x.npy")
+np.savez(sys.argv[1] + "/y", *(rs.load_kernel(path)(x) for path in sys.argv[2:]))
 """
     runtime, arch = os.environ.get("RKNN_SOBEL_RUNTIME"), "host"
     if runtime and (machine := board.choose_machine(board.inspect_runtime(runtime))).python:
@@ -139,7 +140,8 @@ def test_attributes_optional_inputs_several_outputs_and_awkward_names(tmp_path):
             rs_array in = {{x, RS_INT16, 2, {{1, 2}}}}, a = {{y}}, b = {{&any}}, c = {{&sum}};
             table_options options = table_defaults();
             options.my_int8_t[1] = 3;
-            if (table_shapes(&in, 0, &a, &b, &c, 0, 0) || table_run(&in, 0, &a, &b, &c, &options, 0)) return 1;
+            if (table_shapes(&in, 0, &a, &b, &c, 0, 0)) return 1;
+            if (table_run(&in, 0, &a, &b, &c, &options, 0)) return 1;
             printf("%g %g %d %d", y[0], y[1], any, (int)sum);
         }}"""
     )
