@@ -52,7 +52,7 @@ def build_plugin(
     if backend == "numpy":
         from rknn_sobel.rknn.plugin import numpy_plugin
 
-        return numpy_plugin.build(op, name, arch, values, native is not None)
+        return numpy_plugin.build(op, name, arch, values, portable, native is not None)
     from rknn_sobel.rknn.plugin import compiled_plugin, variants, verification
 
     chosen = variants.choose(op, backend, values, nodes, shapes)
