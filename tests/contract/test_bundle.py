@@ -160,6 +160,28 @@ class TestOnlyInRockchipsRuntime:
         assert done.returncode == 0, done.stderr
         np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), Y)
 
+    def test_the_native_path_gives_the_same_values_from_input_to_output(
+        self, runtime, machine, toolkit, start, tmp_path
+    ):
+        shape = (40, 50, 3)
+        nodes = [helper.make_node("Raise", ["x"], ["m"], "a"), helper.make_node("Mirror", ["m"], ["y"], "b")]
+        options = {"op": [raised, mirror], "arch": runtime.arch, "toolkit": toolkit}
+        deployed = rs.deploy(onnx_model(nodes, shape, shape), tmp_path / "deployed", **options)
+        assert deployed.manifest.inputs[0].pass_through and deployed.manifest.outputs[0].pass_through
+        report = json.loads(start([deployed.path / "selftest", "--json"]).stdout)
+        assert (report["verdict"], [each["path"] for each in report["paths"]]) == (
+            "pass",
+            ["native", "float32"],
+        )
+        if machine.python:
+            x = frames(3, shape)
+            np.savez(tmp_path / "x.npz", x[0], x[1].astype(np.uint8), np.asfortranarray(x[2], np.float64))
+            arguments = [GUEST / "sizes_app.py", deployed.path, tmp_path / "x.npz", tmp_path / "y.npz"]
+            done = board.run_python(arguments, runtime.path)
+            assert done.returncode == 0, done.stderr
+            for given, result in zip(*(np.load(tmp_path / f"{n}.npz").values() for n in "xy"), strict=True):
+                np.testing.assert_array_equal(result, truth(given.astype(np.float32)))
+
     def test_what_deploy_writes_passes_its_selftest_and_runs_at_both_sizes(
         self, runtime, machine, toolkit, start, tmp_path
     ):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.graph import Map
 from rknn_sobel.graph.passes.native_types import quantization_attrs
 from rknn_sobel.oracle.interpreter import evaluate
 from rknn_sobel.rknn.plugin.native_graph import native_graph
@@ -53,12 +52,6 @@ def test_the_values_are_those_of_the_float32_path(case, given, wanted, shape):
     np.testing.assert_allclose(
         result.astype(np.float32), expected.astype(np.float32), rtol=step / 1e3, atol=step
     )
-
-
-def test_an_element_wise_int8_op_is_a_table_of_256():
-    graph = native_graph(specs.swish, {}, described([(1, 32, 8, 8)] * 2, ["int8"] * 2))
-    assert [(type(stage), stage.shape[0].constant) for stage in graph.stages] == [(Map, 256)]
-    assert graph.outputs[0].body.args[0].value is graph.stages[0]
 
 
 def test_the_block_is_the_last_axis_of_each_stage_with_channels():

@@ -8,10 +8,11 @@ import pytest
 import rknn_sobel as rs
 from rknn_sobel.cli.main import main
 from rknn_sobel.graph import trace
+from rknn_sobel.graph.passes.native_types import quantization_attrs
 from rknn_sobel.rknn import native_choice
 from rknn_sobel.rknn.board.kernel_count import count_kernel
 from rknn_sobel.rknn.plugin.native_graph import native_graph
-from rknn_sobel.spec.native import NativeTensor
+from rknn_sobel.spec.native import NativeTensor, Quantization
 from tests import native_specs as specs
 
 HALVES = NativeTensor((1, 16, 24, 24), np.dtype("float16"), 8)
@@ -47,6 +48,13 @@ def test_an_element_wise_op_gets_a_kernel(tensor):
     choice = choose(specs.affine, tensor)
     assert choice.kernel.tensors == [tensor, tensor]
     assert "aarch64 instructions" in choice.reason
+
+
+def test_an_element_wise_int8_op_costs_what_a_table_does():
+    tensor = NativeTensor((1, 32, 64, 64), CODES.dtype, 16)
+    graph, codes = native_graph(specs.swish, {}, [tensor] * 2), np.zeros(tensor.stored_shape, np.int8)
+    binding = graph.bind([codes.shape], quantization_attrs([Quantization()] * 2))
+    assert count_kernel(graph, [codes], binding, "aarch64")[0] < 1.5 * codes.size
 
 
 def test_a_kernel_that_costs_more_than_converting_is_dropped(monkeypatch):

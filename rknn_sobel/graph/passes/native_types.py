@@ -9,7 +9,7 @@ import numpy as np
 
 from rknn_sobel.graph.builder import Builder
 from rknn_sobel.graph.graph import Graph
-from rknn_sobel.graph.ir import FLOAT32, FLOAT64, INT32, Buffer, Expr, Input, loads, walk
+from rknn_sobel.graph.ir import FLOAT32, Buffer, Expr, Input, loads
 from rknn_sobel.graph.passes.inline import inline
 from rknn_sobel.graph.ranges import Range
 from rknn_sobel.graph.scalars import Scalar
@@ -18,8 +18,6 @@ from rknn_sobel.spec import Attrs, Dim
 from rknn_sobel.spec.native import INT8, NativeTensor, Quantization
 
 QUANTIZATION_ATTRS = ("@scale", "@zero_point")
-_BYTE = np.dtype("uint8")
-_CODES = 256
 
 
 def quantization_attrs(quantizations: Sequence[Quantization]) -> Attrs:
@@ -53,7 +51,9 @@ def with_types(graph: Graph, tensors: Sequence[NativeTensor]) -> Graph:
     for number, output in enumerate(graph.outputs, count):
         output.body = _from_float32(builder, output.body, dtypes[number], number)
         output.dtype, output.range = dtypes[number], output.body.range
-    return _tabulated(replace(graph, inputs=inputs, params=[]))
+    graph = replace(graph, inputs=inputs, params=[])
+    # As one expression, a backend can make a table of 256 of it.
+    return inline(graph, lambda *_: True) if _is_function_of_a_byte(graph) else graph
 
 
 def _quantization(builder: Builder, number: int) -> tuple[Expr, Expr]:
@@ -69,9 +69,7 @@ def _to_float32(builder: Builder, element: Expr, number: int, is_fused: bool) ->
         return value
     scale, zero_point = _quantization(builder, number)
     if is_fused:
-        return _multiply_add(
-            builder, value, scale, builder.make("neg", builder.make("mul", zero_point, scale))
-        )
+        return builder.make("fma", value, scale, builder.make("neg", builder.make("mul", zero_point, scale)))
     return builder.make("mul", builder.make("sub", value, zero_point), scale)
 
 
@@ -80,35 +78,14 @@ def _from_float32(builder: Builder, value: Expr, dtype: np.dtype, number: int) -
         return builder.cast(value, dtype)
     scale, zero_point = _quantization(builder, number)
     factor = builder.make("div", builder.const(1, FLOAT32), scale)
-    return builder.cast(_multiply_add(builder, value, factor, zero_point), INT8, "saturate")
+    return builder.cast(builder.make("fma", value, factor, zero_point), INT8, "saturate")
 
 
-def _multiply_add(builder: Builder, *operands: Expr) -> Expr:
-    """Fused: float64 holds the product exactly."""
-    a, b, c = (builder.cast(operand, FLOAT64) for operand in operands)
-    return builder.cast(builder.make("add", builder.make("mul", a, b), c), FLOAT32)
-
-
-def _tabulated(graph: Graph) -> Graph:
-    """If each int8 output is a function of one int8 element, it is computed for the 256, and looked up."""
-    is_element_wise = all(isinstance(stage, Map) and not stage.loops for stage in graph.stages) and all(
-        load.index == reader.position
-        for reader in graph.all_stages
-        for load in loads(*reader.roots)
-        if load.value in graph.stages
+def _is_function_of_a_byte(graph: Graph) -> bool:
+    """Whether each output element depends only on the int8 at its place in the one input."""
+    is_int8 = len(graph.inputs) == 1 and all(x.dtype == INT8 for x in (*graph.inputs, *graph.outputs))
+    return is_int8 and all(
+        isinstance(stage, Map) and not stage.loops and load.index == stage.position
+        for stage in graph.all_stages
+        for load in loads(*stage.roots)
     )
-    if not is_element_wise or any(output.dtype != INT8 for output in graph.outputs):
-        return graph
-    flat, builder = inline(graph, lambda *_: True), graph.builder
-    for output in flat.outputs:
-        varying = [e for e in walk([output.body]) if e.axes and e.op in ("load", "index", "holds")]
-        if len(varying) != 1 or varying[0].dtype != INT8 or varying[0].value not in graph.inputs:
-            return graph
-        axis = builder.axis(Dim.of(_CODES))
-        code = builder.cast(builder.index(Dim.of(axis)), INT8)
-        body = builder.cast(flat.rewrite(output.body, {}, known={varying[0]: code}), _BYTE)
-        table = Map(f"table{axis}", _BYTE, (Dim.of(_CODES),), body.range, (axis,), body, output.origin)
-        flat.stages.append(table)
-        place = builder.cast(builder.cast(varying[0], _BYTE), INT32)
-        output.body = builder.cast(builder.load(table, [place]), INT8)
-    return flat
