@@ -42,7 +42,9 @@ class ToolkitOp:
         outputs = _declared_outputs(node)
         if not outputs:
             shapes = [tuple(size or -1 for size in sizes or ()) for sizes in in_shapes]
-            if None in in_shapes or any(-1 in shape for shape in shapes):
+            # A shape that an earlier custom node left open arrives as a scalar's.
+            is_open = any(t.dims and not shape for t, shape in zip(self.op.inputs, shapes, strict=False))
+            if is_open or None in in_shapes or any(-1 in shape for shape in shapes):
                 return [None] * len(self.op.outputs), [layout.carrier(t.dtype) for t in self.op.outputs]
             _, _, outputs = self._read(node, shapes)
         return [list(shape) for _, shape in outputs], [dtype for dtype, _ in outputs]

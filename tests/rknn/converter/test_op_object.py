@@ -71,3 +71,9 @@ def test_in_a_users_own_script_for_the_real_converter(toolkit, tmp_path, pytestc
 def test_only_an_op_is_taken():
     with pytest.raises(rs.InputError, match=r"Get one from rs\.op or rs\.load_op"):
         rs.toolkit_op("SobelCustom")
+
+
+def test_a_shape_that_the_node_before_left_open_stays_open():
+    """The converter passes it on as a scalar's."""
+    node = helper.make_node("cstSobel8", ["x"], ["y"])
+    assert rs.toolkit_op(rs.load_op("Sobel8")).shape_infer(node, [[]], [np.dtype(np.float32)])[0] == [None]
