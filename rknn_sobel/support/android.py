@@ -24,7 +24,7 @@ def imports() -> dict[str, list[str]]:
 def arguments(args: Sequence[str], zig_lib: Path, run: Callable[[Sequence[str]], None]) -> list[str]:
     """A compiler's ``args`` for Linux, changed for Android. ``run`` runs the compiler on what it is given."""
     headers = ("aarch64-linux-musl", "generic-musl", "aarch64-linux-any", "any-linux-any")
-    flags = ["-nostdlib", "-rtlib=compiler-rt", "-fno-stack-protector", "-D__errno_location=__errno"]
+    flags = ["-nostdlib", "-fno-stack-protector", "-D__errno_location=__errno"]
     flags += [word for name in headers for word in ("-isystem", str(zig_lib / "libc/include" / name))]
     if "-c" in args:
         return [*flags, *args]
@@ -34,7 +34,12 @@ def arguments(args: Sequence[str], zig_lib: Path, run: Callable[[Sequence[str]],
     if "-shared" not in args:
         flags += [str(resource(f"{SOURCES}/start.c")), "-fPIE", "-pie", "-dynamic"]
         flags += ["-Wl,--dynamic-linker=/system/bin/linker64"]
-    return [*flags, "-Wl,-z,defs", *(f"-Wl,-z,{kind}-page-size={PAGE_BYTES}" for kind in ("max", "common"))]
+    return [
+        *flags,
+        "-rtlib=compiler-rt",
+        "-Wl,-z,defs",
+        *(f"-Wl,-z,{kind}-page-size={PAGE_BYTES}" for kind in ("max", "common")),
+    ]
 
 
 def _build_stubs(folder: Path, run: Callable[[Sequence[str]], None]) -> None:
