@@ -208,7 +208,7 @@ class Driver:
                 f"{node.op_type} --from MODEL.onnx), or end the model before it: --outputs {cut}. The full log is {error.log}."
             ) from None
         self.notes.append(
-            f"the converter {error.verb} on node {name} ({node.op_type}), which took another way."
+            f"the converter {error.verb} on node {name} ({node.op_type}), which took another way. It said: {error.cause}."
         )
         return adjusted, new
 

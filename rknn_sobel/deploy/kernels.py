@@ -27,6 +27,7 @@ from rknn_sobel.support import toolchain
 
 COPY = "cstRsCopy"
 _TOLERANCE = 0.02
+_NPU_SHAPE = (1, 8, 4, 4)
 
 
 class Result(enum.Enum):
@@ -81,12 +82,13 @@ class _Trial:
     ) -> None:
         self.source, self.toolkit, self.runtime, self.plugins = source, toolkit, runtime, plugins
 
-    def run(self, numbers: Sequence[int]) -> list[Result]:
+    def run(self, numbers: Sequence[int], with_npu_layer: bool = False) -> list[Result]:
         probes = [_Probe(self.source.folder, number) for number in numbers]
         inputs = [array for probe in probes for array in probe.inputs]
+        inputs += [np.zeros(_NPU_SHAPE, np.float32)] * with_npu_layer
         try:
             with scratch_folder() as folder:
-                job = self._job(folder, probes)
+                job = self._job(folder, probes, with_npu_layer)
                 try:
                     job.run(self.toolkit)
                     simulated = job.simulate(self.toolkit, inputs)
@@ -95,20 +97,24 @@ class _Trial:
                 ran = board.run_model(job.rknn_file, self.runtime.path, self.plugins, inputs)
         except (ConverterError, board.BoardError) as error:
             error.log.unlink(missing_ok=True)
-            failed = isinstance(error, board.BoardError) and error.stage == "run"
-            return [Result.FAILS if failed else Result.UNKNOWN] * len(probes)
-        wrong, pairs = (
-            Result.UNKNOWN if NPU_WARNING in ran.warnings else Result.WRONG,
-            zip(ran.outputs, simulated, strict=True),
-        )
+            stage = error.stage if isinstance(error, board.BoardError) else "convert"
+            if stage == "model" and not with_npu_layer:  # ArgMax and others crash in a model that has none
+                return self.run(numbers, with_npu_layer=True)
+            return [Result.FAILS if stage == "run" else Result.UNKNOWN] * len(probes)
+        wrong = Result.UNKNOWN if NPU_WARNING in ran.warnings else Result.WRONG
+        pairs = zip(ran.outputs, simulated, strict=True)
         return [
             Result.RIGHT if probe.agrees([next(pairs) for _ in probe.outputs]) else wrong for probe in probes
         ]
 
-    def _job(self, folder: Path, probes: Sequence[_Probe]) -> Job:
+    def _job(self, folder: Path, probes: Sequence[_Probe], with_npu_layer: bool) -> Job:
         graph = onnx.GraphProto(name="cpu_layers")
         for probe in probes:
             graph.MergeFrom(probe.graph)
+        if with_npu_layer:
+            graph.node.append(helper.make_node("Tanh", ["aside"], ["unused"], "on_the_npu"))
+            graph.input.append(TensorType(layout.FLOAT32, _NPU_SHAPE).value_info("aside"))
+            graph.output.append(TensorType(layout.FLOAT32, _NPU_SHAPE).value_info("unused"))
         job = Job(folder, self.source.config["target_platform"])
         onnx.save(helper.make_model(graph, opset_imports=probes[0].opsets, ir_version=8), job.onnx_file)
         for entry in self.source.settings["ops"]:

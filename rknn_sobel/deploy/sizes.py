@@ -6,6 +6,7 @@ constants, each becomes a lookup by the inputs' shapes, which the converter fold
 
 from __future__ import annotations
 
+import ast
 import copy
 import dataclasses
 from collections.abc import Sequence
@@ -30,8 +31,8 @@ def merge(sizes: Sequence[Prepared]) -> Prepared:
     for other in graphs[1:]:
         _require_same_nodes(graph, other)
     for node, *others in zip(graph.node, *(other.node for other in graphs[1:]), strict=True):
-        if any(other.attribute != node.attribute for other in others):  # the spec infers the shapes then
-            node.attribute.remove(next(each for each in node.attribute if each.name == layout.OUTPUTS_ATTR))
+        for declared in (each for each in node.attribute if each.name == layout.OUTPUTS_ATTR):
+            declared.s = repr(dict(map(_outputs_by_inputs, sizes, [node, *others]))).encode()
     weights = [{tensor.name: tensor for tensor in each.initializer} for each in graphs]
     varying = [name for name in weights[0] if any(other[name] != weights[0][name] for other in weights[1:])]
     for position in reversed(range(len(graph.initializer))):
@@ -53,6 +54,12 @@ def merge(sizes: Sequence[Prepared]) -> Prepared:
 
 def input_shapes(prepared: Prepared) -> list[list[int]]:
     return [list(each.converted.shape or ()) for each in prepared.inputs]
+
+
+def _outputs_by_inputs(size: Prepared, node: onnx.NodeProto) -> tuple[object, object]:
+    """An entry of the table by which the converter's op object tells the sizes apart."""
+    shapes = tuple(size.types[name].shape or (1,) for name in node.input)
+    return shapes, ast.literal_eval(protos.attributes_of(node)[layout.OUTPUTS_ATTR])
 
 
 def _require_same_nodes(first: onnx.GraphProto, other: onnx.GraphProto) -> None:

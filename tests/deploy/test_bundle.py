@@ -114,8 +114,12 @@ RESHAPED_BACK = model(
 
 @pytest.mark.parametrize(
     ("proto", "flags"),
-    [(RESHAPED_BACK, {}), (tokens("y = Atan(t)"), {}), (tokens(), {"calibration": [noise(*SIZES[1])]})],
-    ids=["computed shapes", "a plugin", "int8"],
+    [
+        (RESHAPED_BACK, {}),
+        (tokens("u = Atan(t) y = Atan(u)"), {}),
+        (tokens(), {"calibration": [noise(*SIZES[1])]}),
+    ],
+    ids=["computed shapes", "two custom nodes", "int8"],
 )
 def test_several_sizes(deploy, simulate, proto, flags):
     bundle = deploy(proto, input_shape=SIZES, **flags)

@@ -26,9 +26,14 @@ def test_a_bundle_with_no_npu_layer_gives_true_values_at_each_size(deploy, runti
 
 
 def test_a_picture_of_several_sizes_runs(deploy, runtime):
-    proto = model("(float[1,3,H,W] x) => (float[1,4,H,W] y) { c = Conv(x, w) y = Atan(c) }", w=floats(4, 3, 1, 1))
+    proto = model(
+        "(float[1,3,H,W] x) => (float[1,4,H,W] y) { c = Conv(x, w) y = Atan(c) }", w=floats(4, 3, 1, 1)
+    )
     with InRuntime(deploy(proto, input_shape=["1x3x4x6", "1x3x8x16"]), runtime) as loaded:
-        assert [loaded.run(noise(1, 3, *size))[0].shape for size in [(8, 16), (4, 6)]] == [(1, 4, 8, 16), (1, 4, 4, 6)]
+        assert [loaded.run(noise(1, 3, *size))[0].shape for size in [(8, 16), (4, 6)]] == [
+            (1, 4, 8, 16),
+            (1, 4, 4, 6),
+        ]
         assert "--simulate" in loaded.warnings[0]
 
 
@@ -52,12 +57,19 @@ def test_a_cpu_kernel_that_is_silently_wrong_behind_the_npu_is_found_and_replace
 
 @pytest.mark.usefixtures("unknown_faults")
 def test_the_node_that_the_runtime_fails_on_is_found_and_replaced(deploy, runtime):
-    proto = model("(int64[2,8] x, int64[2,8] z) => (int64[2,8] y) { a = Add(x, z) p = Pow(a, z) y = Sub(p, x) }")
+    proto = model(
+        "(int64[2,8] x, int64[2,8] z) => (int64[2,8] y) { a = Add(x, z) p = Pow(a, z) y = Sub(p, x) }"
+    )
     sample = [np.arange(16).reshape(2, 8), np.arange(16).reshape(2, 8) % 3]
     bundle = deploy(named(proto), sample=sample)
     assert bundle.repairs[0].startswith("node p_node took another way")
     with InRuntime(bundle, runtime) as loaded:
         assert np.array_equal(loaded.run(*sample)[0], expected(proto, *sample)[0])
+
+
+def test_a_kernel_that_loads_only_beside_an_npu_layer_is_checked_too(deploy):
+    bundle = deploy(model("(float[1,5,8,8] x) => (int64[1,1,8,8] y) { t = Tanh(x) y = ArgMax<axis=1>(t) }"))
+    assert "1 of 1 CPU layers give the simulator's values" in bundle.runtime
 
 
 def test_an_altered_plugin_is_not_run(deploy, runtime):

@@ -39,7 +39,7 @@ class ToolkitOp:
         self, node: onnx.NodeProto, in_shapes: Sequence[Sizes], in_dtypes: Sequence[np.dtype]
     ) -> tuple[list[Sizes], list[np.dtype]]:
         """The converter first asks before it has folded the shapes that a model computes, and again after."""
-        outputs = _declared_outputs(node)
+        outputs = _declared_outputs(node, in_shapes)
         if not outputs:
             shapes = [tuple(size or -1 for size in sizes or ()) for sizes in in_shapes]
             if None in in_shapes or any(-1 in shape for shape in shapes):
@@ -61,7 +61,7 @@ class ToolkitOp:
         given = protos.attributes_of(node)
         attrs = self.op.coerce_attrs({name: given[name] for name in self.op.attrs if name in given})
         prefer = layout_named(given.get(LAYOUT_ATTR))
-        outputs = _declared_outputs(node)
+        outputs = _declared_outputs(node, shapes)
         fit = layout.fit_layout(self.op, shapes, [shape for _, shape in outputs] or None, attrs, prefer)
         outputs = outputs or [
             _as_carried(layout.carrier(tensor.dtype), fit.arrangement[tensor].stored_shape(shape))
@@ -87,9 +87,16 @@ class CopyOp:
         return [np.asarray(inputs[0]).astype(dtype).reshape(shape)]
 
 
-def _declared_outputs(node: onnx.NodeProto) -> list[Output]:
-    """What ``convert`` wrote into the node. Empty for a node that it has not prepared."""
+def _declared_outputs(node: onnx.NodeProto, in_shapes: Sequence[Sizes] = ()) -> list[Output]:
+    """What ``convert`` wrote into the node. Empty for a node that it has not prepared.
+
+    A model of several sizes has them by input shapes. Until the converter knows those, any size will do.
+    """
     declared = ast.literal_eval(protos.attributes_of(node).get(layout.OUTPUTS_ATTR, "[]"))
+    if isinstance(declared, dict):
+        declared = declared.get(
+            tuple(tuple(sizes or (1,)) for sizes in in_shapes), next(iter(declared.values()))
+        )
     return [_as_carried(np.dtype(dtype), tuple(shape)) for dtype, shape in declared]
 
 
