@@ -51,6 +51,7 @@ def load(source: ModelSource, keep_functions: Collection[str] = ()) -> ir.Model:
     for value in graph.initializers.values():
         assert value.const_value is not None
         value.dtype, value.shape = value.const_value.dtype, ir.Shape(value.const_value.shape.numpy())
+    graph.outputs[:] = list(dict.fromkeys(graph.outputs))  # one that is listed twice aborts the runtime
     graphs.prune(graph)
     return model
 

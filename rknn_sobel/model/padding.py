@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from rknn_sobel.model import graphs, inference, protos, rewriting
+from rknn_sobel.model import graphs, inference, protos, rewriting, vendor
 from rknn_sobel.model.graphs import attributes_of, dtype_of, input_of, shape_of
 from rknn_sobel.model.inference import constant
 from rknn_sobel.model.nodes import Model
@@ -61,7 +61,8 @@ def pad(source: ir.Node, model: Model, taken: set[str]) -> Padded:
         for value in node.outputs:
             value.shape = None
         model.infer(node)
-        rows = _row_axis(node, axes) if rewriting.has_shapes(node) and graphs.schema_of(node) else None
+        is_known = rewriting.has_shapes(node) and graphs.opset_of(node) >= vendor.HIGHEST_OPSET
+        rows = _row_axis(node, axes) if is_known and graphs.schema_of(node) else None
         if rows is None:
             raise PaddingError(node)
         axes |= dict.fromkeys(node.outputs, rows)

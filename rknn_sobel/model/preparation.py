@@ -25,17 +25,22 @@ from rknn_sobel.spec.layout import LAYOUT_ATTR, layout_named
 class Prepared:
     """``proto`` goes to the converter.
 
-    ``reference`` is the user's model with its own inputs, nodes and dtypes, at the converter's opset.
+    ``lowered`` is the user's model with its own inputs, nodes and dtypes, at the converter's opset.
     ``stand_ins`` holds, for each of its nodes that we replace, ours with the same tensors.
     """
 
     proto: onnx.ModelProto
-    reference: onnx.ModelProto
+    lowered: ir.Model
     stand_ins: list[onnx.NodeProto]
     nodes: list[ModelNode]
     inputs: list[ModelInput]
     types: dict[str, TensorType]
     notes: list[str]
+
+    @property
+    def reference(self) -> onnx.ModelProto:
+        """``lowered``, as a protobuf with its own copy of the weights."""
+        return graphs.to_proto(self.lowered)
 
 
 def require_fixed_inputs(model: Model) -> None:
@@ -58,7 +63,7 @@ def prepare(model: Model, replace: Collection[str], *, is_planned: bool = False)
     work = model.copy()
     graph = work.graph
     lowering.lower(work, skip=replace)
-    reference, taken = graphs.to_proto(work.onnx_ir), graphs.all_names(graph)
+    lowered, taken = graphs.copy_of(work.onnx_ir), graphs.all_names(graph)
     ours = {node: _adopt(node, work, taken) for node in graph if node.name in replace}
     stand_ins = [_serialize(node, matched) for node, matched in ours.items()]
     _fold_shapes(graph)
@@ -84,7 +89,7 @@ def prepare(model: Model, replace: Collection[str], *, is_planned: bool = False)
     proto.opset_import.extend(imports)
     types = model.tensors | {name_of(value): type_of(value) for value in graphs.values_of(graph)}
     fed = [ModelInput(name_of(v), original[name_of(v)], type_of(v), v in made_planar) for v in graph.inputs]
-    return Prepared(proto, reference, stand_ins, list(ours.values()), fed, types, notes)
+    return Prepared(proto, lowered, stand_ins, list(ours.values()), fed, types, notes)
 
 
 def _adopt(node: ir.Node, model: Model, taken: set[str]) -> ModelNode:

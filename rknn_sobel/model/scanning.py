@@ -10,7 +10,7 @@ from typing import Any
 import onnx_ir as ir
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.model import graphs, inference, lowering, nodes, vendor
+from rknn_sobel.model import graphs, inference, lowering, nodes, support, vendor
 from rknn_sobel.model.graphs import name_of, type_of
 from rknn_sobel.model.loading import InputShapes, ModelSource
 from rknn_sobel.model.nodes import Model
@@ -28,6 +28,7 @@ class Verdict(enum.Enum):
     CUSTOM = "custom"
     REFUSED = "refused"
     DATA_DEPENDENT = "data-dependent"
+    WRONG = "wrong"
     FAILS = "fails"
     CRASHES = "crashes"
 
@@ -45,6 +46,7 @@ class Verdict(enum.Enum):
             Verdict.CUSTOM: "is not an ONNX operator",
             Verdict.REFUSED: "is refused by the converter",
             Verdict.DATA_DEPENDENT: "is refused by the converter: its shape depends on the data",
+            Verdict.WRONG: "converts, then gives wrong values in the runtime",
             Verdict.FAILS: "converts, then fails in the runtime",
             Verdict.CRASHES: "converts, then crashes the runtime",
         }[self]
@@ -73,7 +75,7 @@ class Finding:
 
     @property
     def needs_custom_op(self) -> bool:
-        """Whether a custom op would mend it. None can give a tensor whose shape depends on the data."""
+        """Whether a custom op would fix it. None can give a tensor whose shape depends on the data."""
         return self.verdict.is_trouble and self.verdict is not Verdict.DATA_DEPENDENT
 
     @property
@@ -134,6 +136,8 @@ def _look_up(node: ir.Node) -> Verdict:
         return Verdict.FOLDED
     if node.op_type in vendor.DATA_DEPENDENT:
         return Verdict.DATA_DEPENDENT
+    if node.op_type in ("Pad", "ScatterND", "TopK") and support.is_surely_wrong(node):
+        return Verdict.WRONG
     is_float = graphs.dtype_of(graphs.input_of(node, 0)).kind == "f"
     if vendor.goes_to_npu(node.op_type, graphs.given_attributes(node), is_float):
         return Verdict.NPU

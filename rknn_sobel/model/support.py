@@ -1,10 +1,11 @@
 """Whether the converter and the runtime get a node right, by its operator, dtypes and attributes.
 
-What has not been seen to work counts as a fault. tests/deploy/sweep holds this to the real tools.
+What has not been seen to work counts as a fault. tests/model/sweep.py holds this to the real tools.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -72,6 +73,16 @@ def fault(node: ir.Node) -> str | None:
         return cause
     check = _CHECKS.get(node.op_type)
     return check(node) if check and (rewriting.has_shapes(node) or node.op_type == "Split") else None
+
+
+def is_surely_wrong(node: ir.Node) -> bool:
+    """Whether the runtime's kernel gives wrong values for this node on nearly any data."""
+    attrs, shape = attributes_of(node), graphs.type_of(input_of(node, 0)).shape
+    if node.op_type == "TopK":
+        return shape is not None and math.prod(shape[attrs.get("axis", -1) :][1:]) > 1
+    return (node.op_type, attrs.get("mode")) == ("Pad", "wrap") or (
+        node.op_type == "ScatterND" and attrs.get("reduction", "none") != "none"
+    )
 
 
 def is_on_npu(node: ir.Node) -> bool:

@@ -109,3 +109,8 @@ def test_another_size_than_the_models_own_replaces_its_declared_shapes():
 def test_wrong_input_shapes_are_refused(shapes, cause):
     with pytest.raises(InputError, match=cause):
         open_model(DYNAMIC, input_shapes=shapes)
+
+
+def test_an_output_that_is_listed_twice_is_one():
+    proto = model("(float[2] x) => (float[2] y, float[2] z, float[2] y) { y = Neg(x) z = Abs(x) }")
+    assert [value.name for value in load_model(proto).graph.output] == ["y", "z"]

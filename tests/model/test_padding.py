@@ -19,8 +19,8 @@ BOXES = "float[2,30,4] boxes, float[2,3,30] scores"
 CHOSEN = "c = Greater(x, half) [pick] n = NonZero(c) i = Transpose(n) v = GatherND(x, i)"
 
 
-def case(body, inputs="float[5,6] x", outputs="float[] y"):
-    return model(f"({inputs}) => ({outputs}) {{ {body} }}", **WEIGHTS)
+def case(body, inputs="float[5,6] x", outputs="float[] y", opset=19):
+    return model(f"({inputs}) => ({outputs}) {{ {body} }}", opset, **WEIGHTS)
 
 
 ROW_BY_ROW = {
@@ -29,6 +29,11 @@ ROW_BY_ROW = {
     ),
     "centres": case(NMS.replace("sion(", "sion<center_point_box=1>("), BOXES, "int64[] kept"),
     "the first rows": case(f"{NMS} y = Slice(kept, zero, three, zero)", BOXES, "int64[] y"),
+    "torchvision": case(
+        f"{NMS} k = Gather<axis=1>(kept, two) i = Squeeze<axes=[1]>(k) y = Gather<axis=1>(b, i)",
+        BOXES,
+        opset=11,
+    ),
     "arithmetic": case(f"{CHOSEN} e = Exp(v) r = Reshape(e, rows) y = Concat<axis=1>(r, r)"),
     "a reduction of each row": case(f"{CHOSEN} f = Cast<to=1>(n) y = ReduceSum<keepdims=0>(f, zero)"),
     "Compress": case("y = Compress<axis=1>(x, c)", "float[5,6] x, bool[6] c"),

@@ -48,6 +48,9 @@ def loop(head, body, **weights):
 BRANCHES = "<then_branch=a () => (float[] p) { p = Relu(x) }, else_branch=b () => (float[] q) { q = Neg(x) }>"
 CROP = 'coordinate_transformation_mode="tf_crop_and_resize", mode="linear", extrapolation_value=7.0'
 QUANTISED = {"s": np.float32(0.02), "z": np.uint8(128), "t": np.float32(0.5)}
+GELU = {
+    name: np.float32(v) for name, v in {"root": 2**0.5, "inverse": 0.5**0.5, "unit": 1, "half": 0.5}.items()
+}
 CASES = {
     "affine_grid": [case("y = AffineGrid(x, size)", "float[2,2,3] x", size=[2, 1, 4, 5])],
     "batch_norm_arithmetic": [
@@ -83,6 +86,13 @@ CASES = {
         case("y = GatherND<batch_dims=1>(x, i)", "float[2,3,4] x", i=[[[2], [-1]], [[0], [1]]])
     ],
     "gelu": [case("y = Gelu(x)")],
+    "gelu_order": [
+        case(f"{gate} e = Erf(d) a = Add(e, unit) {rest}", opset=18, **GELU)
+        for gate, rest in [
+            ("d = Div(x, root)", "h = Mul(half, a) y = Mul(x, h)"),
+            ("d = Mul(inverse, x)", "h = Mul(x, half) y = Mul(h, a)"),
+        ]
+    ],
     "global_lp_pool": [case("y = GlobalLpPool<p=3>(x)")],
     "if_branch": [
         case(f"n = Shape<end=1>(x) c = Equal(n, {size}) y = If(c) {BRANCHES}") for size in ("one", "two")
@@ -145,6 +155,14 @@ CASES = {
     ],
     "selu": [case("y = Selu<alpha=1.2, gamma=3.0>(x)")],
     "sequence_items": [
+        case(
+            """e = SequenceEmpty() s = Loop(n, yes, e)
+            <body=g (int64 i, bool c, seq(float[]) a) => (bool d, seq(float[]) b)
+            { d = Identity(c) f = Cast<to=1>(i) t = Add(x, f) b = SequenceInsert(a, t) }>
+            y = ConcatFromSequence<axis=1>(s)""",
+            n=3,
+            yes=True,
+        ),
         case("s = SplitToSequence<axis=3>(x, n) y = SequenceAt(s, at)", n=4, at=-1),
         case("""s = SplitToSequence<axis=2, keepdims=0>(x) t = SequenceErase(s)
             y = ConcatFromSequence<axis=0, new_axis=1>(t)"""),
@@ -220,8 +238,15 @@ def test_the_guard_goes_without_a_trace_where_no_row_is_fully_masked():
     assert op_types(made.prepared.proto) == ["MatMul", "Add", "Softmax", "Identity"]
 
 
-def test_gelu_has_the_order_that_the_converter_fuses():
-    assert op_types(planned(CASES["gelu"][0]).prepared.proto) == ["Div", "Erf", "Add", "Mul", "Mul"]
+@pytest.mark.parametrize("proto", [*CASES["gelu"], *CASES["gelu_order"]])
+def test_gelu_has_the_order_that_the_converter_fuses(proto):
+    assert op_types(planned(proto).prepared.proto) == ["Div", "Erf", "Add", "Mul", "Mul"]
+
+
+@pytest.mark.parametrize(("gate", "rest"), [("Div(x, half)", "Mul(x, h)"), ("Div(x, root)", "Mul(d, h)")])
+def test_what_only_looks_like_gelu_stays(gate, rest):
+    proto = case(f"d = {gate} e = Erf(d) a = Add(e, unit) h = Mul(half, a) y = {rest}", **GELU)
+    assert not rules_of(planned(proto))
 
 
 @pytest.mark.parametrize(

@@ -260,6 +260,11 @@ def _layer_concerns(
             yield Concern(
                 _uncovered(layer.name, layer.op_type, verdict, obstacles.get(layer.op_type, "")), True
             )
+    for each in findings:
+        if each.verdict is Verdict.WRONG and all(node.name != each.name for node in nodes):
+            yield Concern(
+                f"node {each.name}: {each.op_type} {each.verdict.words}. Use rknn-sobel deploy.", True
+            )
     if unknown := sorted({layer.op_type for layer in theirs if layer_verdict(layer) is Verdict.UNKNOWN}):
         yield Concern(
             f"we do not know whether the runtime has a CPU kernel for {', '.join(unknown)}. "

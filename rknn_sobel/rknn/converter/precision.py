@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.model import ModelNode, layout, vendor
+from rknn_sobel.model.graphs import name_of
 from rknn_sobel.model.preparation import Prepared
 
 _EXACT_IN_FLOAT16, _EXACT_IN_FLOAT32 = 2**11, 2**24
@@ -94,7 +95,7 @@ def unquantised_nodes(prepared: Prepared) -> dict[str, list[str]]:
 def integer_limits(prepared: Prepared) -> dict[str, int]:
     """The tensors that hold integers on their way to or from our nodes, with the largest that stays exact."""
     casts = {
-        node.output[0]: node.input[0] for node in prepared.reference.graph.node if node.op_type == "Cast"
+        name_of(n.outputs[0]): name_of(n.inputs[0]) for n in prepared.lowered.graph if n.op_type == "Cast"
     }
     limits = {}
     for node in prepared.nodes:

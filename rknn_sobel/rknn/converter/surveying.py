@@ -44,7 +44,13 @@ class _Survey:
         self.tried: dict[str, Finding] = {}
 
     def run(self) -> list[Finding]:
-        findings = scanning.scan(self.model)
+        """The tools show where a node runs, and not that its values are wrong there."""
+        by_table = scanning.scan(self.model)
+        wrong = {finding.name: finding for finding in by_table if finding.verdict is Verdict.WRONG}
+        found = self._ask(by_table)
+        return [wrong.get(each.name, each) if each.verdict is Verdict.CPU else each for each in found]
+
+    def _ask(self, findings: list[Finding]) -> list[Finding]:
         ours = [f.name for f in findings if f.op and f.verdict in (Verdict.CUSTOM, Verdict.REFUSED)]
         try:
             prepared = preparation.prepare(self.model, ours)

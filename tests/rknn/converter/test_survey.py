@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rknn_sobel import BuildError
 from rknn_sobel.model import Verdict, open_model, scan
 from rknn_sobel.rknn import converter
 from tests.model.models import SPECS, floats, model
@@ -55,3 +56,18 @@ def test_a_chip_with_no_float16_is_asked_in_int8(toolkit):
         (Verdict.NPU, "converter"),
         (Verdict.CRASHES, "converter"),
     ]
+
+
+def test_a_kernel_that_gives_wrong_values_is_not_passed_because_it_runs(toolkit):
+    proto = model("(float[2,9,4] x) => (float[] y, int64[] i) { y, i = TopK<axis=1>(x, k) }", k=np.int64([3]))
+    assert verdicts(proto, toolkit) == [(Verdict.WRONG, "table")]
+
+
+def test_convert_replaces_or_refuses_such_a_node(convert):
+    proto = model("(float[2,9,4] x) => (float[] y, int64[] i) { y, i = TopK<axis=1>(x, k) }", k=np.int64([3]))
+    assert [node.op.name for node in convert(proto).nodes] == ["TopK"]
+    proto = model(
+        '(float[4] x, float[2] u) => (float[4] y) { y = ScatterND<reduction="add">(x, i, u) }', i=[[1], [1]]
+    )
+    with pytest.raises(BuildError, match=r"ScatterND converts, then gives wrong values.* deploy"):
+        convert(proto)
