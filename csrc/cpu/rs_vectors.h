@@ -22,6 +22,7 @@ typedef double f64;
 #define RS_VECTOR(type, lanes) RS_VECTOR_(type, lanes)
 #define RS_VECTOR_(type, lanes) typedef type type##x##lanes __attribute__((ext_vector_type(lanes), aligned(1)))
 #define RS_AT(type, pointer) (*(type *)(pointer))
+#define RS_PREFETCH(pointer, bytes) __builtin_prefetch((char *)(pointer) + (bytes))
 #define RS_CONVERT __builtin_convertvector
 #define RS_BITS(value, type) __builtin_bit_cast(type, value)
 #define RS_PICK __builtin_shufflevector
@@ -32,6 +33,17 @@ typedef double f64;
     type name[lanes] __attribute__((aligned(64)));     \
     RS_AT(type##x##lanes, name) = __VA_ARGS__;         \
     __asm__("" : "+m"(name))
+
+/* NEON's ld2 to ld4, into a new array of registers, and st2 to st4. Clang's code for a type has its size. */
+#define RS_NEON(vector) ((i8 __attribute__((neon_vector_type(16))))(vector))
+#define RS_CODE(pointer) (32 + __builtin_ctz(sizeof *(pointer)))
+#define RS_SPLIT(count, type, name, pointer) \
+    type name[count];                        \
+    __builtin_neon_vld##count##q_v(name, (void *)(pointer), RS_CODE(pointer))
+#define RS_JOIN_2(to, a, b) __builtin_neon_vst2q_v((void *)(to), RS_NEON(a), RS_NEON(b), RS_CODE(to))
+#define RS_JOIN_3(to, a, b, c) __builtin_neon_vst3q_v((void *)(to), RS_NEON(a), RS_NEON(b), RS_NEON(c), RS_CODE(to))
+#define RS_JOIN_4(to, a, b, c, d) \
+    __builtin_neon_vst4q_v((void *)(to), RS_NEON(a), RS_NEON(b), RS_NEON(c), RS_NEON(d), RS_CODE(to))
 
 #if defined(__FMA__) || defined(__aarch64__)
 #define RS_HAS_FMA 1
@@ -51,6 +63,7 @@ RS_INLINE f64 rs_largest(const f64 *values, int count) {
 RS_INLINE long rs_min_index(long a, long b) { return a < b ? a : b; }
 RS_INLINE long rs_max_index(long a, long b) { return a > b ? a : b; }
 RS_INLINE long rs_clamp_index(long index, long size) { return rs_max_index(rs_min_index(index, size - 1), 0); }
+RS_INLINE long rs_log2(long count) { return 31 - __builtin_clz(count); }
 RS_INLINE long rs_floordiv_index(long a, long b) { return a / b - (a % b < 0); }
 RS_INLINE long rs_mod_index(long a, long b) { return a % b + (a % b < 0 ? b : 0); }
 
@@ -69,6 +82,11 @@ RS_INLINE long rs_first_of(long start, long done, long end, long period) {
 /* And where they stop: a whole number of steps further on. */
 RS_INLINE long rs_last_of(long first, long stop, long end, long step) {
     return first + ((rs_min_index(stop, end) - first) & -step);
+}
+
+/* Pixels of three bytes are gathered as words, so an array of just one is copied to where a word fits. */
+RS_INLINE void *rs_whole_word(void *array, long bytes, u8 *word) {
+    return bytes == 3 ? __builtin_memcpy(word, array, 3) : array;
 }
 
 /* A fused step keeps `count` slots, and `keys` says what each holds. `held` marks those that the caller uses. */

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing_extensions import assert_never
 
 from rknn_sobel.codegen.printer import Text, call
-from rknn_sobel.cpu.arithmetic import binary, function, select
+from rknn_sobel.cpu.arithmetic import binary, select
 from rknn_sobel.cpu.expressions import ONE_LANE, Expressions
 from rknn_sobel.cpu.function import Function
+from rknn_sobel.cpu.memory import Lanes
 from rknn_sobel.cpu.rows import Rows, Turn, Work
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.storage import Storage
-from rknn_sobel.cpu.values import Value, at, element_type, literal
+from rknn_sobel.cpu.values import Value, at, element_type, function, literal
 from rknn_sobel.graph import Carry, Expr, Graph, Map, Reduce, Scan, Scatter, Sort, Stage, State
 from rknn_sobel.graph.ir import FLOAT64, INT32
 from rknn_sobel.spec import Dim
@@ -72,7 +73,7 @@ class RowWriter:
         for number, stage in enumerate(stages):
             storage = self._storages[stage.name]
             stored = (
-                self._expressions.stored(x, stage.dtype, storage.kind, turn.lanes.count)
+                self._expressions.stored(x, stage.dtype, storage.kind, turn.lanes.total)
                 for x in results[number :: len(stages)]
             )
             addresses = (self._address(stage, place) for place in turn.places)
@@ -85,9 +86,8 @@ class RowWriter:
         def turn(turn: Turn) -> None:
             self._store(turn, self._expressions.evaluate(turn.exprs, turn.lanes))
 
-        self._rows.write(
-            values, Work(turn, stores=[self._address(stage, {}) for stage in self._step.stages]), span
-        )
+        stores = [self._address(stage, {}) for stage in self._step.stages]
+        self._rows.write(values, Work(turn, stores=stores), span)
 
     # Reductions
 
@@ -110,10 +110,11 @@ class RowWriter:
             and (op.atol or op.rtol)
         )
         terms = [term.args if fuses and term.op == "mul" else (term,) for term in turn.exprs]
-        self._expressions.evaluate([expr for term in terms for expr in term], turn.lanes)
+        needed = [expr for term in terms for expr in term]
+        known = dict(zip(needed, self._expressions.evaluate(needed, turn.lanes), strict=True))
         self._function.code.origin = stage.origin
         for total, term in zip(totals, terms, strict=True):
-            factors = [self._function.known[expr].to(total.kind, total.lanes) for expr in term]
+            factors = [known[expr].to(total.kind, total.lanes) for expr in term]
             result = (
                 function("rs_fma", *factors, total)
                 if len(term) > 1
@@ -175,18 +176,20 @@ class RowWriter:
         partials: list[Value] = []
 
         @contextlib.contextmanager
-        def around(lanes: int) -> Iterator[None]:
-            partials[:] = (
-                totals
-                if lanes == 1
-                else [function_.variable(self._identity(stage, lanes), "partial") for _ in places]
-            )
+        def around(lanes: Lanes) -> Iterator[None]:
+            count = len(places) // lanes.channels if lanes.count > 1 else 0
+            partials[:] = [
+                function_.variable(self._identity(stage, lanes.total), "partial") for _ in range(count)
+            ]
             yield
-            for total, partial in zip(totals, partials, strict=True) if lanes > 1 else ():
-                while half := partial.lanes // 2:
+            for number, partial in enumerate(partials):
+                while (half := partial.lanes // 2) >= lanes.channels:
                     halves = (partial.picked(range(first, first + half)) for first in (0, half))
                     partial = function_.name(self._arithmetic.combine(stage.op, stage.dtype, *halves))
-                self._assign(total, self._arithmetic.combine(stage.op, dtype, total, partial.to(total.kind)))
+                for channel in range(lanes.channels):
+                    total = totals[number * lanes.channels + channel]
+                    term = partial.picked([channel]).to(total.kind)
+                    self._assign(total, self._arithmetic.combine(stage.op, dtype, total, term))
 
         def turn(turn: Turn) -> None:
             if turn.lanes.count == 1:
@@ -198,12 +201,15 @@ class RowWriter:
                     )
             else:
                 self._accumulate(stage, partials, turn, turn.fresh() if stage.op in ("add", "mul") else None)
+                if len(places) == 1 and _finds_first(stage, turn.exprs[0], turn.lanes.axis):
+                    found = function_.known[turn.exprs[0].args[0]]
+                    function_.code.add(f"if (__builtin_reduce_or({found})) {{ {turn.leave} }}")
 
         with contextlib.ExitStack() as loops:
             for axis in (axis for axis in stage.reduced if axis != self._step.vector):
                 loops.enter_context(function_.loop(axis))
             self._rows.write(values, Work(turn, around=around, batch=_FLOAT_BATCH if is_float_sum else None))
-        self._store(Turn(ONE_LANE, places, [], lambda: None), [total.to(start.kind) for total in totals])
+        self._store(Turn(ONE_LANE, places, []), [total.to(start.kind) for total in totals])
 
     # The others
 
@@ -214,8 +220,10 @@ class RowWriter:
         running: list[Value] = []
 
         @contextlib.contextmanager
-        def around(lanes: int) -> Iterator[None]:
-            running[:] = [function_.variable(total.to(total.kind, lanes), "running") for total in totals]
+        def around(lanes: Lanes) -> Iterator[None]:
+            running[:] = [
+                function_.variable(total.to(total.kind, lanes.count), "running") for total in totals
+            ]
             yield
             for total, vector in zip(totals, running, strict=True):
                 self._assign(total, vector.picked([0]))
@@ -254,9 +262,8 @@ class RowWriter:
             function_.code.origin, lane = stage.origin, function_.code.names.new("lane")
             for number, result in enumerate(results):
                 if result.lanes > 1:
-                    results[number] = Value(
-                        Text(f"{function_.spill(result, 'lanes')}[{lane}]"), result.kind, 0
-                    )
+                    spilled = function_.spill(result, "lanes")
+                    results[number] = Value(Text(f"{spilled}[{lane}]"), result.kind, 0)
             function_.code.add("RS_UNROLL")
             with function_.block(f"for (int {lane} = 0; {lane} < {count}; {lane}++)"):
                 for place, value in zip(results[::2], results[1::2], strict=True):
@@ -303,3 +310,16 @@ class RowWriter:
                 self._function.code.add(f"{call('rs_sort_places', row, source, *limits)};")
             else:
                 self._function.code.add(f"{call(f'rs_sort_{element_type(storage.kind)}', row, *limits)};")
+
+
+def _finds_first(stage: Reduce, term: Expr, axis: str) -> bool:
+    """Whether the result is the first place where a condition holds, as an argmax's is."""
+    if stage.op != "min" or term.op != "where":
+        return False
+    _, place, otherwise = term.args
+    return (
+        place.op == "index"
+        and place.value == Dim.of(axis)
+        and not otherwise.axes
+        and otherwise.range.low >= 0
+    )

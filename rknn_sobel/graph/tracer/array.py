@@ -95,9 +95,13 @@ def as_node(value: Any, dtype: Any = None) -> Node:
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
         raise Refusal(f"a value of type {type(value).__name__} ({array.dtype})")
     shape = tuple(map(Dim.of, array.shape))
-    if array.size and array.tobytes() == array.flat[0].tobytes() * array.size:
+    for axis in range(array.ndim * bool(array.size)):  # a grid of coordinates needs only one row or column
+        bits = array.view(f"u{array.itemsize}")
+        if (bits == bits.take([0], axis)).all():
+            array = array.take([0], axis)
+    if array.size == 1:
         return shapes.broadcast(node("const", array.dtype, (), value=array.flat[0]), shape)
-    return node("table", array.dtype, shape, value=array)
+    return shapes.broadcast(node("table", array.dtype, tuple(map(Dim.of, array.shape)), value=array), shape)
 
 
 def call(name: str, *args: Any, **kwargs: Any) -> Any:
@@ -524,6 +528,13 @@ class Masked(Array):
     def ndim(self) -> int:
         raise self.refusal
 
+    @property
+    def T(self) -> Any:
+        count = self.whole.shape[-1].constant
+        if count is None or len(self.whole.shape) != len(self.mask.shape) + 1:
+            raise self.refusal
+        return _Columns([self[:, at] for at in range(count)], self.refusal)
+
     @staticmethod
     def apply(function: Callable[..., Any], *args: Any, out: Any = None, **kwargs: Any) -> Masked:
         first = next(arg for arg in args if isinstance(arg, Masked))
@@ -545,6 +556,19 @@ class Masked(Array):
             raise first.refusal
         first._node = as_node(result, first.dtype)
         return first
+
+
+class _Columns(Masked):
+    """``points[mask].T``, which can only be unpacked."""
+
+    def __init__(self, columns: list[Array], refusal: Refusal) -> None:
+        self._columns, self.refusal = columns, refusal
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self._columns)
+
+    def __getattr__(self, name: str) -> Any:
+        raise self.refusal
 
 
 class Constant(np.ndarray):
