@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
 
-from rknn_sobel.deploy.sensitivity import SELECTING
 from rknn_sobel.model import Model, graphs, inference, vendor
 from rknn_sobel.model.graphs import name_of
 from rknn_sobel.rknn.converter.reference import Reference, Summary
@@ -41,16 +40,19 @@ class LayerError:
     own_error: float
     overflows: bool
     captured: int | None
-
-    @property
-    def selects(self) -> bool:
-        return self.op_type.removeprefix("cst").startswith(tuple(SELECTING))
+    #: Whether it comes from a node such as TopK, which selects by rounded values.
+    selects: bool
 
 
-def read_layer_errors(folder: Path) -> list[LayerError]:
-    """In running order. Empty if the toolkit allows no analysis."""
+def read_layer_errors(folder: Path, selects: Callable[[str, str], bool]) -> list[LayerError]:
+    """In running order. Empty if the toolkit allows no analysis. ``selects`` takes a layer's name and output."""
     rows = json.loads((folder / "layers.json").read_text()) if (folder / "layers.json").exists() else []
-    return [LayerError(**row | {"summary": Summary(**row["summary"])}) for row in rows]
+    return [
+        LayerError(
+            **row | {"summary": Summary(**row["summary"])}, selects=selects(row["name"], row["tensor"])
+        )
+        for row in rows
+    ]
 
 
 def before_selections(layers: Sequence[LayerError]) -> list[LayerError]:

@@ -114,6 +114,12 @@ def simulate(
     job.settings["simulate"] = True
     simulations: list[Simulation] = []
     layer_errors: list[LayerError] = []
+    names = NodeNames(plans[0].prepared.proto.graph)
+
+    def selects(layer: str, tensor: str) -> bool:
+        origins = plans[0].origins.get(names.of_layer(layer, tensor) or "", ())
+        return not cases[0].selecting_nodes.isdisjoint(origins)
+
     memory.give_back()
     try:
         layers = job.run(toolkit)
@@ -125,7 +131,7 @@ def simulate(
             unrounded = load_arrays(path) if (path := job.folder / "float32.npz").exists() else []
             checks = outputs.compare(case.expected, results, unrounded, case.sensitivities, plan.paddings)
             simulations.append(Simulation(results, checks))
-            layer_errors = accuracy.read_layer_errors(job.folder) if is_first else layer_errors
+            layer_errors = accuracy.read_layer_errors(job.folder, selects) if is_first else layer_errors
     finally:
         toolkit.end_simulation()
     return Attempt(adjustments, plans, job, layers, simulations, layer_errors)

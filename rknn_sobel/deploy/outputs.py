@@ -40,7 +40,7 @@ class OutputCheck:
         """What two correct runs have in common, if they round differently."""
         if self.sensitivity < Sensitivity.SELECTED:
             return "values"
-        return "sorted" if self.sensitivity is Sensitivity.SELECTED and self.is_float else "none"
+        return "sorted" if self.is_float else "none"
 
     @property
     def comparison(self) -> Comparison:
@@ -58,11 +58,7 @@ class OutputCheck:
     @property
     def is_changed(self) -> bool:
         """Whether the converted model computes something else, rounding aside."""
-        if (
-            self.sensitivity is Sensitivity.EXACT
-            or self.sensitivity is Sensitivity.RANDOM
-            or not self.unrounded
-        ):
+        if self.sensitivity is Sensitivity.EXACT or not self.unrounded:
             return False
         views = [
             self.unrounded,
@@ -76,8 +72,6 @@ class OutputCheck:
         return self.sensitivity is Sensitivity.EXACT and self.by_value.largest_difference > 0
 
     def __str__(self) -> str:
-        if self.sensitivity is Sensitivity.RANDOM:
-            return "random, so not compared"
         if self.method == "none" and self.by_value.largest_difference:
             share = np.mean(self.by_value.simulated == self.by_value.expected)
             return f"{share:.0%} are equal; rounding may reorder a selection"
@@ -132,8 +126,6 @@ def concerns(checks: Sequence[OutputCheck], scores_error: float, cause: str) -> 
             yield Concern(f"output {check.name} is not finite in the simulator. {cause}", True)
         elif check.is_inexact:
             yield Concern(f"output {check.name} holds integers, and is {check}. {cause}", True)
-        elif check.sensitivity is Sensitivity.RANDOM:
-            yield Concern(f"output {check.name} is random, so it was not compared.", False)
         elif max(error, check.error) > GOOD:
             text = f"the simulator disagrees with the model on {check.name}: {check}. {cause}"
             yield Concern(text, error > BAD)

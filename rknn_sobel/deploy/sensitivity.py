@@ -11,9 +11,8 @@ import onnx_ir as ir
 
 from rknn_sobel.model import Model, graphs, vendor
 
-#: The smallest error in these operators' scores may reorder their results, or change which there are.
-SELECTING = vendor.DATA_DEPENDENT | vendor.names("ArgMax ArgMin Hardmax TopK")
-_RANDOM = vendor.names("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+# The smallest error in these operators' scores may reorder their results, or change which there are.
+_SELECTING = vendor.DATA_DEPENDENT | vendor.names("ArgMax ArgMin Hardmax TopK")
 _SELECTS_IN_NUMPY = re.compile(r"\b(arg(sort|max|min|partition)|lexsort|(flat)?nonzero)\b")
 
 
@@ -23,24 +22,25 @@ class Sensitivity(enum.IntEnum):
     EXACT = 0  # integers, computed from integers
     ROUNDED = 1
     SELECTED = 2
-    RANDOM = 3
 
 
-def of_outputs(model: Model) -> dict[str, Sensitivity]:
-    found = {value: _least(value) for value in model.graph.inputs}
+def trace(model: Model) -> tuple[dict[str, Sensitivity], set[str]]:
+    """That of each output, and the names of the nodes that select by rounded values."""
+    found, selecting = {value: _least(value) for value in model.graph.inputs}, set()
     for node in model.graph:
         read, types = [found[value] for value in graphs.reads(node) if value in found], _types_in(node)
-        if types & _RANDOM:
-            read.append(Sensitivity.RANDOM)
         if not read or node.op_type in ("Shape", "Size"):
             continue
-        selects = max(read) > Sensitivity.EXACT and (bool(types & SELECTING) or _spec_selects(model, node))
+        selects = max(read) > Sensitivity.EXACT and (bool(types & _SELECTING) or _spec_selects(model, node))
+        selecting |= {graphs.name_of(node)} if selects else set()
         for position, value in enumerate(node.outputs):
             is_sorted = (
                 node.op_type == "TopK" and position == 0 and graphs.attributes_of(node).get("sorted", 1)
             )
             found[value] = max(*read, Sensitivity.SELECTED if selects and not is_sorted else _least(value))
-    return {graphs.name_of(value): found.get(value, _least(value)) for value in model.graph.outputs}
+    return {
+        graphs.name_of(value): found.get(value, _least(value)) for value in model.graph.outputs
+    }, selecting
 
 
 def _least(value: ir.Value) -> Sensitivity:

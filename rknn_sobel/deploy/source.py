@@ -36,6 +36,7 @@ class Case:
     sample_name: str
     reference: Reference
     sensitivities: dict[str, Sensitivity]
+    selecting_nodes: set[str]
 
     @property
     def expected(self) -> dict[str, np.ndarray]:
@@ -103,7 +104,7 @@ def make_case(
     integers = (model.tensors.keys() - model.constants) & precision.integer_limits(plan.prepared).keys()
     stand_ins = _stand_ins(model, plan)
     reference = run_reference(model.proto, stand_ins, plan.ops, arrays, [*model.outputs, *integers])
-    return Case(model, sample, name, reference, sensitivity.of_outputs(model))
+    return Case(model, sample, name, reference, *sensitivity.trace(model))
 
 
 def input_names(plan: Plan) -> list[str]:

@@ -155,9 +155,7 @@ def _expected(file: str, values: np.ndarray, check: OutputCheck | None, npu_laye
         return Expected(file, "none" if is_count and npu_layers else "values", 0.99, 0.05 * peak)
     if check.sensitivity is Sensitivity.EXACT:
         return Expected(file, "values", 0.9999, 0.0)
-    is_settled = (
-        not npu_layers and check.sensitivity < Sensitivity.RANDOM and check.by_value.relative_error < GOOD
-    )
+    is_settled = not npu_layers and check.by_value.relative_error < GOOD
     if check.method != "values" and not is_settled:
         return Expected(file, check.method, 0.9, 2 * peak)
     lost, slack = check.by_value, 0.05 if npu_layers else 0.004

@@ -12,7 +12,10 @@ from tests.rknn.converter.wrong_specs import wrong_sign
 
 
 def test_a_rule_of_the_converter_that_fails_is_switched_off(deploy, simulate):
-    proto = model("(float[1,5,2,3,4,2] x) => (float[1,5,2,3,4,2] y) { t = Tanh(x) y = Mul(t, k) }", k=np.full([1] * 6, 3, "f"))
+    proto = model(
+        "(float[1,5,2,3,4,2] x) => (float[1,5,2,3,4,2] y) { t = Tanh(x) y = Mul(t, k) }",
+        k=np.full([1] * 6, 3, "f"),
+    )
     bundle = deploy(proto)
     assert bundle.repairs == ["the converter failed in its own rule squeeze_nd_mul, which is now off."]
     x = noise(1, 5, 2, 3, 4, 2)
@@ -22,7 +25,9 @@ def test_a_rule_of_the_converter_that_fails_is_switched_off(deploy, simulate):
 @pytest.mark.usefixtures("unknown_faults")
 def test_the_node_that_crashes_the_converter_is_found_and_takes_another_way(deploy):
     body = 'a = Conv(x, w) b = Tanh(a) c = Resize<mode="cubic">(b, , , size) d = Relu(c) y = Neg(d)'
-    proto = model(f"(float[1,3,8,8] x) => (float[1,8,12,14] y) {{ {body} }}", w=floats(8, 3, 1, 1), size=[1, 8, 12, 14])
+    proto = model(
+        f"(float[1,3,8,8] x) => (float[1,8,12,14] y) {{ {body} }}", w=floats(8, 3, 1, 1), size=[1, 8, 12, 14]
+    )
     bundle = deploy(named(proto))
     assert "on node c_node (Resize), which took another way" in bundle.repairs[0]
     assert bundle.checks[0].error < 0.01
@@ -60,13 +65,17 @@ def test_an_overflow_that_has_no_fix_is_named_and_written_only_by_force(deploy, 
 
 def test_an_attention_mask_is_no_overflow(deploy):
     mask = np.triu(np.full((8, 8), np.finfo("f").min), 1)
-    bundle = deploy(model("(float[2,8,8] x) => (float[2,8,8] y) { m = Add(x, mask) y = Softmax(m) }", mask=mask))
+    bundle = deploy(
+        model("(float[2,8,8] x) => (float[2,8,8] y) { m = Add(x, mask) y = Softmax(m) }", mask=mask)
+    )
     assert (bundle.repairs, bundle.notes, bundle.plugins) == ([], [], [])
 
 
 def test_the_layers_that_int8_ruins_stay_float16(deploy, simulate):
     x = noise(1, 3, 8, 8, seed=9)
-    bundle = deploy(with_an_outlier(), calibration=[noise(1, 3, 8, 8, seed=seed) for seed in range(4)], sample=x)
+    bundle = deploy(
+        with_an_outlier(), calibration=[noise(1, 3, 8, 8, seed=seed) for seed in range(4)], sample=x
+    )
     assert "in int8 the error is" in bundle.repairs[0]
     assert {layer.dtype for layer in bundle.layers if layer.op_type.startswith("Conv")} == {"INT8", "FLOAT16"}
     (got,), (wanted,) = simulate(bundle, x), expected(with_an_outlier(), x)
@@ -89,12 +98,23 @@ def test_results_that_rounding_reorders_are_compared_sorted(deploy):
 
 
 def test_a_padded_output_is_compared_up_to_its_count(deploy, simulate):
-    bundle = deploy(model("(float[2,5] x) => (int64[2,N] y) { p = Greater(x, zero) y = NonZero(p) }", zero=np.float32(0)))
+    bundle = deploy(
+        model("(float[2,5] x) => (int64[2,N] y) { p = Greater(x, zero) y = NonZero(p) }", zero=np.float32(0))
+    )
     x = noise(2, 5)
     y, count, overflow = simulate(bundle, x)
     assert np.array_equal(y[:, : count[0]], np.nonzero(x > 0)) and overflow == [0]
     assert str(bundle.checks[0]) == "identical"
     assert bundle.outputs[1].name in bundle.outputs[0].how
+
+
+def test_a_selection_is_refused_if_float16_ruins_its_scores(deploy):
+    body = "far = Add(x, offset) scores = Sub(far, offsets) y = ArgMax<axis=1>(scores)"
+    proto = model(
+        f"(float[4,16] x, float[4,16] offsets) => (int64[4,1] y) {{ {body} }}", offset=np.float32(9000)
+    )
+    with pytest.raises(rs.BuildError, match="disagrees with the model on y.*Node scores_node loses most"):
+        deploy(named(proto), sample=[noise(4, 16), np.full((4, 16), 9000)])
 
 
 def test_a_spec_that_departs_from_onnx_is_caught_and_its_node_named(deploy):

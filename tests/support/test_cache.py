@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import sys
 import pytest
 
 import rknn_sobel as rs
+from rknn_sobel.support import cache
 from rknn_sobel.support.cache import cached
 
 BUILDER = """
@@ -59,3 +61,12 @@ def test_a_cache_that_cannot_be_written_is_named(cache, monkeypatch):
     monkeypatch.setenv("RKNN_SOBEL_CACHE", str(cache / "file"))
     with pytest.raises(rs.BuildError, match="Set RKNN_SOBEL_CACHE"):
         cached("kind", ["key"], print)
+
+
+def test_old_logs_do_not_pile_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("RKNN_SOBEL_CACHE", str(tmp_path))
+    logs = []
+    for age in range(cache.MOST_LOGS + 5):
+        logs.append(cache.log_path("tool"))
+        os.utime(logs[-1], (age, age))
+    assert set((tmp_path / "logs").iterdir()) == set(logs[5:])
