@@ -152,8 +152,9 @@ class TestOnlyInRockchipsRuntime:
 
     @pytest.mark.parametrize("how", ["preload", "register", "session"])
     def test_python_on_the_board(self, runtime, machine, bundle, tmp_path, how):
-        if machine.qemu and not any(machine.root.glob("usr/lib/python3/*/rknnlite")):
-            pytest.skip("needs the aarch64 runtime and an arm64 root with RKNNLite: set RKNN_SOBEL_SYSROOT")
+        package = "cffi" if how == "session" else "rknnlite"
+        if machine.qemu and not any(machine.root.glob(f"usr/lib/python3/*/{package}")):
+            pytest.skip(f"needs a root whose Python has {package}: set RKNN_SOBEL_SYSROOT")
         np.save(tmp_path / "x.npy", X)
         arguments = [GUEST / "bundle_app.py", how, bundle, tmp_path / "x.npy", tmp_path / "y.npy"]
         done = board.run_python(arguments, runtime.path, preload(bundle) if how == "preload" else {})
@@ -183,13 +184,18 @@ class TestOnlyInRockchipsRuntime:
                 np.testing.assert_array_equal(result, truth(given.astype(np.float32)))
 
     def test_what_deploy_writes_passes_its_selftest_and_runs_at_both_sizes(
-        self, runtime, machine, toolkit, start, tmp_path
+        self, runtime, machine, toolkit, start, tmp_path, monkeypatch
     ):
         nodes = [helper.make_node("Raise", ["x"], ["m"], "a"), helper.make_node("Mirror", ["m"], ["y"], "b")]
         source, shapes = onnx_model(nodes, ["h", "w", 3], ["h", "w", 3]), [SHAPE, (6, 8, 3)]
         options = {"op": [raised, mirror], "arch": runtime.arch, "input_shape": ["x=4x5x3", "x=6x8x3"]}
+        monkeypatch.delenv("RKNN_SOBEL_RUNTIME")  # or deploy would find the fault below by itself
         folder = rs.deploy(source, tmp_path / "deployed", toolkit=toolkit, **options).path
-        assert start([folder / "selftest"]).returncode == 0
+        done = start([folder / "selftest"])
+        if runtime.version == "1.6.0":
+            assert "crashed in rknn_init (Segmentation fault). Runtime 1.6.0 may be too old" in done.stdout
+            return
+        assert done.returncode == 0
         if machine.python:
             np.savez(tmp_path / "x.npz", *(frames(n + 1, shapes[n % 3 % 2])[0] for n in range(12)))
             done = board.run_python(

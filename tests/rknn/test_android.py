@@ -23,6 +23,8 @@ from tests.rknn.specs import GOLDEN, golden_input, sha256_as_uint8
 ARCH = "android-arm64"
 PRODUCTS = {
     "plugin": lambda: build_plugin(mirror, "cpu", ARCH),
+    "native plugin": lambda: build_plugin(mirror, "cpu", ARCH, native=[]),
+    "edges": lambda: bundle_tools.edges(ARCH),
     "loader": lambda: bundle_tools.loader(ARCH),
     "selftest": lambda: bundle_tools.selftest(ARCH),
     "standalone": lambda: build_standalone(mirror, ARCH).library,

@@ -1,4 +1,5 @@
 import ctypes
+import os
 import signal
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.support import toolchain
+from rknn_sobel.support import cache, toolchain
 from rknn_sobel.support.cache import cached
 
 BUILDER = """
@@ -103,3 +104,12 @@ def test_a_full_disk_is_named_and_leaves_nothing(cache):
     ):
         cached("kind", ["key"], lambda _: Path("/dev/full").write_text("whole"))
     assert [path.suffix for path in cache.glob("kind/*")] in ([], [".lock"])
+
+
+def test_old_logs_do_not_pile_up(tmp_path, monkeypatch):
+    monkeypatch.setenv("RKNN_SOBEL_CACHE", str(tmp_path))
+    logs = []
+    for age in range(cache.MOST_LOGS + 5):
+        logs.append(cache.log_path("tool"))
+        os.utime(logs[-1], (age, age))
+    assert set((tmp_path / "logs").iterdir()) == set(logs[5:])
