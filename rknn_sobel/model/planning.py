@@ -112,6 +112,7 @@ class _Planner:
     def _rules_for(self, node: ir.Node) -> list[Rule]:
         self.draft.settle(node)
         is_known = all(value.const_value is not None for value in node.outputs)
+        is_known &= node.op_type not in vendor.QUANTISERS  # these reach the converter all the same
         if is_known or graphs.schema_of(node) is None or self._is_named(node):
             return []
         always = [rule for rule in all_rules() if rule.when is When.ALWAYS]

@@ -255,6 +255,7 @@ def _recurrent(node: ir.Node) -> str | None:
     )
     if not is_plain:
         return f"the converter takes only a plain {node.op_type} with constant weights"
-    return (
-        None if graphs.is_used(node.outputs[0]) else "the converter fails on one whose first output is unused"
-    )
+    used = [value.index() for value in graphs.used_outputs(node)]
+    count = 3 if node.op_type == "LSTM" else 2
+    is_whole = len(node.outputs) == count and used in ([0], list(range(count)))
+    return None if is_whole else "the converter or the runtime fails on one that leaves out an output"

@@ -124,13 +124,15 @@ CASES = {
             **QUANTISED,
         )
     ],
-    "recurrent_last": [
+    "recurrent_outputs": [
         recurrent("GRU", 3, outputs="unused, h"),
-        recurrent("LSTM", 4, ', direction="bidirectional"', outputs="unused, h, c", directions=2),
+        recurrent("LSTM", 4, ', direction="bidirectional"', outputs="unused, h", directions=2),
+        recurrent("LSTM", 4),
     ],
     "recurrent_unroll": [
         recurrent("RNN", 1, ', direction="bidirectional"', directions=2),
         recurrent("GRU", 3, ", clip=0.5"),
+        recurrent("LSTM", 4, outputs="y, unused, c"),
         recurrent("GRU", 3, ', linear_before_reset=1, direction="reverse"', ", lengths"),
         recurrent("LSTM", 4, "", ",, h0, h0, p", ", float[1,2,5] h0", "y, h, c"),
     ],
@@ -177,6 +179,7 @@ CASES = {
     "tan_quotient": [case("y = Tan(x)")],
     "top_k_last": [case("y, i = TopK<axis=2>(x, two)", outputs="float[] y, int64[] i")],
     "trilu_mask": [case(f"y = Trilu<upper={upper}>(x, k)", k=1) for upper in (0, 1)],
+    "zero_point": [case("q = QuantizeLinear(x, s) y = DequantizeLinear(q, s)", **QUANTISED)],
     "xor_equal": [case("y = Xor(a, b)", "bool[3,4] a, bool[4] b", "bool[] y")],
 }
 OLD = {
