@@ -12,6 +12,23 @@
         rs_result;                                                                                \
     })
 #define RS_ANY(mask) __builtin_expect(__builtin_reduce_or(mask) != 0, 0)
+#define RS_BY_REGISTER(bytes, instruction, first, second)                                          \
+    ({                                                                                             \
+        typedef T rs_register __attribute__((vector_size(bytes)));                                 \
+        union { F all; rs_register parts[sizeof(F) / bytes]; } rs_a = {first}, rs_b = {second};    \
+        RS_UNROLL for (int at = 0; at < sizeof(F) / bytes; at++)                                   \
+            rs_a.parts[at] = (rs_register)instruction(rs_a.parts[at], rs_b.parts[at]);             \
+        rs_a.all;                                                                                  \
+    })
+#define RS_MAX_PS(a, b) __builtin_ia32_maxps512(a, b, 4) /* 4: the rounding mode stays */
+#define RS_MIN_PS(a, b) __builtin_ia32_minps512(a, b, 4)
+#define RS_MAX_PD(a, b) __builtin_ia32_maxpd512(a, b, 4)
+#define RS_MIN_PD(a, b) __builtin_ia32_minpd512(a, b, 4)
+#define RS_SCALE_PS(a, b) __builtin_ia32_scalefps512_mask(a, b, a, -1, 4)
+#define RS_SCALE_PD(a, b) __builtin_ia32_scalefpd512_mask(a, b, a, -1, 4)
+#define RS_NEAREST_PS(a, b) __builtin_ia32_cvtps2dq(a)
+#define RS_NEAREST_PS256(a, b) __builtin_ia32_cvtps2dq256(a)
+#define RS_NEAREST_PS512(a, b) __builtin_ia32_cvtps2dq512_mask(a, (int __attribute__((vector_size(64))))b, -1, 4)
 
 RS_VECTOR(f32, RS_LANES);
 RS_VECTOR(f64, RS_LANES);
@@ -31,11 +48,24 @@ RS_VECTOR(i64, RS_LANES);
 #define I RS_INTS
 #define D RS_DOUBLES
 
-RS_SHARED D rs_sin(D x) { return RS_EACH(__builtin_sin, D, x[lane]); }
-RS_SHARED D rs_cos(D x) { return RS_EACH(__builtin_cos, D, x[lane]); }
-RS_SHARED D rs_tan(D x) { return RS_EACH(__builtin_tan, D, x[lane]); }
-RS_SHARED D rs_pow(D x, D y) { return RS_EACH(__builtin_pow, D, x[lane], y[lane]); }
 RS_SHARED D rs_fmod(D x, D y) { return RS_EACH(__builtin_fmod, D, x[lane], y[lane]); }
+
+#if defined(__aarch64__) && RS_LANES >= 4
+/* Conversions that saturate, and give 0 for NaN. 34 and 50 are clang's codes for int32x4_t and uint32x4_t. */
+RS_VECTOR(u32, RS_LANES);
+#define T f32
+#define RS_SATURATING(name, type, instruction) \
+    RS_SHARED RS_JOIN(type, RS_LANES) name(F x) { return RS_BITS(RS_BY_REGISTER(16, instruction, x, x), RS_JOIN(type, RS_LANES)); }
+#define RS_FCVTNS(a, b) __builtin_neon_vcvtnq_s32_v(RS_NEON(a), 34)
+#define RS_FCVTNU(a, b) __builtin_neon_vcvtnq_u32_v(RS_NEON(a), 50)
+#define RS_FCVTZS(a, b) __builtin_neon_vcvtq_s32_v(RS_NEON(a), 34)
+#define RS_FCVTZU(a, b) __builtin_neon_vcvtq_u32_v(RS_NEON(a), 50)
+RS_SATURATING(rs_nearest_i32, i32, RS_FCVTNS)
+RS_SATURATING(rs_nearest_u32, u32, RS_FCVTNU)
+RS_SATURATING(rs_truncated_i32, i32, RS_FCVTZS)
+RS_SATURATING(rs_truncated_u32, u32, RS_FCVTZU)
+#undef T
+#endif
 
 /* A float64 that is a float32, and rounds to the same float16 as x. An inexact one is made odd, so no tie. */
 RS_SHARED D rs_round_to_odd(D x) {
@@ -43,59 +73,45 @@ RS_SHARED D rs_round_to_odd(D x) {
     return RS_BITS((bits | ((bits & dropped) + dropped)) & ~dropped, D);
 }
 
-/* x less the nearest multiple of pi/2. The low bits of *turns count those. */
-RS_SHARED F rs_reduce_angle(F x, I *turns) {
-    const F shifted = rs_fma(x, (F)0.636619772f, (F)0x1.8p23f), n = shifted - 0x1.8p23f;
-    *turns = RS_BITS(shifted, I);
-#ifdef RS_HAS_FMA
-    return rs_fma(n, (F)-0x1.84698ap-48f, rs_fma(n, (F)-0x1.5110b4p-22f, rs_fma(n, (F)-0x1.921fb0p0f, x)));
-#else
-    const D wide = RS_CONVERT(n, D);
-    return RS_CONVERT(RS_CONVERT(x, D) - wide * 0x1.921fb544p0 - wide * 0x1.0b4611a626331p-34, F);
-#endif
+/* 2^(y*e) * m^y. The product with y's high bits is exact, and a small y hardly magnifies the error of log(m). */
+RS_SHARED D rs_pow(D x, D y) {
+    if (RS_ANY(!(x > 0x1p-200) | !(x < 0x1p200) | !(__builtin_elementwise_abs(y) <= 4)))
+        return RS_EACH(__builtin_pow, D, x[lane], y[lane]);
+    D e;
+    const D m = rs_mantissa(x, &e), high = RS_BITS(RS_BITS(y, RS_LONGS) & -256, D), n = rs_rint(high * e);
+    return rs_scaled(rs_exp(rs_fma(high * e - n + (y - high) * e, (D)0.6931471805599453, y * rs_log(m))), n);
 }
-
-RS_SHARED F rs_sin_reduced(F r) {
-    const F z = r * r;
-    return rs_fma(r * z, RS_SERIES(z, -1 / 6., 1 / 120., -1 / 5040., 1 / 362880.), r);
-}
-
-RS_SHARED F rs_cos_reduced(F r) { return RS_SERIES(r * r, 1, -0.5, 1 / 24., -1 / 720., 1 / 40320., -1 / 3628800.); }
-
-RS_SHARED F rs_sin_turned(F r, I turns) {
-    const F size = (turns & 1) == 0 ? rs_sin_reduced(r) : rs_cos_reduced(r);
-    return RS_BITS(RS_BITS(size, I) ^ (turns >> 1 << 31), F);
-}
-
-#define RS_ANGLE(name, result)                                                                       \
-    RS_SHARED F rs_##name(F x) {                                                                     \
-        if (RS_ANY(__builtin_elementwise_abs(x) > 50000.0f)) return RS_EACH(__builtin_##name, F, x[lane]); \
-        I turns;                                                                                     \
-        const F r = rs_reduce_angle(x, &turns);                                                      \
-        return result;                                                                               \
-    }
-RS_ANGLE(sin, x == 0 ? x : rs_sin_turned(r, turns))
-RS_ANGLE(cos, rs_sin_turned(r, turns + 1))
-RS_ANGLE(tan, x == 0 ? x : rs_sin_turned(r, turns) / rs_sin_turned(r, turns + 1))
 
 /* In float64, whose spare bits take the error that y multiplies. */
 RS_SHARED F rs_pow(F x, F y) {
     const F size = __builtin_elementwise_abs(x), huge = __builtin_inff();
     if (RS_ANY(!(size < huge) | !(__builtin_elementwise_abs(y) < 0x1p24f)))
         return RS_EACH(__builtin_pow, F, x[lane], y[lane]);
-    const F power = RS_CONVERT(rs_exp(RS_CONVERT(y, D) * rs_log(RS_CONVERT(size, D))), F);
+    F exponent;
+    const F m = rs_mantissa(size, &exponent);
+    const D s = RS_CONVERT(m - 1, D) / (RS_CONVERT(m, D) + 1);
+    const D series = RS_SERIES(s * s, 1, 1 / 3., 1 / 5., 1 / 7., 1 / 9., 1 / 11.);
+    const D log2 = rs_fma(s * 2.8853900817779268, series, RS_CONVERT(exponent, D));
+    const D scaled = rs_within(RS_CONVERT(y, D) * log2, -160, 160), n = rs_rint(scaled);
+    const F near = rs_exp_near_zero(RS_CONVERT((scaled - n) * 0.6931471805599453, F));
+    const F power = size == 0 ? (y < 0 ? huge : (F)0) : rs_scaled(near, RS_CONVERT(n, F));
     const I whole = RS_CONVERT(y, I), is_whole = RS_CONVERT(whole, F) == y;
     const F result = RS_BITS(RS_BITS(power, I) | (whole << 31 & is_whole & RS_BITS(x, I)), F);
     return y == 0 ? (F)1 : (x < 0) & ~is_whole ? (F)__builtin_nanf("") : result;
 }
 
-/* float64 holds the quotient's product exactly, if the quotient is small. */
+/* A small quotient's product is exact in a fused multiply-add, or in float64. Rounding may make it one too large. */
 RS_SHARED F rs_fmod(F x, F y) {
     const F size = __builtin_elementwise_abs(x), divisor = __builtin_elementwise_abs(y);
     if (RS_ANY(!(size < divisor * 0x1p24f) | !(divisor < __builtin_inff())))
         return RS_EACH(__builtin_fmod, F, x[lane], y[lane]);
+#ifdef RS_HAS_FMA
+    const F rest = rs_fma(-rs_floor(size / divisor), divisor, size);
+    return __builtin_elementwise_copysign(rest < 0 ? rest + divisor : rest, x);
+#else
     const D a = RS_CONVERT(size, D), b = RS_CONVERT(divisor, D);
     return __builtin_elementwise_copysign(RS_CONVERT(a - rs_floor(a / b) * b, F), x);
+#endif
 }
 
 #undef F

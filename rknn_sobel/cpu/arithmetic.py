@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from rknn_sobel.codegen.dialects import CPU
 from rknn_sobel.codegen.printer import Text, call, choice, infix, negated
 from rknn_sobel.cpu.narrowing import narrowest
+from rknn_sobel.cpu.packing import packed
 from rknn_sobel.cpu.targets import Target
-from rknn_sobel.cpu.values import Value, literal, mask_for
+from rknn_sobel.cpu.values import Value, element_type, function, literal, mask_for
 from rknn_sobel.graph import Expr, Range
 from rknn_sobel.graph.ir import FLOAT16, FLOAT32, FLOAT64, INT32
 from rknn_sobel.graph.operations import COMPARISONS, PRIMITIVES, ROUNDINGS
 
-NATIVE = PRIMITIVES | {"expm1"}
+NATIVE = PRIMITIVES | {"expm1"}  # and fma, where the target has it
 
 _RING = ("add", "sub", "mul", "neg")
+_SMALL_POWERS = (-2, 3, 4)  # as products, these are as accurate as the other functions
 _INT8 = np.dtype("int8")
 _HALF_STEP, _HALF_OVERFLOW = -24, 65520
 
@@ -35,8 +37,8 @@ class Arithmetic:
         value = expr.value.item()
         return literal(-value if expr.dtype.kind == "b" else value, self.kind_of(expr.dtype, expr.range))
 
-    def apply(self, expr: Expr, known: Mapping[Expr, Value]) -> Value:
-        args = [known[arg] for arg in expr.args]
+    def apply(self, expr: Expr, known: Callable[[Expr], Value]) -> Value:
+        args = [known(arg) for arg in expr.args]
         lanes = max(1, *(arg.lanes for arg in args))
         kind, source = self.kind_of(expr.dtype, expr.range), expr.args[-1].dtype
         match expr.op:
@@ -46,7 +48,7 @@ class Arithmetic:
             case "cast":
                 return self._cast(expr, args[0].to(args[0].kind, lanes), known)
             case "saturate":
-                return self._saturate(args[0].to(FLOAT32, lanes), expr.dtype)
+                return self._saturate(args[0].to(FLOAT32, lanes), expr.args[0].range, expr.dtype)
             case "reinterpret":
                 return args[0].to(source, lanes).bits_as(expr.dtype)
         if source.kind == "b":
@@ -66,7 +68,7 @@ class Arithmetic:
             return function(f"__builtin_elementwise_{op}", a, b) if op in ("min", "max") else binary(op, a, b)
         anything = Range.of_dtype(dtype)
         if op in ("min", "max"):
-            return self._extreme(op, self._name(a), self._name(b), anything, anything)
+            return self._extreme(op, self._name(b), self._name(a), anything, anything)
         return self._rounded(binary(op, a, b), dtype, anything)
 
     # Integers
@@ -130,22 +132,32 @@ class Arithmetic:
             return self._rounded_product(a, expr.args[1].value.item())
         if op in ("add", "sub", "mul", "div"):
             result = binary(op, *args)
+        elif op == "pow" and expr.args[1].op == "const" and expr.args[1].value in _SMALL_POWERS:
+            result = self._power(a.to(np.promote_types(a.kind, FLOAT32)), int(expr.args[1].value))
         elif op == "sqrt":
             result = function("__builtin_elementwise_sqrt", a)
         else:
             result = function(f"rs_{op}", *(arg.to(np.promote_types(a.kind, FLOAT32)) for arg in args))
         return self._rounded(result, expr.dtype, expr.exact)
 
+    def _power(self, x: Value, exponent: int) -> Value:
+        if exponent < 0:
+            x = binary("div", literal(1, x.kind).to(x.kind, x.lanes), x)
+        x = self._name(x)
+        square = self._name(binary("mul", x, x))
+        return {2: square, 3: binary("mul", square, x), 4: binary("mul", square, square)}[abs(exponent)]
+
     def _extreme(self, op: str, a: Value, b: Value, first: Range, second: Range) -> Value:
         if not self._target.is_x86 and not self._target.is_armhf:
             return function(f"__builtin_elementwise_{op}imum", a, b)
         if not second.nan:
             a, b = b, a
-        wins = binary("lt", a, b) if op == "min" else binary("lt", b, a)
-        return select(binary("or", wins, binary("ne", a, a)) if first.nan and second.nan else wins, a, b)
+        if first.nan and second.nan:
+            return function(f"rs_{op}imum", a, b)
+        return select(binary("lt", a, b) if op == "min" else binary("lt", b, a), a, b)
 
     def _rounded(self, x: Value, dtype: np.dtype, exact: Range) -> Value:
-        """``x`` is at least as wide as ``dtype``. float32 has enough bits that rounding twice does no harm."""
+        """``x`` is at least as wide as ``dtype``. float32 has the bits to be rounded twice."""
         if dtype != FLOAT16 or self._target.native_half:
             return x.to(dtype)
         if self._needs_cheap_rounding(dtype, exact):
@@ -165,20 +177,67 @@ class Arithmetic:
 
     # Conversions
 
-    def _cast(self, expr: Expr, x: Value, known: Mapping[Expr, Value]) -> Value:
+    def _cast(self, expr: Expr, x: Value, known: Callable[[Expr], Value]) -> Value:
         (source,), kind = expr.args, self.kind_of(expr.dtype, expr.range)
         if source.dtype.kind == "b":
             return select(x, *(literal(number, kind).to(kind, x.lanes) for number in (1, 0)))
         if expr.dtype.kind != "f":
+            limits, values = Range.of_dtype(kind), source.range
+            is_within = limits.low - 1 < values.low and values.high < limits.high + 1
+            if source.dtype.kind == "f" and kind.itemsize <= 2 and is_within:
+                return self._from_float(source, kind, x.lanes, known)
             if source.dtype.kind == "f":
                 return self._truncated(x, source.range, expr.dtype).to(kind)
             return x if expr.exact.fits(expr.dtype) else x.to(expr.dtype)  # what reads it may narrow it
-        if source.op == "saturate" and source.dtype.itemsize <= 2:  # without leaving the floats
-            x = self._saturated_float(known[source.args[0]].to(FLOAT32, x.lanes), source.dtype)
+        if (
+            source.op == "cast"
+            and source.args[0].dtype.kind == "f"
+            and source.args[0].range.fits(source.dtype)
+        ):
+            whole = known(source.args[0])  # the integer is skipped, but it has no negative zero
+            x = binary("add", whole.to(whole.kind, x.lanes), literal(0, whole.kind))
+        elif x.kind.kind != "f" and x.kind.itemsize <= 2 and kind == FLOAT16:
+            return x.to(kind)
+        elif (
+            source.op == "saturate" and source.dtype.itemsize <= 2 and not self._target.is_aarch64
+        ):  # without leaving the floats
+            x = self._saturated_float(known(source.args[0]).to(FLOAT32, x.lanes), source.dtype)
         if expr.dtype != FLOAT16:
             return x.to(kind)
         single = function("rs_round_to_odd", x) if x.kind == FLOAT64 else x
         return self._rounded(single.to(FLOAT32), FLOAT16, expr.exact)
+
+    def _from_float(self, source: Expr, kind: np.dtype, lanes: int, known: Callable[[Expr], Value]) -> Value:
+        """The conversion itself does the rounding, and the clipping to ``kind``, that come before it."""
+        limits, rounds = Range.of_dtype(kind), False
+        while source.op == "rint" or (
+            source.op in ("min", "max")
+            and source.args[1].op == "const"
+            and source.args[1].value == (limits.low if source.op == "max" else limits.high)
+        ):
+            rounds, source = rounds or source.op == "rint", source.args[0]
+        return self._narrowed(known(source).to(known(source).kind, lanes), source.range, kind, rounds)
+
+    def _narrowed(self, x: Value, values: Range, kind: np.dtype, rounds: bool) -> Value:
+        """Saturated to 8 or 16 bits. NaN gives 0."""
+        x, limits, wide = self._name(x.to(np.promote_types(x.kind, FLOAT32))), Range.of_dtype(kind), 2**30
+        if self._target.is_aarch64 and x.kind == FLOAT32 and x.lanes >= 4:  # whose conversions saturate
+            way, whole = "nearest" if rounds else "truncated", INT32 if limits.low else np.dtype("uint32")
+            result = Value(call(f"rs_{way}_{element_type(whole)}", x), whole, x.lanes)
+            return packed(
+                result,
+                kind,
+                not values.nan and limits.low <= values.low and values.high <= limits.high,
+                self._target,
+                self._name,
+            )
+        if values.nan and limits.low:
+            x = select(binary("eq", x, x), x, literal(0, x.kind).to(x.kind, x.lanes))
+        low, high = values.nan or values.low < -wide, values.high > wide
+        x = self._clamped(x, limits.low if low else None, limits.high if high else None)
+        result = Value(call("rs_nearest", x), INT32, x.lanes) if rounds else x.to(INT32)
+        fits = (low or values.low >= limits.low) and (high or values.high <= limits.high)
+        return packed(result, kind, fits, self._target, self._name)
 
     def _truncated(self, x: Value, values: Range, dtype: np.dtype) -> Value:
         """C leaves it undefined what a float gives that does not fit, so none may reach the conversion."""
@@ -213,10 +272,10 @@ class Arithmetic:
             binary("sub", binary("add", x, shift), shift) if dtype.itemsize <= 2 else function("rs_rint", x)
         )
 
-    def _saturate(self, x: Value, dtype: np.dtype) -> Value:
-        whole, largest = self._saturated_float(x, dtype), Range.of_dtype(dtype).high
+    def _saturate(self, x: Value, values: Range, dtype: np.dtype) -> Value:
         if dtype.itemsize <= 2:
-            return whole.to(INT32).to(dtype)
+            return self._narrowed(x, values, dtype, rounds=True)
+        whole, largest = self._saturated_float(x, dtype), Range.of_dtype(dtype).high
         too_large = binary("le", literal(float(largest), FLOAT32).to(FLOAT32, x.lanes), x)
         return select(too_large, literal(largest, dtype).to(dtype, x.lanes), whole.to(dtype))
 
@@ -229,10 +288,6 @@ def binary(op: str, a: Value, b: Value) -> Value:
         return a.written(code)
     mask = Value(code, mask_for(a.kind), a.lanes)
     return mask.written(f"(({mask.c_type})({code}))")  # C's own type for it is a vector of plain char, say
-
-
-def function(name: str, *args: Value) -> Value:
-    return args[0].written(call(name, *args))
 
 
 def select(mask: Value, a: Value, b: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -10,31 +11,23 @@ from rknn_sobel.codegen.names import Names
 from rknn_sobel.codegen.printer import Binds, Text, call
 from rknn_sobel.cpu import access
 from rknn_sobel.cpu.function import Field, Function
-from rknn_sobel.cpu.fusion import Nest
+from rknn_sobel.cpu.fusion import Nest, fills_slabs
 from rknn_sobel.cpu.schedule import Schedule
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.storage import lay_out
 from rknn_sobel.cpu.values import element_type
 from rknn_sobel.cpu.writer import Writer, task_count
-from rknn_sobel.graph import Sort
+from rknn_sobel.graph import Input, Sort, Table
 from rknn_sobel.graph.ir import loads
 from rknn_sobel.graph.stages import Loop, in_loops
 from rknn_sobel.spec import Dim
 from rknn_sobel.support.templates import render
 
 _MEMORY_COST = 8  # of storing an element, in the units of access.cost
+_BATCH_BYTES, _MOST_BATCHED = 4096, 16
 _OWN_NAMES = (
-    "frame",
-    "first",
-    "last",
-    "held",
-    "slot",
-    "tensors",
-    "sizes",
-    "params",
-    "threads",
-    "memory",
-    "own",
+    *("frame", "first", "last", "held", "slot"),
+    *("tensors", "sizes", "params", "threads", "memory", "own"),
 )
 
 
@@ -61,9 +54,15 @@ class _Source:
                 )
         self._slots = {step: fusion.slots for nest in self._nests for step, fusion in nest.fused.items()}
         self._fields |= {step: Field("long", names.new(f"{step.lead.name}_keys")) for step in self._slots}
+        self._fields |= {
+            n: Field("long", names.new(f"{n.root.lead.name}_batch")) for n in self._nests if n.batched
+        }
         self._names = {
             step: names.new(f"{'update' if step.updates else 'make'}_{step.lead.name}")
             for step in schedule.steps
+        }
+        self._fills = {
+            updates: fill for fill, updates in itertools.pairwise(self._nests) if fills_slabs(fill, updates)
         }
         self._tasks = {nest: names.new(f"run_{nest.root.lead.name}") for nest in self._nests}
 
@@ -81,19 +80,15 @@ class _Source:
             functions.append(self._task(nest))
         code = "\n\n".join([*functions, self._entry(entry, tables)])
         types = sorted({(kind, int(lanes)) for kind, lanes in re.findall(r"\b([iuf]\d+)x(\d+)\b", code)})
-        used = {(kind, int(lanes)) for kind, lanes in re.findall(r"\b(f32|f64)x(\d+)\b", code)}
+        # The functions of floats are included for each width at which one is called.
+        widest = max(step.lanes for step in self._schedule.steps)
+        widths = {lanes for kind, lanes in types if kind in ("f32", "f64") and lanes.bit_count() == 1}
         return render(
             __package__,
             "kernel.c.j2",
             schedule=self._schedule,
             types=types,
-            float_lanes=sorted(
-                {
-                    lanes
-                    for _, lanes in used
-                    if lanes.bit_count() == 1 and lanes <= max(s.lanes for s in self._schedule.steps)
-                }
-            ),
+            float_lanes=sorted(lanes for lanes in widths if lanes <= widest),
             sorts=any(isinstance(stage, Sort) for stage in self._graph.stages),
             tables=[f"{tables}{table.name}" for table in self._graph.tables],
             fields=[(field, self._slots.get(key)) for key, field in self._fields.items()],  # type: ignore[call-overload]
@@ -110,11 +105,17 @@ class _Source:
         )
 
     def _fused_arrays(self, nest: Nest) -> Iterator[tuple[str, Dim]]:
-        return (
-            (self._fields[s.name,].name, self._storages[s.name].bytes)
-            for step in nest.fused
-            for s in step.stages
-        )
+        for step, fusion in nest.fused.items():
+            rows = self._batch(nest) if fusion.is_batched else 1
+            yield from (
+                (self._fields[s.name,].name, self._storages[s.name].bytes * rows) for s in step.stages
+            )
+
+    def _batch(self, nest: Nest) -> Dim:
+        """The most rows in a slot."""
+        storages = [self._storages[stage.name] for step in nest.batched for stage in step.stages]
+        row = sum((storage.tile * storage.kind.itemsize for storage in storages), Dim.of(0))
+        return Dim.apply("min", Dim.of(_BATCH_BYTES) // row + 1, _MOST_BATCHED)
 
     def _task(self, nest: Nest) -> str:
         """A thread has a frame of its own, and its own memory for the fused steps."""
@@ -123,12 +124,32 @@ class _Source:
             function.code.add("rs_frame own = *frame;")
             for name, size in self._fused_arrays(nest):
                 function.code.add(f"own.{name} = rs_part(&memory, {function.index(size)});")
+            if nest.batched:
+                function.code.add(
+                    f"own.{self._fields[nest].name} = rs_log2({function.index(self._batch(nest))});"
+                )
             for step in nest.fused:
                 function.code.add(f"RS_FORGET(own.{self._fields[step].name});")
-        function.code.add(f"{self._names[nest.root]}({frame}, first, last);")
+        if fill := self._fills.get(nest):
+            with function.block("for (; first < last; first++)"):
+                function.code.add(f"{self._filled(function, fill, nest)};")
+                function.code.add(f"{self._names[nest.root]}({frame}, first, first + 1);")
+        else:
+            function.code.add(f"{self._names[nest.root]}({frame}, first, last);")
         return function.text(
             f"static void {self._tasks[nest]}(rs_frame *frame, char *memory, long first, long last)"
         )
+
+    def _filled(self, function: Function, fill: Nest, updates: Nest) -> Text:
+        """The call that fills the slab ``first``."""
+        step, depth, first = fill.root, len(updates.shared_loops), Text("first")
+        if step.lead.body.op == "const" and not any(step.lead.body.value.tobytes()):
+            storage = self._storages[step.lead.name]
+            size = function.index(Dim.product(list(step.extents.values())[depth:]))
+            slab = function.field((storage.home,)) + first * size
+            return call("__builtin_memset", slab, 0, size * storage.kind.itemsize)
+        rows = function.index(Dim.product(step.extents[axis] for axis in fill.shared_loops[depth:]))
+        return call(self._names[step], "frame", first * rows, (first + 1) * rows)
 
     def _entry(self, entry: str, tables: str) -> str:
         function, graph, fields = self._function(), self._graph, self._fields
@@ -140,6 +161,10 @@ class _Source:
         values += [((x.name,), f"tensors[{at}]") for at, x in enumerate((*graph.inputs, *graph.outputs))]
         values += [((table.name,), f"(void *){tables}{table.name}") for table in graph.tables]
         add, regions = function.code.add, self._regions()
+        for x in dict.fromkeys(load.value for load in loads(*graph.exprs) if load.args):
+            if isinstance(x, Input | Table) and x.dtype.itemsize == 1:
+                array, size = f"frame->{fields[x.name,].name}", function.index(self._storages[x.name].bytes)
+                add(f"{array} = {call('rs_whole_word', array, size, '(u8[4]){0}')};")
         sizes = [
             ", ".join(function.index(self._storages[home].bytes).text for home in region)
             for region in regions
@@ -154,10 +179,13 @@ class _Source:
         most = ", ".join(work[nest] for nest in self._nests if not nest.root.lead.loops)
         add(f"if (rs_reserve(&memory, bytes, rs_threads(threads, RS_LARGEST({most})))) return -1;")
         for number, region in enumerate(regions):
-            add(
-                f"{''.join(f'frame->{fields[home,].name} = (void *)(' for home in region)}rs_part(&memory.next, bytes[{number}]){')' * len(region)};"
+            part = function.code.define(
+                "void *const", "part", f"rs_part(&memory.next, bytes[{number}])", const=False
             )
-        self._run(function, in_loops(self._nests, lambda nest: nest.root.lead.loops), work)
+            for home in region:
+                add(f"frame->{fields[home,].name} = {part};")
+        started = [nest for nest in self._nests if nest not in self._fills.values()]
+        self._run(function, in_loops(started, lambda nest: nest.root.lead.loops), work)
         add("rs_release(&memory);")
         add("return 0;")
         start = ", ".join(f".{fields[key].name} = {value}" for key, value in values)
@@ -185,15 +213,14 @@ class _Source:
                         f"frame->{self._fields[item.counter].name} = {function.known[item.counter]};"
                     )
                     self._run(function, item.body, work)
-            elif item.root.lead.loops:  # a round is too short to start threads for
-                function.code.add(
-                    f"{call(self._tasks[item], 'frame', 'memory.next', 0, function.index(task_count(item)))};"
-                )
+                continue
+            task, count = self._tasks[item], function.index(task_count(item))
+            if item.root.lead.loops:  # a round is too short to start threads for
+                run = call(task, "frame", "memory.next", 0, count)
             else:
-                threads, count = f"rs_threads(threads, {work[item]})", function.index(task_count(item))
-                function.code.add(
-                    f"{call('rs_share_out', Text(f'(rs_task){self._tasks[item]}'), 'frame', '&memory', count, threads)};"
-                )
+                threads = call("rs_threads", "threads", work[item])
+                run = call("rs_share_out", f"(rs_task){task}", "frame", "&memory", count, threads)
+            function.code.add(f"{run};")
 
     def _regions(self) -> list[list[str]]:
         """The arrays that are stored whole, in groups of which no two are in use at the same time."""

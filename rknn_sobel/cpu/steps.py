@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rknn_sobel.cpu import access
 from rknn_sobel.cpu.narrowing import narrowest
@@ -21,6 +21,7 @@ _MOST_REGISTERS, _LEAST_REGISTERS = 4, 2
 _HEAVY = 120  # instructions; such a step has enough to do with one register
 _MOST_GATHERED = 16
 _NARROW_LANES = 4
+_CHANNEL_COUNTS, _PIXELS = (4, 8, 16), 4
 
 
 @dataclass(eq=False)
@@ -38,6 +39,7 @@ class Step:
     small: list[str] = field(default_factory=list)  # unrolled
     vector: str | None = None  # a reduced axis, if the lanes hold partial results
     lanes: int = 1
+    channel: str = ""  # a small last axis, if it may stay in the vectors
     is_tiled: bool = False  # several rows are computed at once
     readers: list[Step] = field(default_factory=list)
 
@@ -79,8 +81,8 @@ class Step:
         return [dict(zip(self.small, places, strict=True)) for places in itertools.product(*counts)]
 
     def index_of(self, load: Expr) -> dict[str, Dim | Expr]:
-        """A load of one of the stages, by this step's axes."""
-        return dict(zip(self.extents, long_items(load.value, load.index), strict=True))
+        """A load of one of the stages, by this step's axes. One that is tiled has no name of its own."""
+        return dict(zip(map(str, self.index), long_items(load.value, load.index), strict=True))
 
     def loads_of(self, producer: Step) -> list[Expr]:
         return [load for load in loads(*self.values) if load.value in producer.stages]
@@ -136,6 +138,29 @@ def _vectorize(step: Step, target: Target, narrow: bool) -> None:
     is_serial = isinstance(stage, Scan) and stage.dtype.kind == "f" and stage.op in ("add", "mul")
     if step.vector and not (is_serial and step.vector == step.along):  # floats are added in NumPy's order
         step.lanes = _NARROW_LANES if narrow else _lanes(step, target)
+    if not narrow:
+        _find_channels(step)
+
+
+def _find_channels(step: Step) -> None:
+    """A last axis that fills registers need not be split, if its elements are all read side by side."""
+    channel, count = next(((axis, n.constant) for axis, n in reversed(step.extents.items())), ("", None))
+    if count not in _CHANNEL_COUNTS or not isinstance(step.lead, Map | Reduce):
+        return
+    trial = replace(step, small=list(dict.fromkeys([*step.small * (not step.reduced), channel])))
+    reduced = access.large_axes(step.reduced, [])
+    row = next(reversed([*(axis for axis in step.extents if axis not in trial.small), *reduced]), None)
+    own = [e for e in walk(step.values) if channel in e.axes and e.op in ("load", "index", "holds")]
+    if not row or trial.trailing != [channel] or not any(row in expr.axes for expr in own):
+        return
+    are_dense = all(expr.op == "load" and access.stride(expr, channel) == 1 for expr in own)
+    if are_dense and (not reduced or all(access.stride(load, row) in (0, count) for load in own)):
+        step.small, step.vector, step.channel, step.lanes = (
+            trial.small,
+            row,
+            channel,
+            max(step.lanes, _PIXELS * count),
+        )
 
 
 def _vector_axis(step: Step) -> str | None:
@@ -159,7 +184,7 @@ def _lanes(step: Step, target: Target) -> int:
     if any(
         e.op == "load" and not access.is_byte_table(e) and any(a in varying for a in e.args) for e in varying
     ):
-        return min(max(one, 8), _MOST_GATHERED)
+        return min(max(_LEAST_REGISTERS * one, 8), _MOST_GATHERED)
     if (
         access.cost(*step.values) * len(step.unrolled()) > _HEAVY * (target.vector_bytes // min(sizes) // one)
         or step.along == step.vector
@@ -170,17 +195,17 @@ def _lanes(step: Step, target: Target) -> int:
     return min(max(target.vector_bytes // min(sizes), _LEAST_REGISTERS * one), _MOST_REGISTERS * one)
 
 
-def tile(graph: Graph, step: Step, target: Target, blocked: Mapping[Stage, str]) -> list[Dim]:
+def tile(graph: Graph, step: Step, target: Target, blocked: Mapping[str, str]) -> list[Dim]:
     """Let a step compute several rows at once, if they share loads. Gives what that requires of the sizes.
 
     A matrix product's rows share the other matrix's vectors, and a transpose's share its source's.
     """
-    if not step.vector or step.updates or step.along or len(step.unrolled()) > 4:
+    if not step.vector or step.updates or step.along or step.channel or len(step.unrolled()) > 4:
         return []
     moving = [load for load in loads(*step.values) if step.vector in load.axes]
     one = target.vector_bytes // max(load.dtype.itemsize for load in (*moving, *step.values))
-    if step.lead in blocked:
-        _unroll_rows(graph, step, blocked[step.lead], BLOCK, overlap=False)
+    if step.lead.name in blocked:
+        _unroll_rows(graph, step, blocked[step.lead.name], BLOCK, overlap=False)
         step.lanes = max(one, 4)
         return []
     for axis in reversed(step.loops):
@@ -188,7 +213,12 @@ def tile(graph: Graph, step: Step, target: Target, blocked: Mapping[Stage, str])
             count, lanes = (
                 (8, 2 * one) if target.vector_bytes > 32 and step.vector in step.extents else (4, 2 * one)
             )
-        elif any(access.is_scattered(x, step.vector) and access.stride(x, axis) == 1 for x in moving):
+        elif any(
+            access.is_scattered(x, step.vector)
+            and access.stride(x, axis)
+            and not access.is_scattered(x, axis)
+            for x in moving
+        ):
             count, lanes = BLOCK, min(max(one, BLOCK), _MOST_GATHERED)
         else:
             continue

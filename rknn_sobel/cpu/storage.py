@@ -85,7 +85,7 @@ def _scratch(
     for at in reversed(order):
         strides[at], size = size, size * extents[at]
     line = _LINE // kind.itemsize
-    tile = (size + line - 1) // line * line if fusion and fusion.slots > 1 else size
+    tile = (size + line - 1) // line * line if fusion and fusion.has_several else size
     return Storage(
         stage.name,
         kind,
@@ -99,6 +99,8 @@ def _scratch(
 def _is_interleaved(step: Step, storages: dict[str, Storage]) -> bool:
     """Whether the channels of a pixel stay together: they come so and are treated alike, or are gathered."""
     if not (channels := step.trailing) or any(isinstance(reader.lead, Sort) for reader in step.readers):
+        return True
+    if any(other.channel for other in (step, *step.readers)):
         return True
     if any(r.vector in arg.axes for r in step.readers for load in r.loads_of(step) for arg in load.args):
         return True
