@@ -8,8 +8,8 @@
  * folder, and writes output0.bin likewise. Each holds one raw float32 tensor, in the order that the runtime
  * reports. An input that the runtime reports as int64 or bool has that type.
  *
- * A tensor goes through rs_edges.h if there is a file such as input0.edge or output0.edge. An input's holds its
- * mean and then its std as float32, or nothing.
+ * A tensor goes through rs_edges.h if there is a file such as input0.edge or output0.edge. An input's holds
+ * its mean and then its std as float32, or nothing.
  *
  * With RKNN_SOBEL_COUNT set, each run is marked for the instruction counter: see rs_count.h.
  *
@@ -236,7 +236,8 @@ static void pass_through(rknn_context context, const rknn_tensor_attr *plain, rk
     void *given = input->buf, *room = allocate(native.size_with_stride, 1);
     if (size && size != 2 * plain->dims[3] * sizeof *mean) FAIL("%s does not fit the input's channels", path);
     rs_count(RS_COUNT_ENTER, RS_PART_INPUTS);
-    const int is_packed = rs_pack_input(plain, &native, mean, mean ? mean + plain->dims[3] : NULL, input, room);
+    const int is_packed =
+        rs_pack_input(plain, &native, mean, mean ? mean + plain->dims[3] : NULL, input, room);
     rs_count(RS_COUNT_LEAVE, 0);
     free(is_packed ? given : room);
     free(scaling);

@@ -78,8 +78,10 @@ INLINE void OWN(unpack_run)(const char *restrict from, float *restrict to, run s
         UNROLLED for (int i = 0; i < block; i++)
             memcpy(&tile[i], from + (pixel * block + i * LANES) * ITEM, sizeof *tile);
         OWN(split_channels)(tile, block);
-        UNROLLED for (int c = 0; c < block; c++)
-            if (c < shape.channels) OWN(unpack_few)((char *)&tile[c], to + c * shape.stride + pixel, LANES, by);
+        UNROLLED for (int c = 0; c < block; c++) {
+            if (c < shape.channels)
+                OWN(unpack_few)((char *)&tile[c], to + c * shape.stride + pixel, LANES, by);
+        }
     }
 }
 
@@ -97,7 +99,8 @@ INLINE void OWN(pack_run)(const float *restrict from, char *restrict to, run sha
         VECTOR tile[MOST_BLOCK];
         UNROLLED for (int c = 0; c < block; c++) {
             tile[c] = (VECTOR){0};
-            if (c < shape.channels) OWN(pack_few)(from + c * shape.stride + pixel, (char *)&tile[c], LANES, by);
+            if (c < shape.channels)
+                OWN(pack_few)(from + c * shape.stride + pixel, (char *)&tile[c], LANES, by);
         }
         OWN(join_channels)(tile, block);
         UNROLLED for (int i = 0; i < block; i++)
@@ -106,15 +109,15 @@ INLINE void OWN(pack_run)(const float *restrict from, char *restrict to, run sha
 }
 
 /* Each case has its block as a constant, and the usual ones their channels too. A block has 8 or 16 bytes. */
-#define FOR_EACH_BLOCK(function)                                                          \
-    enum { WIDE = 16 / ITEM, NARROW = 8 / ITEM };                                         \
-    if (block == WIDE && shape.channels == WIDE)                                          \
-        OWN(function)(from, to, (run){shape.count, shape.stride, WIDE}, WIDE, by);        \
-    else if (block == WIDE)                                                               \
-        OWN(function)(from, to, shape, WIDE, by);                                         \
-    else if (shape.channels == NARROW)                                                    \
-        OWN(function)(from, to, (run){shape.count, shape.stride, NARROW}, NARROW, by);    \
-    else                                                                                  \
+#define FOR_EACH_BLOCK(function)                                                       \
+    enum { WIDE = 16 / ITEM, NARROW = 8 / ITEM };                                      \
+    if (block == WIDE && shape.channels == WIDE)                                       \
+        OWN(function)(from, to, (run){shape.count, shape.stride, WIDE}, WIDE, by);     \
+    else if (block == WIDE)                                                            \
+        OWN(function)(from, to, shape, WIDE, by);                                      \
+    else if (shape.channels == NARROW)                                                 \
+        OWN(function)(from, to, (run){shape.count, shape.stride, NARROW}, NARROW, by); \
+    else                                                                               \
         OWN(function)(from, to, shape, NARROW, by)
 
 static void OWN(unpack_block)(const char *from, float *to, run shape, uint32_t block, scaling by) {

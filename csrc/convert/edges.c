@@ -1,4 +1,5 @@
-/* An application's buffer, as the runtime would have left it for the NPU. The compiler vectorises these loops. */
+/* An application's buffer, as the runtime would have left it for the NPU. The compiler vectorises these
+ * loops. */
 #include <math.h>
 
 #include "lanes.h"
@@ -29,7 +30,8 @@ INLINE void interleave(const float *restrict planes, float *restrict to, size_t 
 static void normalise(const picture *p, float *restrict values, size_t count) {
     enum { PERIOD = 24 };
     float mean[PERIOD], std[PERIOD];
-    for (size_t i = 0, c = 0; i < PERIOD; i++, c = c + 1 < p->channels ? c + 1 : 0) mean[i] = p->mean[c], std[i] = p->std[c];
+    for (size_t i = 0, c = 0; i < PERIOD; i++, c = c + 1 < p->channels ? c + 1 : 0)
+        mean[i] = p->mean[c], std[i] = p->std[c];
     for (; count >= PERIOD; count -= PERIOD, values += PERIOD)
         _Pragma("GCC unroll 24") for (int i = 0; i < PERIOD; i++) values[i] = (values[i] - mean[i]) / std[i];
     for (size_t i = 0; i < count; i++) values[i] = (values[i] - mean[i]) / std[i];
@@ -38,14 +40,18 @@ static void normalise(const picture *p, float *restrict values, size_t count) {
 /* `count` pixels from `pixel` on, channels last. They lie in the source itself, or in `room`. */
 static const float *pixels_of(const picture *p, const void *source, size_t image, size_t pixel, size_t count,
                               float *room) {
-    const size_t plane = p->height * p->width, channels = p->channels, first = (image * plane + pixel) * channels;
+    const size_t plane = p->height * p->width, channels = p->channels,
+                 first = (image * plane + pixel) * channels;
     if (p->is_planar && channels > 1) {
         float planes[CHUNK * MOST_IMAGE_CHANNELS];
         for (size_t c = 0; c < channels; c++)
             to_floats(p, source, (image * channels + c) * plane + pixel, count, planes + c * count);
-        if (channels == 3) interleave(planes, room, count, 3);
-        else if (channels == 4) interleave(planes, room, count, 4);
-        else interleave(planes, room, count, 2);
+        if (channels == 3)
+            interleave(planes, room, count, 3);
+        else if (channels == 4)
+            interleave(planes, room, count, 4);
+        else
+            interleave(planes, room, count, 2);
     } else if (p->from_bytes || p->is_normalised) {
         to_floats(p, source, first, count * channels, room);
     } else {
@@ -58,7 +64,8 @@ static const float *pixels_of(const picture *p, const void *source, size_t image
 static size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 static void pack_rows(const picture *p, const void *source, char *to) {
-    const size_t pixel_bytes = p->channels * rs_element_size(p->form.type), padding = p->row_pixels - p->width;
+    const size_t pixel_bytes = p->channels * rs_element_size(p->form.type),
+                 padding = p->row_pixels - p->width;
     const size_t rows = padding ? p->height : 1, length = p->height * p->width / rows;
     rs_form part = p->form;
     float room[CHUNK * MOST_IMAGE_CHANNELS];
@@ -76,10 +83,12 @@ static void pack_rows(const picture *p, const void *source, char *to) {
 static void pack_blocks(const picture *p, const float *source, char *to) {
     const size_t plane = p->height * p->width, block = p->form.block, item = rs_element_size(p->form.type);
     const size_t step = block * item, blocks = (p->channels + block - 1) / block;
-    for (size_t image = 0; image < p->images; image++, source += p->channels * plane, to += blocks * plane * step) {
+    for (size_t image = 0; image < p->images;
+         image++, source += p->channels * plane, to += blocks * plane * step) {
         if (p->is_planar) {
             for (size_t c = 0; c < p->channels; c += block)
-                rs_pack_plane(&p->form, source + c * plane, to + c * plane * item, least(block, p->channels - c));
+                rs_pack_plane(&p->form, source + c * plane, to + c * plane * item,
+                              least(block, p->channels - c));
             continue;
         }
         rs_form part = {.type = p->form.type, .scale = p->form.scale, .zero_point = p->form.zero_point};
@@ -112,19 +121,22 @@ static uint64_t read_layout(const rknn_tensor_attr *plain, const rknn_tensor_att
         return p->is_normalised || native->n_elems != plain->n_elems ? 0 : plain->n_elems;
     }
     if (plain->fmt != RKNN_TENSOR_NHWC || plain->n_dims != 4 || native->h_stride) return 0;
-    p->images = plain->dims[0], p->height = plain->dims[1], p->width = plain->dims[2], p->channels = plain->dims[3];
+    p->images = plain->dims[0], p->height = plain->dims[1], p->width = plain->dims[2],
+    p->channels = plain->dims[3];
     p->row_pixels = native->w_stride;
     const uint64_t rows = (uint64_t)p->images * p->height;
     if (native->fmt == RKNN_TENSOR_NHWC) {
         const bool is_image = p->channels <= MOST_IMAGE_CHANNELS && p->row_pixels >= p->width;
         const bool is_quick = p->from_bytes && native->type == RKNN_TENSOR_INT8;
-        const bool is_alike = native->n_dims == 4 && memcmp(native->dims, plain->dims, 4 * sizeof *plain->dims) == 0;
+        const bool is_alike =
+            native->n_dims == 4 && memcmp(native->dims, plain->dims, 4 * sizeof *plain->dims) == 0;
         return is_image && is_alike && !is_quick ? rows * p->row_pixels * p->channels : 0;
     }
     const uint32_t *dims = native->dims, block = p->form.block = dims[4];
     const bool is_blocked = native->fmt == RKNN_TENSOR_NC1HWC2 && native->n_dims == 5 && block &&
-                            rs_is_known_form(native->type, block) && dims[1] == (p->channels + block - 1) / block &&
-                            dims[0] == p->images && dims[2] == p->height && dims[3] == p->width;
+                            rs_is_known_form(native->type, block) &&
+                            dims[1] == (p->channels + block - 1) / block && dims[0] == p->images &&
+                            dims[2] == p->height && dims[3] == p->width;
     const bool is_served = !p->from_bytes && !p->is_normalised && p->channels <= CHUNK * MOST_IMAGE_CHANNELS;
     p->form.pixels = p->height * p->width;
     return is_blocked && is_served && p->row_pixels == p->width ? rows * p->width * dims[1] * block : 0;
@@ -133,21 +145,26 @@ static uint64_t read_layout(const rknn_tensor_attr *plain, const rknn_tensor_att
 int rs_pack_input(const rknn_tensor_attr *plain, const rknn_tensor_attr *native, const float *mean,
                   const float *std, rknn_input *input, void *room) {
     if (!plain || !native || !input || !input->buf || !room || input->pass_through || !mean != !std) return 0;
-    picture p = {.from_bytes = input->type == RKNN_TENSOR_UINT8, .is_normalised = mean, .form.type = native->type};
+    picture p = {
+        .from_bytes = input->type == RKNN_TENSOR_UINT8, .is_normalised = mean, .form.type = native->type};
     if (native->type == RKNN_TENSOR_INT8) {
         if (native->qnt_type != RKNN_TENSOR_QNT_AFFINE_ASYMMETRIC || !isnormal(native->scale)) return 0;
         p.form.scale = native->scale, p.form.zero_point = native->zp;
     } else if (native->type != RKNN_TENSOR_FLOAT16) {
         return 0;
     }
-    const uint64_t elements = read_layout(plain, native, &p), given = (uint64_t)p.images * p.channels * p.height * p.width;
+    const uint64_t elements = read_layout(plain, native, &p),
+                   given = (uint64_t)p.images * p.channels * p.height * p.width;
     p.is_planar = plain->fmt == RKNN_TENSOR_NHWC && input->fmt == RKNN_TENSOR_NCHW;
     const size_t item = p.from_bytes ? 1 : sizeof(float);
-    /* A dense tensor's room may be rounded up. In any other, spare room could be padding that we do not know. */
+    /* A dense tensor's room may be rounded up. In any other, spare room could be padding that we do not know.
+     */
     const uint64_t bytes = elements * rs_element_size(native->type);
-    const bool fits = plain->fmt == RKNN_TENSOR_NHWC ? bytes == native->size_with_stride : bytes <= native->size_with_stride;
+    const bool fits = plain->fmt == RKNN_TENSOR_NHWC ? bytes == native->size_with_stride
+                                                     : bytes <= native->size_with_stride;
     if (!elements || !fits || (!p.from_bytes && input->type != RKNN_TENSOR_FLOAT32) ||
-        (input->fmt != plain->fmt && !p.is_planar) || input->size != given * item || (uintptr_t)input->buf % item)
+        (input->fmt != plain->fmt && !p.is_planar) || input->size != given * item ||
+        (uintptr_t)input->buf % item)
         return 0;
 
     for (size_t c = 0; mean && c < p.channels; c++) p.mean[c] = mean[c], p.std[c] = std[c];

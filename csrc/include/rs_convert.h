@@ -1,4 +1,4 @@
-/* Between dense float32 and the forms in which the NPU keeps tensors. rknn_sobel/spec/native.py is the reference. */
+/* Between dense float32 and the NPU's forms of a tensor. rknn_sobel/spec/native.py is the reference. */
 #ifndef RS_CONVERT_H
 #define RS_CONVERT_H
 
@@ -28,7 +28,7 @@ void rs_unpack(const rs_form *form, const void *stored, float *values);
 void rs_pack(const rs_form *form, const float *values, void *stored);
 /* One block, of this many channels, with no padding after it. */
 void rs_pack_plane(const rs_form *form, const float *values, void *stored, size_t channels);
-/* Completes what a kernel wrote as [N,C1,H,W,C2]: spreads the planes, and clears the padding and spare lanes. */
+/* Completes what a kernel wrote as [N,C1,H,W,C2]: spreads the planes, and clears what is spare. */
 void rs_pad_blocks(const rs_form *form, void *stored);
 
 #endif

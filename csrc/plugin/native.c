@@ -71,7 +71,8 @@ static int serve(rknn_custom_op_context *context, const rs_arguments *arguments,
         if (!computes)
             status = rs_init(context, &converted, caller);
         else if (rs_locate_native(&call, arguments, &why))
-            status = rs_run_native_kernel(context, &call) ? 0 : compute_in_float32(context, &call, caller, &why);
+            status =
+                rs_run_native_kernel(context, &call) ? 0 : compute_in_float32(context, &call, caller, &why);
     }
     if (*why.text) rs_print(op.op_type, &why);
     rs_free_native(&call);

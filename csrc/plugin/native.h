@@ -33,11 +33,11 @@ int rs_init(rknn_custom_op_context *context, const rs_arguments *arguments, cons
 int rs_compute(rknn_custom_op_context *context, const rs_arguments *arguments, const void *caller);
 
 /* Defines a callback as the runtime calls it, from a function like those. */
-#define RS_CALLBACK(name, function)                                                                     \
-    static int name(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs,  \
-                    rknn_custom_op_tensor *outputs, uint32_t n_outputs) {                               \
-        const rs_arguments arguments = {inputs, outputs, n_inputs, n_outputs};                          \
-        return function(context, &arguments, __builtin_return_address(0));                              \
+#define RS_CALLBACK(name, function)                                                                    \
+    static int name(rknn_custom_op_context *context, rknn_custom_op_tensor *inputs, uint32_t n_inputs, \
+                    rknn_custom_op_tensor *outputs, uint32_t n_outputs) {                              \
+        const rs_arguments arguments = {inputs, outputs, n_inputs, n_outputs};                         \
+        return function(context, &arguments, __builtin_return_address(0));                             \
     }
 
 /* ---- native_kernels.c, in a plugin that has such kernels ---- */

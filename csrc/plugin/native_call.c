@@ -31,23 +31,26 @@ static const char *read_form(const rknn_tensor_attr *attr, rs_form *form) {
     if (is_blocked ? attr->n_dims != BLOCKED_RANK : !is_dense || attr->n_dims > RKNN_MAX_DIMS)
         return "is in a layout that this plugin does not know";
     uint64_t elements = 1;
-    for (uint32_t axis = 0; axis < attr->n_dims && elements <= MOST_ELEMENTS; axis++) elements *= attr->dims[axis];
+    for (uint32_t axis = 0; axis < attr->n_dims && elements <= MOST_ELEMENTS; axis++)
+        elements *= attr->dims[axis];
     if (elements == 0 || elements > MOST_ELEMENTS) return "is empty or too large";
     *form = (rs_form){attr->type, is_blocked ? attr->dims[4] : 0, 1, 1, (size_t)elements, 1, 0};
-    if (!rs_is_known_form(form->type, form->block)) return "has a type or a C2 that this plugin does not know";
+    if (!rs_is_known_form(form->type, form->block))
+        return "has a type or a C2 that this plugin does not know";
     if (attr->w_stride || attr->h_stride || attr->n_elems != elements)
         return "has strides or an n_elems that this plugin does not know";
     if (attr->type != RKNN_TENSOR_INT8) return NULL;
     form->scale = attr->scale;
     form->zero_point = attr->zp;
     const bool is_affine = attr->qnt_type == RKNN_TENSOR_QNT_AFFINE_ASYMMETRIC;
-    const bool is_sound = isnormal(attr->scale) && attr->scale > 0 && attr->zp >= INT8_MIN && attr->zp <= INT8_MAX;
+    const bool is_sound =
+        isnormal(attr->scale) && attr->scale > 0 && attr->zp >= INT8_MIN && attr->zp <= INT8_MAX;
     return is_affine && is_sound ? NULL : "is quantised in a way that this plugin does not know";
 }
 
 /* `shapes` is the node's attribute. */
-static const char *read_channels(const rknn_tensor_attr *attr, const rknn_custom_op_attr *shapes, uint32_t tensor,
-                                 uint32_t n_tensors, rs_form *form) {
+static const char *read_channels(const rknn_tensor_attr *attr, const rknn_custom_op_attr *shapes,
+                                 uint32_t tensor, uint32_t n_tensors, rs_form *form) {
     if (shapes->dtype != RKNN_TENSOR_INT64 || shapes->n_elems != SHAPE_RANK * n_tensors || !shapes->data)
         return "needs the node's attribute rs_shapes, which rknn-sobel deploy writes";
     int64_t shape[SHAPE_RANK];
@@ -82,7 +85,8 @@ bool rs_describe_native(rs_native_call *call, const rs_arguments *arguments, rs_
     *call = (rs_native_call){.n_inputs = arguments->n_inputs, .n_tensors = count};
     if ((arguments->n_inputs && !arguments->inputs) || !arguments->outputs || count < arguments->n_inputs)
         return rs_say(why, "the list of tensors is NULL.");
-    if (!(call->forms = calloc(count, sizeof *call->forms)) || !(call->data = calloc(count, sizeof *call->data)) ||
+    if (!(call->forms = calloc(count, sizeof *call->forms)) ||
+        !(call->data = calloc(count, sizeof *call->data)) ||
         !(call->as_float32 = calloc(count, sizeof *call->as_float32)))
         return rs_say(why, "out of memory.");
 

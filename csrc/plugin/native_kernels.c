@@ -5,7 +5,8 @@ static bool is_as_built(const rs_native_call *call, uint32_t tensor, const rs_na
     const rknn_tensor_attr *attr = &call->as_float32[tensor].attr;
     const rs_form *form = &call->forms[tensor];
     bool same = form->type == built->type && form->block == built->block && attr->n_dims == built->shape.rank;
-    for (uint32_t axis = 0; same && axis < attr->n_dims; axis++) same = attr->dims[axis] == built->shape.dims[axis];
+    for (uint32_t axis = 0; same && axis < attr->n_dims; axis++)
+        same = attr->dims[axis] == built->shape.dims[axis];
     return same;
 }
 
@@ -20,7 +21,8 @@ static bool outputs_overlap(const rs_native_call *call) {
     for (uint32_t i = call->n_inputs; i < call->n_tensors; i++) {
         for (uint32_t earlier = 0; earlier < i; earlier++) {
             const uintptr_t a = (uintptr_t)call->data[i], b = (uintptr_t)call->data[earlier];
-            if (a < b ? b - a < rs_stored_bytes(&call->forms[i]) : a - b < rs_stored_bytes(&call->forms[earlier]))
+            if (a < b ? b - a < rs_stored_bytes(&call->forms[i])
+                      : a - b < rs_stored_bytes(&call->forms[earlier]))
                 return true;
         }
     }

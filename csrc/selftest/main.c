@@ -84,7 +84,8 @@ static bool any_has(rs_json list, const char *flag) {
 }
 
 static bool has_native_path(const rs_bundle *bundle) {
-    return any_has(bundle->plugins, "native") || any_has(rs_json_member(bundle->manifest, "inputs"), "pass_through") ||
+    return any_has(bundle->plugins, "native") ||
+           any_has(rs_json_member(bundle->manifest, "inputs"), "pass_through") ||
            any_has(rs_json_member(bundle->manifest, "outputs"), "pass_through");
 }
 

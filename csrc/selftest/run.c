@@ -158,7 +158,8 @@ static bool is_edge(rs_json tensor) {
 static float *read_floats(rs_json list, size_t count) {
     float *values = count && rs_json_count(list) == count ? calloc(count, sizeof *values) : NULL;
     rs_json item = rs_json_first(list);
-    for (size_t i = 0; values && i < count; i++, item = rs_json_next(item)) values[i] = (float)rs_json_number(item);
+    for (size_t i = 0; values && i < count; i++, item = rs_json_next(item))
+        values[i] = (float)rs_json_number(item);
     return values;
 }
 
@@ -169,8 +170,10 @@ static void pass_through(rknn_context context, rs_json tensor, rknn_input *input
         api.rknn_query(context, RKNN_QUERY_NATIVE_INPUT_ATTR, &native, sizeof native) != 0)
         return;
     const rs_json means = rs_json_member(tensor, "mean");
-    const float *mean = read_floats(means, plain.dims[3]), *std = read_floats(rs_json_member(tensor, "std"), plain.dims[3]);
-    if (mean || !rs_json_count(means)) rs_pack_input(&plain, &native, mean, std, input, malloc(native.size_with_stride));
+    const float *mean = read_floats(means, plain.dims[3]),
+                *std = read_floats(rs_json_member(tensor, "std"), plain.dims[3]);
+    if (mean || !rs_json_count(means))
+        rs_pack_input(&plain, &native, mean, std, input, malloc(native.size_with_stride));
 }
 
 static bool is_read_as_halves(rknn_context context, rs_json tensor, uint32_t index) {
@@ -209,7 +212,8 @@ static bool compare_outputs(rknn_context context, rs_json sample) {
         rknn_output found = outputs[i];
         float *widened = found.want_float ? NULL : calloc(found.size / 2 + 1, sizeof *widened);
         if (!found.want_float && !widened) return FAILS("out of memory.");
-        if (widened) rs_unpack_output(found.buf, widened, found.size / 2), found.buf = widened, found.size *= 2;
+        if (widened)
+            rs_unpack_output(found.buf, widened, found.size / 2), found.buf = widened, found.size *= 2;
         const bool is_compared = compare_output(&found, expected, &the_trial->outputs[i]);
         free(widened);
         if (!is_compared) return false;

@@ -1,5 +1,6 @@
 /* The NPU's own forms of a tensor, for compute_native. A tensor's values are kept as float32, and each call
- * gets a fenced copy. This is written one element at a time, and shares no code with the plugins' conversions. */
+ * gets a fenced copy. This is written one element at a time, and shares no code with the plugins'
+ * conversions. */
 #include "standin.h"
 
 #include <math.h>
@@ -21,7 +22,9 @@ static size_t pixels_of(const Tensor *tensor) { return (size_t)tensor->dims[2] *
 static size_t blocks_of(const Tensor *tensor) { return (tensor->dims[1] - 1) / tensor->block + 1; }
 
 /* Habit: planes are padded to a multiple of 4 pixels, and no field of the descriptor shows it. */
-static size_t plane_of(const Tensor *tensor) { return pixels_of(tensor) == 1 ? 1 : (pixels_of(tensor) + 3) / 4 * 4; }
+static size_t plane_of(const Tensor *tensor) {
+    return pixels_of(tensor) == 1 ? 1 : (pixels_of(tensor) + 3) / 4 * 4;
+}
 
 uint64_t native_size(const Tensor *tensor) {
     if (!tensor->block) return (uint64_t)tensor->n_elems * item_of(tensor);
@@ -46,13 +49,15 @@ static int8_t quantize(const Tensor *tensor, float value) {
     return isnan(code) ? 0 : code > INT8_MAX ? INT8_MAX : code < INT8_MIN ? INT8_MIN : (int8_t)code;
 }
 
-/* Habit: the last bit depends on the place. Whole tiles of NC1HWC2 round the zero point's value on its own. */
+/* Habit: the last bit depends on the place. Whole tiles of NC1HWC2 round the zero point's value on its own.
+ */
 static float dequantize(const Tensor *tensor, int8_t code, size_t at) {
     const float zero_point = (float)tensor->zero_point;
     if (tensor->block) {
         const size_t pixels = pixels_of(tensor), channels = tensor->dims[1], pixel = at % pixels;
-        const bool is_whole = tensor->block == 16 ? pixel < pixels / 4 * 4 && at / pixels % channels < channels / 16 * 16
-                                                  : pixel < pixels / 8 * 8;
+        const bool is_whole = tensor->block == 16
+                                  ? pixel < pixels / 4 * 4 && at / pixels % channels < channels / 16 * 16
+                                  : pixel < pixels / 8 * 8;
         if (is_whole) return fmaf(code, tensor->scale, -zero_point * tensor->scale);
     }
     return (code - zero_point) * tensor->scale;
@@ -60,7 +65,8 @@ static float dequantize(const Tensor *tensor, int8_t code, size_t at) {
 
 void native_round_to_int8(Tensor *tensor) {
     float *values = tensor->memory.data;
-    for (size_t at = 0; at < tensor->n_elems; at++) values[at] = dequantize(tensor, quantize(tensor, values[at]), at);
+    for (size_t at = 0; at < tensor->n_elems; at++)
+        values[at] = dequantize(tensor, quantize(tensor, values[at]), at);
 }
 
 void native_describe(const Tensor *tensor, rknn_tensor_attr *attr) {

@@ -25,7 +25,9 @@ static Fenced *memory_of(const Node *node, uint32_t index) {
 }
 
 /* Habit: native tensors share a buffer, so their offset is seldom 0. */
-static uint32_t offset_of(const Model *model, const Node *node) { return node->native ? NATIVE_OFFSET : model->offset; }
+static uint32_t offset_of(const Model *model, const Node *node) {
+    return node->native ? NATIVE_OFFSET : model->offset;
+}
 
 /* Habit: op_ctx is at another address in every call, and for a CPU op its gpu_ctx is garbage. */
 static rknn_custom_op_context *begin_call(const Model *model, Node *node, rknn_target_type target) {

@@ -16,6 +16,7 @@ FORMAT_NHWC, FORMAT_UNDEFINED = 1, 3
 _TYPES = ("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "bool")
 #: By ``rknn_tensor_type``.
 DTYPES: dict[int, np.dtype] = dict(enumerate(map(np.dtype, _TYPES)))
+TENSOR_TYPES = {dtype: tensor_type for tensor_type, dtype in DTYPES.items()}
 FLOAT32, FLOAT16, UINT8, INT64 = map(_TYPES.index, ("float32", "float16", "uint8", "int64"))
 
 

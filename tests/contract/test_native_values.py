@@ -11,6 +11,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import rknn_sobel as rs
+from rknn_sobel.deploy import native
 from rknn_sobel.errors import RunError
 from rknn_sobel.rknn.board import Board
 from rknn_sobel.spec.native import NativeTensor, Quantization
@@ -55,8 +56,8 @@ def deploy(real_runtime, machine, toolkit, tmp_path, monkeypatch):
     return deploy
 
 
-def load(bundle, runtime, native):
-    environment = {"RKNN_SOBEL_NATIVE": str(int(native))}
+def load(bundle, runtime, is_native):
+    environment = {"RKNN_SOBEL_NATIVE": str(int(is_native))}
     return Board(bundle.path / "model.rknn", runtime.path, bundle.plugins, environment)
 
 
@@ -105,8 +106,8 @@ def test_both_paths_hand_the_next_layer_the_same_bytes(deploy, real_runtime, op,
     pairs = [quantization_of(bundle, name) if dtype == "int8" else Quantization() for name in ("t1", "t2")]
     given = noise(tensor)
     expected = tensor.store(op(tensor.load(given, pairs[0])), pairs[1])
-    for native in (False, True):
-        with load(bundle, real_runtime, native) as board:
+    for is_native in (False, True):
+        with load(bundle, real_runtime, is_native) as board:
             board.npu_layers.inject(place_of(bundle, "n0"), given.tobytes())
             board.npu_layers.watch(place_of(bundle, "n2"), expected.nbytes)
             board.run(np.zeros(shape, np.float32))
@@ -114,14 +115,44 @@ def test_both_paths_hand_the_next_layer_the_same_bytes(deploy, real_runtime, op,
         np.testing.assert_array_equal(captured, expected.ravel())
 
 
+@long
+def test_a_numpy_plugin_is_native_too(deploy, real_runtime, machine):
+    if machine.qemu and not machine.python:
+        pytest.skip("needs an arm64 root with Python: set RKNN_SOBEL_SYSROOT")
+    shape, op = (2, 21, 5, 5), specs.cross
+    bundle = deploy(model_of(shape, "Conv", op.name, "Conv"), shape, op=[op], backend="numpy")
+    assert bundle.manifest.plugins[0].native
+    tensor, plain = NativeTensor(shape, np.dtype("float16"), 8), Quantization()
+    expected = tensor.store(op(tensor.load(noise(tensor), plain)), plain).tobytes()
+    with load(bundle, real_runtime, True) as board:
+        board.npu_layers.inject(1, noise(tensor).tobytes())
+        board.npu_layers.watch(3, len(expected))
+        board.run(np.zeros(shape, np.float32))
+        assert board.npu_layers.captured(3) == expected
+
+
+@long
+def test_a_descriptor_that_is_refused_in_the_runtime_gives_float32_plugins(deploy, real_runtime, monkeypatch):
+    monkeypatch.setitem(native._DTYPES, "INT16", "float16")  # so that deploy does not foresee it
+    shape, op = (1, 8, 5, 5), specs.cross
+    options = {
+        "config": {"quantized_dtype": "w16a16i_dfp"},
+        "platform": "rk3576",
+        "runtime": real_runtime.path,
+    }
+    bundle = deploy(model_of(shape, "Conv", op.name, "Conv"), shape, "int8", op=[op], **options)
+    assert not bundle.manifest.plugins[0].native
+    assert any("this plugin does not know" in note for note in bundle.repairs)
+
+
 def test_tensors_that_are_outputs_too_come_out_alike(deploy, real_runtime):
     shape, op = (2, 21, 15, 15), specs.cross
     bundle = deploy(model_of(shape, "Conv", op.name, "Conv", outputs=("t1", "t2", "y")), shape, op=[op])
     tensor = NativeTensor(shape, np.dtype("float16"), 8)
     values = tensor.load(noise(tensor), Quantization())
-    for native in (False, True):
-        with load(bundle, real_runtime, native) as board:
-            if native:
+    for is_native in (False, True):
+        with load(bundle, real_runtime, is_native) as board:
+            if is_native:
                 board.convert_edges(bundle.manifest)
             board.npu_layers.inject(place_of(bundle, "n0"), noise(tensor).tobytes())
             first, second, _ = board.run(np.zeros(shape, np.float32))

@@ -42,7 +42,7 @@ def test_it_imports_only_from_bionic_and_suits_16_kb_pages(product):
     table = readelf("--dyn-syms", "--dynamic", "--segments", path)
     needed = re.findall(r"Shared library: \[(.*)\]", table)
     allowed = {name for library in needed for name in android.imports()[library]}
-    assert {"free"} <= set(re.findall(r" UND (\S+)", table)) <= allowed
+    assert {"memcpy" if product == "edges" else "free"} <= set(re.findall(r" UND (\S+)", table)) <= allowed
     assert set(re.findall(r"^  LOAD .* (0x\w+)$", table, re.MULTILINE)) == {"0x4000"}
     start, size = re.search(r"GNU_RELRO +\S+ (\S+) \S+ \S+ (\S+)", table).groups()
     assert (int(start, 16) + int(size, 16)) % 16384 == 0

@@ -68,6 +68,7 @@ class Board(LoadedModel):
             self.op_types = [rest for kind, rest in facts if kind == "op"]
             self.warnings = _match_ops(self._host.model, self.op_types)
             cleanup.pop_all()
+        self.npu_jobs = 0  # that the last run gave the mock
         self.description = f"{self.runtime} ({self.runtime.arch}) {self._host.machine}"
         self.inputs = [_parse_tensor(rest) for kind, rest in facts if kind == "input"]
         self._dtypes = [DTYPES.get(int(rest.split()[1])) for kind, rest in facts if kind == "input"]

@@ -9,13 +9,11 @@ from typing import Any
 from rknn_sobel.graph import Graph, Wire, trace
 from rknn_sobel.graph.passes.native_layout import with_layouts
 from rknn_sobel.graph.passes.native_types import QUANTIZATION_ATTRS, with_types
-from rknn_sobel.rknn.abi import DTYPES
+from rknn_sobel.rknn.abi import TENSOR_TYPES
 from rknn_sobel.rknn.plugin import table
 from rknn_sobel.spec import Attrs, Op, wire
 from rknn_sobel.spec.layout import DECLARED, LAYOUTS, Layout
 from rknn_sobel.spec.native import NativeTensor
-
-_TYPES = {dtype: number for number, dtype in DTYPES.items()}
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ def describe(kernel: NativeKernel, number: int) -> dict[str, Any]:
         "title": ", ".join(map(str, kernel.tensors)),
         "attrs": [table.accepted(graph, attribute) for attribute in graph.op.attrs.values()],
         "layout": LAYOUTS.index(kernel.layout),
-        "tensors": [(_TYPES[x.dtype], x.block, x.shape or (1,)) for x in kernel.tensors],
+        "tensors": [(TENSOR_TYPES[x.dtype], x.block, x.shape or (1,)) for x in kernel.tensors],
         "params": [
             2 * tensor + QUANTIZATION_ATTRS.index(name)
             for name, tensor in (param.value.value for param in graph.params)

@@ -13,13 +13,12 @@ from typing import Any
 import numpy as np
 
 from rknn_sobel.errors import Error, RunError
-from rknn_sobel.rknn.abi import DTYPES
+from rknn_sobel.rknn.abi import DTYPES, TENSOR_TYPES
 from rknn_sobel.rknn.model_tensor import ModelTensor
 from rknn_sobel.rknn.runtime.edges import Packed
 from rknn_sobel.rknn.runtime.ffi import Runtime, abi, ffi, text_of
 from rknn_sobel.rknn.runtime.registration import Registration
 
-_TYPES = {dtype: tensor_type for tensor_type, dtype in DTYPES.items()}
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -98,7 +97,7 @@ class Context:
             for index, (slot, array) in enumerate(zip(slots, side, strict=True)):
                 slot.index, slot.buf, slot.size = index, ffi.from_buffer(array), array.nbytes
         for slot, array, tensor, forms in zip(inputs, buffers, size.inputs, size.forms, strict=True):
-            slot.type, slot.fmt = _TYPES[array.dtype], tensor.runtime_format
+            slot.type, slot.fmt = TENSOR_TYPES[array.dtype], tensor.runtime_format
             if forms and isinstance(array, Packed):
                 slot.pass_through, slot.fmt = 1, forms[1].fmt
         for slot, array in zip(outputs, results, strict=True):

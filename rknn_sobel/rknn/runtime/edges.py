@@ -9,12 +9,10 @@ from typing import Any
 import cffi
 import numpy as np
 
-from rknn_sobel.rknn.abi import DTYPES
+from rknn_sobel.rknn.abi import DTYPES, TENSOR_TYPES
 from rknn_sobel.rknn.manifest import Tensor
 from rknn_sobel.rknn.runtime.ffi import abi, ffi, open_library
 from rknn_sobel.support.files import resource
-
-_TYPES = {dtype: tensor_type for tensor_type, dtype in DTYPES.items()}
 
 
 class Packed(np.ndarray):
@@ -41,7 +39,7 @@ class Edges:
         with np.errstate(over="ignore"):
             source = np.require(arranged, np.uint8 if array.dtype == np.uint8 else np.float32, ["C", "A"])
         slot = ffi.new("rknn_input *", {"buf": ffi.from_buffer(source), "size": source.nbytes})
-        slot.type, slot.fmt = _TYPES[source.dtype], abi.RKNN_TENSOR_NCHW if is_planar else plain.fmt
+        slot.type, slot.fmt = TENSOR_TYPES[source.dtype], abi.RKNN_TENSOR_NCHW if is_planar else plain.fmt
         if entry.mean and not len(entry.mean) == len(entry.std) == plain.dims[3]:
             return None
         scaling = [

@@ -99,8 +99,12 @@ def test_the_sample_is_for_the_first_of_several_sizes(tmp_path):
 _MIRROR = """
 typedef rknn_custom_op_tensor tensor;
 static int mirror(rknn_custom_op_context *node, tensor *in, uint32_t n, tensor *out, uint32_t m) {
-    const float *x = in->mem.virt_addr;
-    for (int i = 0; i < 60; i++) ((float *)out->mem.virt_addr)[i] = 2 * x[i - 6 * (i / 3 % 5) + 12];
+    const void *x = (char *)in->mem.virt_addr + in->mem.offset;
+    float *y = (float *)((char *)out->mem.virt_addr + out->mem.offset);
+    for (int i = 0; i < 60; i++) {
+        const int at = i - 6 * (i / 3 % 5) + 12;
+        y[i] = 2 * (in->attr.type == RKNN_TENSOR_FLOAT16 ? ((_Float16 *)x)[at] : ((float *)x)[at]);
+    }
     return 0;
 }
 static int native(rknn_custom_op_context *node, tensor *in, uint32_t n, tensor *out, uint32_t m) {
