@@ -21,9 +21,11 @@ from rknn_sobel.errors import (
 
 if TYPE_CHECKING:
     from rknn_sobel.api import load_op
+    from rknn_sobel.deploy import Bundle, deploy
     from rknn_sobel.pytorch import torch_op
     from rknn_sobel.rknn.converter import toolkit_op
     from rknn_sobel.rknn.runtime.custom_op import CustomOp
+    from rknn_sobel.rknn.runtime.kernel import load_kernel
     from rknn_sobel.rknn.runtime.register import register
     from rknn_sobel.rknn.runtime.session import Session
     from rknn_sobel.rknn.standin import one_node_model
@@ -35,6 +37,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BuildError",
+    "Bundle",
     "CustomOp",
     "Error",
     "InputError",
@@ -45,6 +48,8 @@ __all__ = [
     "ToolMissingError",
     "UnsupportedError",
     "check",
+    "deploy",
+    "load_kernel",
     "load_op",
     "one_node_model",
     "op",
@@ -55,10 +60,13 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Bundle": "deploy",
     "CustomOp": "rknn.runtime.custom_op",
     "Op": "spec",
     "Session": "rknn.runtime.session",
     "check": "verify.check",
+    "load_kernel": "rknn.runtime.kernel",
+    "deploy": "deploy",
     "load_op": "api",
     "one_node_model": "rknn.standin",
     "op": "spec",

@@ -5,6 +5,7 @@ Only the standard library is imported, so a board and the numpy plugin read thes
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,6 +56,8 @@ class Emulation:
     sysroot: Path
     loader: str  # within a sysroot
     debian_arch: str
+    cpu: str  # a core that boards have, as qemu names it
+    lseek: int  # the system call's number
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,12 @@ class Arch:
     keeps_denormals: InstructionSet | None = None
     #: Whether CPUs that have only the first instruction set are common enough to get a fast schedule.
     tunes_baseline: bool = True
-    #: None for an architecture that no board has.
+    #: None for an architecture that no board with Linux has.
     emulation: Emulation | None = None
+
+    @property
+    def is_android(self) -> bool:
+        return self.zig[0].endswith("-android")
 
 
 @dataclass(frozen=True)
@@ -80,11 +87,15 @@ class Platform:
 
     name: str
     has_custom_ops: bool = True
+    has_float16: bool = True
     #: The channels in a block of the NPU's own NC1HWC2 tensors.
     c2_float16: int | None = None
     c2_int8: int | None = None
     #: The NPU's version register, by which the runtime knows the chip. The mock NPU answers with it.
     npu_version: int | None = None
+    #: The registers that hold the address of a layer's input and of its output, for the mock NPU.
+    tensor_registers: tuple[int, int] = (0x1070, 0x4020)
+    npu_cores: int = 1
 
 
 _AVX2 = "x86-64-linux-sse41-avx-f16c-fma-avx2"
@@ -92,6 +103,10 @@ _AVX512 = f"{_AVX2}-avx512-avx512_skylake-avx512_cannonlake"
 # AVX-512 is used only with VBMI, whose byte shuffles split RGB.
 _AVX512_FLAGS = frozenset({"avx512vbmi", "avx512ifma", "avx512vl"})
 _AVX512_CPU = "x86_64_v4+avx512vbmi-prefer_256_bit"
+_ARM64_SETS = (
+    InstructionSet("neon", 0, "arm-64-linux", 16),
+    InstructionSet("fp16", 1, "arm-64-linux-arm_fp16", 16, True, frozenset({"asimdhp"}), "baseline+fullfp16"),
+)
 
 _ARCHES = (
     Arch(
@@ -115,14 +130,14 @@ _ARCHES = (
         kernel_names=("aarch64", "arm64"),
         elf_machine=183,
         pointer_bits=64,
-        instruction_sets=(
-            InstructionSet("neon", 0, "arm-64-linux", 16),
-            InstructionSet(
-                "fp16", 1, "arm-64-linux-arm_fp16", 16, True, frozenset({"asimdhp"}), "baseline+fullfp16"
-            ),
-        ),
+        instruction_sets=_ARM64_SETS,
         emulation=Emulation(
-            "qemu-aarch64", Path("/usr/aarch64-linux-gnu"), "lib/ld-linux-aarch64.so.1", "arm64"
+            "qemu-aarch64",
+            Path("/usr/aarch64-linux-gnu"),
+            "lib/ld-linux-aarch64.so.1",
+            "arm64",
+            "cortex-a76",
+            62,
         ),
     ),
     Arch(
@@ -134,27 +149,54 @@ _ARCHES = (
         pointer_bits=32,
         instruction_sets=(InstructionSet("neon", 0, "arm-32-linux", 16, cpu="cortex_a7"),),
         keeps_denormals=InstructionSet("vfp", 0, "arm-32-linux-no_neon", 16, cpu="cortex_a7-neon"),
-        emulation=Emulation("qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf"),
+        emulation=Emulation(
+            "qemu-arm", Path("/usr/arm-linux-gnueabihf"), "lib/ld-linux-armhf.so.3", "armhf", "cortex-a7", 19
+        ),
+    ),
+    Arch(
+        "android-arm64",
+        zig=("aarch64-linux-android",),
+        multiarch="aarch64-linux-android",
+        kernel_names=(),
+        elf_machine=183,
+        pointer_bits=64,
+        instruction_sets=_ARM64_SETS,
     ),
 )
 ARCHES = {arch.name: arch for arch in _ARCHES}
-#: The architectures that boards have.
+#: The architectures that boards with Linux have.
 BOARD_ARCHES = {arch.name: arch.emulation for arch in _ARCHES if arch.emulation}
 DEFAULT_BOARD_ARCH = "aarch64"
 
+_LATER_NPU = (0x1088, 0x4018)
 _PLATFORMS = (
-    Platform("rk3562", c2_float16=8, c2_int8=16, npu_version=0x54524549),
+    Platform("rk3562", c2_float16=8, c2_int8=16, npu_version=0x54524549, tensor_registers=_LATER_NPU),
     Platform("rk3566", c2_float16=4, c2_int8=8, npu_version=0),
     Platform("rk3568", c2_float16=4, c2_int8=8, npu_version=0),  # C2 is not measured: it has the RK3566's NPU
-    Platform("rk3576", c2_float16=8, c2_int8=16, npu_version=0x46495247),
-    Platform("rk3588", c2_float16=8, c2_int8=16, npu_version=0x46495245),
-    Platform("rv1126b", c2_float16=8, c2_int8=16, npu_version=0x46495248),
-    Platform("rv1103", has_custom_ops=False),
-    Platform("rv1103b", has_custom_ops=False),
-    Platform("rv1106", has_custom_ops=False),
-    Platform("rv1106b", has_custom_ops=False),
+    Platform(
+        "rk3576", c2_float16=8, c2_int8=16, npu_version=0x46495247, tensor_registers=_LATER_NPU, npu_cores=2
+    ),
+    Platform("rk3588", c2_float16=8, c2_int8=16, npu_version=0x46495245, npu_cores=3),
+    Platform("rv1126b", c2_float16=8, c2_int8=16, npu_version=0x46495248, tensor_registers=_LATER_NPU),
+    Platform("rv1103", has_custom_ops=False, has_float16=False),
+    Platform("rv1103b", has_custom_ops=False, has_float16=False),
+    Platform("rv1106", has_custom_ops=False, has_float16=False),
+    Platform("rv1106b", has_custom_ops=False, has_float16=False),
     Platform("rk2118", has_custom_ops=False),
 )
 PLATFORMS = {platform.name: platform for platform in _PLATFORMS}
 CUSTOM_OP_PLATFORMS = tuple(platform.name for platform in _PLATFORMS if platform.has_custom_ops)
 DEFAULT_PLATFORM = "rk3588"
+
+
+def platform_name(text: str) -> str:
+    """The converter's name for a chip. Variants such as the RK3588S and the RK3568J have their family's NPU."""
+    name = text.strip().lower()
+    variant = re.fullmatch(r"(rk\d{4})(s2?|j|m|b2)", name)
+    return variant[1] if variant and variant[1] in PLATFORMS else name
+
+
+def arch_name(text: str) -> str:
+    """Our name for an architecture that is written as ``uname -m`` or Debian does, in any letter case."""
+    name = text.strip().lower()
+    return next((arch.name for arch in _ARCHES if name in arch.kernel_names), name)

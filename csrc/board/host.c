@@ -1,12 +1,17 @@
 /* Runs a model the way an application on a board does: open the runtime, open the plugins, register
  * their ops in one call, run. It serves librknnrt and the stand-in alike.
  *
- *   host RUNTIME MODEL [PLUGIN]...
+ *   host RUNTIME MODEL [--shape DIMS]... [PLUGIN]...     a shape for each input picks one of several sizes
  *   host RUNTIME MODEL --ask OP_TYPE [ATTRIBUTE]...      describes that op's nodes, and cannot run
  *
  * The model runs once for each line on stdin. It reads input0.bin, input1.bin and so on in the current
  * folder, and writes output0.bin likewise. Each holds one raw float32 tensor, in the order that the runtime
- * reports.
+ * reports. An input that the runtime reports as int64 or bool has that type.
+ *
+ * A tensor goes through rs_edges.h if there is a file such as input0.edge or output0.edge. An input's holds
+ * its mean and then its std as float32, or nothing.
+ *
+ * With RKNN_SOBEL_COUNT set, each run is marked for the instruction counter: see rs_count.h.
  *
  * Stdout carries one fact a line, and whatever the runtime or a plugin prints goes to stderr:
  *
@@ -23,6 +28,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +36,9 @@
 #include <unistd.h>
 
 #include "rknn_abi.h"
+
+#include "count_plugins.h"
+#include "rs_edges.h"
 
 #define RUNTIME_CALLS(X)        \
     X(rknn_init)                \
@@ -47,6 +56,10 @@ static struct {
     RUNTIME_CALLS(DECLARE)
 #undef DECLARE
 } api;
+
+/* Only a runtime that takes models of several sizes has these. */
+static int (*set_input_shapes)(rknn_context, uint32_t, rknn_tensor_attr *);
+enum { CURRENT_OUTPUTS = 15 };
 
 static FILE *facts;
 
@@ -69,6 +82,13 @@ __attribute__((format(printf, 1, 2))) static void tell(const char *format, ...) 
     do {                                                     \
         int status = api.name(__VA_ARGS__);                  \
         if (status != 0) FAIL(#name " returned %d", status); \
+    } while (0)
+
+#define COUNTED_CALL(part, ...)         \
+    do {                                \
+        rs_count(RS_COUNT_ENTER, part); \
+        CALL(__VA_ARGS__);              \
+        rs_count(RS_COUNT_LEAVE, 0);    \
     } while (0)
 
 static void *allocate(size_t count, size_t size) {
@@ -105,6 +125,7 @@ static void load_runtime(const char *path) {
     if (!(api.name = (__typeof__(api.name))dlsym(library, #name))) FAIL("%s has no " #name, path);
     RUNTIME_CALLS(FIND)
 #undef FIND
+    set_input_shapes = (__typeof__(set_input_shapes))dlsym(library, "rknn_set_input_shapes");
 }
 
 static rknn_custom_op load_plugin(const char *path) {
@@ -125,19 +146,33 @@ static void put_dims(const rknn_tensor_attr *tensor) {
         fprintf(facts, "x%u", tensor->dims[axis]);
 }
 
-static rknn_tensor_attr *describe(rknn_context context, rknn_query_cmd query, uint32_t count) {
+static rknn_tensor_attr *query(rknn_context context, rknn_query_cmd command, uint32_t count) {
     rknn_tensor_attr *tensors = allocate(count, sizeof *tensors);
     for (uint32_t i = 0; i < count; i++) {
-        rknn_tensor_attr *tensor = &tensors[i];
-        tensor->index = i;
-        CALL(rknn_query, context, query, tensor, sizeof *tensor);
-        fprintf(facts, "%s %d %d", query == RKNN_QUERY_INPUT_ATTR ? "input" : "output", tensor->fmt,
-                tensor->type);
+        tensors[i].index = i;
+        CALL(rknn_query, context, command, &tensors[i], sizeof *tensors);
+    }
+    return tensors;
+}
+
+static void describe(const char *side, rknn_tensor_attr *tensors, uint32_t count) {
+    for (rknn_tensor_attr *tensor = tensors; tensor < tensors + count; tensor++) {
+        fprintf(facts, "%s %d %d", side, tensor->fmt, tensor->type);
         put_dims(tensor);
         tensor->name[RKNN_MAX_NAME_LEN - 1] = '\0';
         tell(" %.*s", (int)strcspn(tensor->name, "\r\n"), tensor->name);
     }
-    return tensors;
+}
+
+/* `dims` has a 4-D shape in the model's order, NCHW. */
+static void resize(rknn_tensor_attr *tensor, char *dims) {
+    const int moves_channels = tensor->fmt == RKNN_TENSOR_NHWC && tensor->n_dims == 4;
+    tensor->n_elems = 1;
+    for (uint32_t axis = 0; axis < tensor->n_dims && axis < RKNN_MAX_DIMS; axis++) {
+        const uint32_t place = moves_channels ? (uint32_t[]){0, 3, 1, 2}[axis] : axis;
+        tensor->n_elems *= tensor->dims[place] = (uint32_t)strtoul(dims, &dims, 10);
+        dims += *dims == 'x';
+    }
 }
 
 static char **asked_attributes; /* up to a NULL */
@@ -175,9 +210,37 @@ static void register_plugins(rknn_context context, char **paths, uint32_t count)
     tell("stage plugins");
     rknn_custom_op *ops = allocate(count, sizeof *ops);
     for (uint32_t i = 0; i < count; i++) ops[i] = load_plugin(paths[i]);
+    if (getenv("RKNN_SOBEL_COUNT")) {
+        counted.ops = allocate(count, sizeof *ops);
+        counted.get_op_attr = api.rknn_custom_op_get_op_attr;
+        count_plugins(ops, count);
+    }
     tell("stage register");
     if (count) CALL(rknn_register_custom_ops, context, ops, count);
     free(ops);
+}
+
+static bool is_edge(const char *side, uint32_t index, char path[32]) {
+    snprintf(path, 32, "%s%u.edge", side, index);
+    return access(path, F_OK) == 0;
+}
+
+static void pass_through(rknn_context context, const rknn_tensor_attr *plain, rknn_input *input) {
+    char path[32];
+    rknn_tensor_attr native = {.index = input->index};
+    if (!is_edge("input", input->index, path) ||
+        api.rknn_query(context, RKNN_QUERY_NATIVE_INPUT_ATTR, &native, sizeof native) != 0)
+        return;
+    uint32_t size;
+    float *scaling = read_file(path, &size), *mean = size ? scaling : NULL;
+    void *given = input->buf, *room = allocate(native.size_with_stride, 1);
+    if (size && size != 2 * plain->dims[3] * sizeof *mean) FAIL("%s does not fit the input's channels", path);
+    rs_count(RS_COUNT_ENTER, RS_PART_INPUTS);
+    const int is_packed =
+        rs_pack_input(plain, &native, mean, mean ? mean + plain->dims[3] : NULL, input, room);
+    rs_count(RS_COUNT_LEAVE, 0);
+    free(is_packed ? given : room);
+    free(scaling);
 }
 
 static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, uint32_t count) {
@@ -185,25 +248,44 @@ static void set_inputs(rknn_context context, const rknn_tensor_attr *tensors, ui
     for (uint32_t i = 0; i < count; i++) {
         char path[32];
         snprintf(path, sizeof path, "input%u.bin", i);
-        inputs[i] = (rknn_input){.index = i, .type = RKNN_TENSOR_FLOAT32, .fmt = tensors[i].fmt};
+        const size_t item = tensors[i].type == RKNN_TENSOR_INT64 ? 8 : tensors[i].type == RKNN_TENSOR_BOOL ? 1 : 4;
+        const rknn_tensor_type type = item == 4 ? RKNN_TENSOR_FLOAT32 : tensors[i].type;
+        inputs[i] = (rknn_input){.index = i, .type = type, .fmt = tensors[i].fmt};
         inputs[i].buf = read_file(path, &inputs[i].size);
-        if (inputs[i].size != (uint64_t)tensors[i].n_elems * sizeof(float)) {
-            FAIL("%s must hold %u float32 values", path, tensors[i].n_elems);
+        if (inputs[i].size != (uint64_t)tensors[i].n_elems * item) {
+            FAIL("%s must hold %u values", path, tensors[i].n_elems);
         }
+        pass_through(context, &tensors[i], &inputs[i]);
     }
-    CALL(rknn_inputs_set, context, count, inputs);
+    COUNTED_CALL(RS_PART_INPUTS, rknn_inputs_set, context, count, inputs);
     for (uint32_t i = 0; i < count; i++) free(inputs[i].buf);
     free(inputs);
 }
 
-static void save_outputs(rknn_context context, uint32_t count) {
+static void save_halves(const char *path, const rknn_output *output) {
+    const size_t count = output->size / 2;
+    float *values = allocate(count, sizeof *values);
+    rs_count(RS_COUNT_ENTER, RS_PART_OUTPUTS);
+    rs_unpack_output(output->buf, values, count);
+    rs_count(RS_COUNT_LEAVE, 0);
+    write_file(path, values, count * sizeof *values);
+    free(values);
+}
+
+static void save_outputs(rknn_context context, const rknn_tensor_attr *tensors, uint32_t count) {
+    char path[32];
     rknn_output *outputs = allocate(count, sizeof *outputs);
-    for (uint32_t i = 0; i < count; i++) outputs[i] = (rknn_output){.want_float = 1, .index = i};
-    CALL(rknn_outputs_get, context, count, outputs, NULL);
     for (uint32_t i = 0; i < count; i++) {
-        char path[32];
+        const bool as_halves = tensors[i].type == RKNN_TENSOR_FLOAT16 && is_edge("output", i, path);
+        outputs[i] = (rknn_output){.want_float = !as_halves, .index = i};
+    }
+    COUNTED_CALL(RS_PART_OUTPUTS, rknn_outputs_get, context, count, outputs, NULL);
+    for (uint32_t i = 0; i < count; i++) {
         snprintf(path, sizeof path, "output%u.bin", i);
-        write_file(path, outputs[i].buf, outputs[i].size);
+        if (outputs[i].want_float)
+            write_file(path, outputs[i].buf, outputs[i].size);
+        else
+            save_halves(path, &outputs[i]);
     }
     CALL(rknn_outputs_release, context, count, outputs);
     free(outputs);
@@ -242,26 +324,37 @@ int main(int argc, char **argv) {
 
     rknn_input_output_num counts = {0};
     CALL(rknn_query, context, RKNN_QUERY_IN_OUT_NUM, &counts, sizeof counts);
-    rknn_tensor_attr *inputs = describe(context, RKNN_QUERY_INPUT_ATTR, counts.n_input);
-    free(describe(context, RKNN_QUERY_OUTPUT_ATTR, counts.n_output));
+    rknn_tensor_attr *inputs = query(context, RKNN_QUERY_INPUT_ATTR, counts.n_input);
+    char **rest = argv + 3;
+    uint32_t resized = 0;
+    for (; resized < counts.n_input && rest[0] && rest[1] && strcmp(rest[0], "--shape") == 0; rest += 2)
+        resize(&inputs[resized++], rest[1]);
+    if (resized && (!set_input_shapes || set_input_shapes(context, counts.n_input, inputs) != 0))
+        FAIL("rknn_set_input_shapes is missing, or refused the size");
+    rknn_tensor_attr *outputs =
+        query(context, resized ? (rknn_query_cmd)CURRENT_OUTPUTS : RKNN_QUERY_OUTPUT_ATTR, counts.n_output);
+    describe("input", inputs, counts.n_input);
+    describe("output", outputs, counts.n_output);
 
-    if (argc > 4 && strcmp(argv[3], "--ask") == 0)
-        ask(context, argv[4], argv + 5);
+    if (rest[0] && rest[1] && strcmp(rest[0], "--ask") == 0)
+        ask(context, rest[1], rest + 2);
     else
-        register_plugins(context, argv + 3, (uint32_t)argc - 3);
+        register_plugins(context, rest, (uint32_t)(argv + argc - rest));
     tell("ready");
 
     while (next_line()) {
         tell("stage run");
         unsigned jobs_before = mock_jobs();
         set_inputs(context, inputs, counts.n_input);
-        CALL(rknn_run, context, NULL);
-        save_outputs(context, counts.n_output);
+        COUNTED_CALL(RS_PART_RUNTIME, rknn_run, context, NULL);
+        save_outputs(context, outputs, counts.n_output);
+        rs_count(RS_COUNT_REPORT, 0);
         tell("done %u", mock_jobs() - jobs_before);
     }
 
     tell("stage destroy");
     CALL(rknn_destroy, context);
     free(inputs);
+    free(outputs);
     return 0;
 }

@@ -4,10 +4,10 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/sysinfo.h>
 
 static const char MAGIC[8] = {'R', 'K', 'S', 'T', 'A', 'N', 'D', '1'};
-enum { MAX_ITEMS = 4096, MAX_OFFSET = 1 << 20 };
+enum { MAX_ITEMS = 4096, MAX_SIZES = 512, MAX_OFFSET = 1 << 20, MAX_BLOCK = 64 };
 
 /* After the first fault every read gives zeros, so callers check only before they use a result. */
 typedef struct {
@@ -55,6 +55,19 @@ static void *read_array(Reader *reader, size_t item_size, uint32_t *count) {
     return items;
 }
 
+static void read_native_form(Reader *reader, Tensor *tensor, uint32_t offset) {
+    const bool is_int8 = tensor->flags & TENSOR_INT8;
+    if (is_int8) {
+        const uint32_t scale = read_number(reader);
+        memcpy(&tensor->scale, &scale, sizeof scale);
+        tensor->zero_point = (int32_t)read_number(reader);
+    }
+    tensor->block = tensor->flags >> TENSOR_BLOCK_SHIFT;
+    require(reader, !tensor->block || (tensor->n_dims == 4 && tensor->block <= MAX_BLOCK),
+            "a tensor in blocks is not 4-D, or its blocks are too large");
+    if (!reader->fault) require(reader, native_size(tensor) <= UINT32_MAX - offset, "a tensor is over 4 GiB");
+}
+
 static void read_tensor(Reader *reader, Tensor *tensor, uint32_t offset) {
     read_name(reader, tensor->name);
     tensor->flags = read_number(reader);
@@ -70,6 +83,7 @@ static void read_tensor(Reader *reader, Tensor *tensor, uint32_t offset) {
     /* Habit: a scalar has one dimension. */
     if (tensor->n_dims == 0) tensor->n_dims = tensor->dims[0] = 1;
     tensor->n_elems = (uint32_t)(size / sizeof(float));
+    read_native_form(reader, tensor, offset);
 
     const uint32_t constant_size = read_number(reader);
     const uint8_t *constant = read_bytes(reader, constant_size);
@@ -80,6 +94,7 @@ static void read_tensor(Reader *reader, Tensor *tensor, uint32_t offset) {
     reader->memory_left -= size + offset;
     memcpy(tensor->memory.data, constant, constant_size);
     tensor->defined = constant_size > 0;
+    if (tensor->defined) tensor->flags = (tensor->flags & TENSOR_INT64) | TENSOR_CONSTANT, tensor->block = 0;
 }
 
 typedef enum { USES, DEFINES } Role;
@@ -151,7 +166,17 @@ static void read_model(Reader *reader, Model *model) {
     for (uint32_t i = 0; i < model->n_nodes; i++) read_node(reader, model, &model->nodes[i]);
     read_tensor_list(reader, model, &model->outputs, USES);
     require(reader, model->outputs.count > 0, "it has no output");
-    require(reader, reader->at == reader->end, "it has bytes left over");
+}
+
+/* Further sizes follow the first, each a whole model. */
+static void read_sizes(Reader *reader, Model *model) {
+    read_model(reader, model);
+    for (int count = 1; !reader->fault && reader->at != reader->end; count++) {
+        const bool is_model = (size_t)(reader->end - reader->at) > sizeof MAGIC && *reader->at == *MAGIC;
+        if (require(reader, is_model && count < MAX_SIZES, "it has bytes left over") &&
+            require_memory(reader, (model->next_size = calloc(1, sizeof *model))))
+            read_model(reader, model = model->next_size);
+    }
 }
 
 int model_load(const void *file, size_t size, Model **result) {
@@ -164,9 +189,11 @@ int model_load(const void *file, size_t size, Model **result) {
     model->file_size = size;
 
     /* The kernel grants more than it has, and kills the process that then uses it. */
-    const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    struct sysinfo machine;
+    const uint64_t memory =
+        sysinfo(&machine) == 0 ? (uint64_t)machine.totalram * machine.mem_unit : UINT64_MAX;
     Reader reader = {model->file, model->file + size, NULL, RKNN_ERR_MODEL_INVALID, memory};
-    read_model(&reader, model);
+    read_sizes(&reader, model);
     if (reader.fault) {
         model_free(model);
         return fail(reader.code, "the model cannot be loaded: %s", reader.fault);
@@ -183,6 +210,7 @@ void shared_release(Shared *shared) {
 }
 
 void model_free(Model *model) {
+    if (model->next_size) model_free(model->next_size);
     for (uint32_t i = 0; i < model->n_nodes; i++) {
         Node *node = &model->nodes[i];
         node_unregister(node);

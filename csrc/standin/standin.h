@@ -22,7 +22,7 @@ int rknn_standin_compute_seconds(rknn_context context, double *seconds);
 
 /* The flags of a model and of a tensor, as rknn_sobel/rknn/standin/model.py writes them. */
 enum { MODEL_NHWC_INPUTS = 1, MODEL_ANY_PREFIX = 2 };
-enum { TENSOR_ROUNDED = 1 };
+enum { TENSOR_ROUNDED = 1, TENSOR_INT8 = 2, TENSOR_INT64 = 4, TENSOR_CONSTANT = 8, TENSOR_BLOCK_SHIFT = 8 };
 
 /* The addresses that a node's op_ctx cycles through. */
 enum { CONTEXT_SLOTS = 7 };
@@ -42,6 +42,9 @@ typedef struct {
     uint32_t n_dims;
     uint32_t dims[RKNN_MAX_DIMS];
     uint32_t n_elems;
+    uint32_t block; /* C2, if the NPU keeps it as NC1HWC2 */
+    float scale;
+    int32_t zero_point;
     bool defined; /* an input, a constant, or the output of a node read so far */
     Fenced memory;
 } Tensor;
@@ -65,11 +68,12 @@ typedef struct {
     Shared *shared;
     TensorList inputs, outputs;
 
-    rknn_custom_op op; /* `compute` is NULL until an op is registered */
+    rknn_custom_op op; /* it has no callback until one is registered */
     int init_status;
     void *cl_kernel;
     bool has_run;
     rknn_custom_op_tensor *arguments;
+    Fenced *native; /* of each argument, if the op has compute_native */
     rknn_custom_op_context slots[CONTEXT_SLOTS];
     uint32_t next_slot;
 } Node;
@@ -91,6 +95,9 @@ typedef struct Model {
     Gpu gpu;
     bool was_duplicated;
     double compute_seconds;
+    /* Each size of a model is a Model with nodes of its own. The first has the handle, and knows the choice.
+     */
+    struct Model *next_size, *chosen_size;
 
     rknn_context handle;
     struct Model *next;
@@ -104,6 +111,10 @@ int model_load(const void *file, size_t size, Model **result);
 void model_free(Model *model);
 void shared_release(Shared *shared);
 
+/* sizes.c */
+int sizes_query(const Model *first, rknn_input_range *range);
+int sizes_choose(Model *first, uint32_t n_inputs, const rknn_tensor_attr *attrs);
+
 /* fence.c */
 bool fence_create(Fenced *memory, size_t size, size_t offset, bool with_fd);
 bool fence_is_intact(const Fenced *memory);
@@ -112,8 +123,22 @@ void fence_free(Fenced *memory);
 
 /* tensor.c */
 void tensor_describe(const Tensor *tensor, uint32_t index, rknn_tensor_attr *attr);
+/* As the application sees it. */
+void tensor_describe_input(const Model *model, uint32_t index, rknn_tensor_attr *attr);
 int tensor_set(Tensor *tensor, const rknn_input *input, bool nhwc_only);
-void tensor_round_to_float16(Tensor *tensor);
+/* To float16 or int8, if the model keeps it so. */
+void tensor_round(Tensor *tensor);
+/* 0 for a type that cannot be converted. */
+size_t tensor_item_size(rknn_tensor_type type);
+
+/* native.c */
+uint64_t native_size(const Tensor *tensor);
+/* Changes what tensor_describe gave. */
+void native_describe(const Tensor *tensor, rknn_tensor_attr *attr);
+void native_round_to_int8(Tensor *tensor);
+void native_fill(const Tensor *tensor, Fenced *copy, bool is_input);
+/* False unless the spare lanes and the padding are zero, as the runtime leaves them after `compute`. */
+bool native_read(Tensor *tensor, Fenced *copy);
 
 /* node.c */
 int node_register(Model *model, Node *node, const rknn_custom_op *op);
@@ -123,6 +148,7 @@ int node_run(Model *model, Node *node);
 void node_destroy(Model *model, Node *node);
 
 /* gpu.c */
+int gpu_check_process(void);
 int gpu_build_kernel(Gpu *gpu, const rknn_custom_op *op, void **kernel);
 void gpu_retain(const Gpu *gpu);
 void gpu_retain_kernel(void *kernel);

@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from rknn_sobel import api, targets
 from rknn_sobel.ascend.naming import snake_case
 from rknn_sobel.cli import model_options, options
 from rknn_sobel.cli.main import report
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import Finding, Verdict, open_model, scan
-from rknn_sobel.onnx_io.outline import outline
+from rknn_sobel.model import Finding, Verdict, open_model, scan
+from rknn_sobel.model.outline import outline
 from rknn_sobel.spec.signature import IDENTIFIER
 from rknn_sobel.support import files, templates
 
@@ -66,14 +67,15 @@ def _from_model(args: argparse.Namespace) -> int:
     groups = _wanted(scan(model), args)
     if not groups:
         print(
-            f"{args.model}: by our table no node lacks a spec, so nothing was written. To replace a node all "
-            f"the same, name its type: {model_options.command('new', 'TYPE', '--from', args.model)}"
+            f"{args.model}: no node lacks a spec, so nothing was written. To replace a node all the same, "
+            f"name its type: {model_options.command('new', 'TYPE', '--from', args.model)}"
         )
+        print(f"Next: {_deploy_command(args, list(named.values()))}")
         return 0
     drafts, status = [], 0
     for name, findings in groups.items():
         try:
-            shape = outline(findings, model.tensors.opset)
+            shape = outline(findings, model.opset)
         except InputError as error:
             report(f"no spec can stand for node {findings[0].name} ({name}): {error}")
             status = error.exit_code
@@ -82,11 +84,19 @@ def _from_model(args: argparse.Namespace) -> int:
     if drafts:
         _write({path: text for texts in drafts for path, text in texts.items()})
         specs, tests = zip(*drafts, strict=True)
-        flags = ["--op", *named.values(), *specs, *model_options.shape_flags(args)]
         print(f"Next, write the function's body in {', '.join(map(str, specs))}, and run:")
         print(f"  {shlex.join(['pytest', *map(str, tests)])}")
-        print(f"  {model_options.command('scan', args.model, *flags)}")
+        print(f"  {_deploy_command(args, [*named.values(), *specs])}")
+        if not args.name and (standard := [name for name in groups if onnx.defs.has(name)]):
+            print(f"Only convert needs a spec for {', '.join(standard)}. Try deploy without.")
     return status
+
+
+def _deploy_command(args: argparse.Namespace, refs: list[object]) -> str:
+    flags = [*(["--op", *refs] if refs else []), *model_options.shape_flags(args)]
+    return model_options.command(
+        "deploy", args.model, *flags, "-o", args.model.with_name(f"{args.model.stem}_bundle")
+    )
 
 
 def _wanted(findings: list[Finding], args: argparse.Namespace) -> dict[str, list[Finding]]:

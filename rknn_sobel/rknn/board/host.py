@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -12,10 +11,10 @@ from pathlib import Path
 from rknn_sobel.errors import RunError
 from rknn_sobel.rknn.board import failures
 from rknn_sobel.rknn.board.binaries import RuntimeInfo, read_file
-from rknn_sobel.rknn.board.machine import choose_machine, host_program
+from rknn_sobel.rknn.board.machine import choose_machine, counting_machine, host_program
 from rknn_sobel.rknn.board.model_file import MAKE_A_MODEL, ModelInfo, inspect_model
 from rknn_sobel.spec import Shape
-from rknn_sobel.support.cache import log_path
+from rknn_sobel.support.cache import keep_log
 from rknn_sobel.support.files import StrPath
 
 #: A line from the host: its first word, and the rest.
@@ -31,15 +30,18 @@ class Host(contextlib.ExitStack):
         runtime: RuntimeInfo,
         arguments: Sequence[StrPath],
         environment: Mapping[str, str] | None = None,
+        counts: bool = False,
     ) -> None:
         super().__init__()
         self.runtime = runtime
         self.model = ModelInfo(None, ()) if runtime.is_standin else inspect_model(model)
-        self.machine = choose_machine(runtime)
+        self.machine = (counting_machine if counts else choose_machine)(runtime)
         self._stage = "start"
         variables = dict(self.machine.inherited_environment() if environment is None else environment)
         if self.machine.mock_npu and self.model.platform:
             variables["RKNN_SOBEL_MOCK_CHIP"] = self.model.platform
+        if self.machine.mock_npu:
+            variables["RKNN_SOBEL_MOCK_LAYERS"] = "layers"
         data = model if isinstance(model, bytes) else read_file(model, MAKE_A_MODEL)
         words = [host_program(runtime.arch), runtime.path, "model", *arguments]
         with contextlib.ExitStack() as cleanup:
@@ -92,7 +94,7 @@ class Host(contextlib.ExitStack):
         status = self._process.wait()
         if wanted is None and status == 0:
             return facts
-        log = Path(shutil.copyfile(self.folder / "log", log_path("runtime")))
+        log = keep_log(self.folder / "log", "runtime")
         failure = dict(facts).get("failed")
         raise failures.explain(str(self.runtime), self.machine, self._stage, failure, status, log)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rknn_sobel.errors import InputError, ToolMissingError
+from rknn_sobel.rknn.board import counter
 from rknn_sobel.rknn.board.binaries import RuntimeInfo
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import cache_dir
@@ -37,6 +38,8 @@ class Machine:
     root: Path | None = None
     overlay: Path | None = None
     """What the guest sees as its root, where that is more than ``root``."""
+    counts: bool = False
+    """Whether qemu counts instructions."""
 
     def __str__(self) -> str:
         place = f"under {self.qemu.name}" if self.qemu else "on this machine"
@@ -48,22 +51,30 @@ class Machine:
         """The command line and environment that run ``command``. ``folder`` is its scratch space."""
         if re.search(r"[\s:;,]", str(folder)):  # the loader and qemu split their settings at these
             raise InputError(f"{folder}: has a space or one of ':;,' in it. Set TMPDIR to a folder without.")
-        guest, shared = {}, dict(environment)
+        shared = dict(environment)
+        guest: dict[str, str] = {n: shared.pop(n) for n in ("LD_PRELOAD", "LD_LIBRARY_PATH") if n in shared}
+
+        def prepend(name: str, path: str) -> None:
+            guest[name] = f"{path}:{guest[name]}" if guest.get(name) else path
+
         if self.mock_npu:
-            guest["LD_PRELOAD"] = _link(folder / "npu_mock.so", mock_library(self.arch))
+            prepend("LD_PRELOAD", _link(folder / "npu_mock.so", mock_library(self.arch)))
         words = [os.fspath(word) for word in command]
         if not (self.qemu and self.root):
             return words, shared | guest
         if self.python:
             shared["RKNN_SOBEL_PYTHON"] = str(self.python)
         if self.has_opencl:
-            guest["LD_LIBRARY_PATH"] = _link(folder / "opencl", opencl_shim(self.root).parent)
+            prepend("LD_LIBRARY_PATH", _link(folder / "opencl", opencl_shim(self.root).parent))
             # PoCL looks for its data beside itself with access(), which qemu does not redirect to the root.
             shared["OCL_ICD_VENDORS"] = str((self.root / _ICD_LOADER).with_name("libpocl.so.2"))
             shared["COMPILER_PATH"] = _link(folder / "tools", self.root / "tools")  # where clang finds ld
             shared.setdefault("PATH", os.pathsep.join([str(self.qemu.parent), os.defpath]))
             shared.setdefault("POCL_CACHE_DIR", str(cache_dir() / "pocl-arm64"))
         settings = [word for name, value in guest.items() for word in ("-E", f"{name}={value}")]
+        if self.counts:
+            settings += counter.qemu_options(self.qemu, self.arch)
+            shared |= {"RKNN_SOBEL_COUNT": "1", "RKNN_SOBEL_THREADS": "1"}
         return [str(self.qemu), "-L", str(self.overlay or self.root), *settings, *words], shared
 
     @property
@@ -115,6 +126,14 @@ def choose_machine(runtime: RuntimeInfo) -> Machine:
     return Machine(runtime.arch, real, find_qemu(runtime.arch), find_root(runtime.arch, needs_cxx=real))
 
 
+def counting_machine(runtime: RuntimeInfo) -> Machine:
+    """Always qemu and the mock NPU, even on a board."""
+    arch, real = runtime.arch, not runtime.is_standin
+    if arch not in BOARD_ARCHES:
+        raise InputError(f"instructions are counted for {' and '.join(BOARD_ARCHES)}, not for {arch}.")
+    return Machine(arch, real, find_qemu(arch), find_root(arch, needs_cxx=real), counts=True)
+
+
 def find_qemu(arch: str) -> Path:
     name = BOARD_ARCHES[arch].qemu
     found = shutil.which(name) or shutil.which(f"{name}-static")
@@ -152,15 +171,24 @@ def find_root(arch: str, needs_cxx: bool = True) -> Path:
 
 def host_program(arch: str = "host") -> Path:
     """csrc/board/host.c, built."""
-    return toolchain.build("board/host.c", "host", arch)
+    return toolchain.build(
+        ["board/host.c", "board/count_plugins.h", "convert"], "host", arch, toolchain.EXACT_MATH
+    )
 
 
 def mock_library(arch: str) -> Path:
     """It imitates the chip that ``RKNN_SOBEL_MOCK_CHIP`` names, or else the first in its table."""
     chips = sorted(PLATFORMS.values(), key=lambda chip: chip.name != DEFAULT_PLATFORM)
-    rows = ",".join(f'{{"{chip.name}",{chip.npu_version}}}' for chip in chips if chip.npu_version is not None)
+    rows = ",".join(
+        '{{"{}",{},{},{}}}'.format(chip.name, chip.npu_version, *chip.tensor_registers)
+        for chip in chips
+        if chip.npu_version is not None
+    )
     return toolchain.build(
-        "board/npu_mock.c", "npu_mock.so", arch, [*toolchain.SHARED, f"-DCHIP_ROWS={rows}"]
+        ["board/npu_mock.c", "board/mock_layers.h"],
+        "npu_mock.so",
+        arch,
+        [*toolchain.SHARED, f"-DCHIP_ROWS={rows}"],
     )
 
 

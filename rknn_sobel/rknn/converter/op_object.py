@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.onnx_io import editing, layout
+from rknn_sobel.model import layout, protos
 from rknn_sobel.spec import Attrs, Op, Shape, wire
 from rknn_sobel.spec.layout import LAYOUT_ATTR, layout_named
 
@@ -39,10 +39,12 @@ class ToolkitOp:
         self, node: onnx.NodeProto, in_shapes: Sequence[Sizes], in_dtypes: Sequence[np.dtype]
     ) -> tuple[list[Sizes], list[np.dtype]]:
         """The converter first asks before it has folded the shapes that a model computes, and again after."""
-        outputs = _declared_outputs(node)
+        outputs = _declared_outputs(node, in_shapes)
         if not outputs:
             shapes = [tuple(size or -1 for size in sizes or ()) for sizes in in_shapes]
-            if None in in_shapes or any(-1 in shape for shape in shapes):
+            # A shape that an earlier custom node left open arrives as a scalar's.
+            is_open = any(t.dims and not shape for t, shape in zip(self.op.inputs, shapes, strict=False))
+            if is_open or None in in_shapes or any(-1 in shape for shape in shapes):
                 return [None] * len(self.op.outputs), [layout.carrier(t.dtype) for t in self.op.outputs]
             _, _, outputs = self._read(node, shapes)
         return [list(shape) for _, shape in outputs], [dtype for dtype, _ in outputs]
@@ -58,10 +60,10 @@ class ToolkitOp:
 
     def _read(self, node: onnx.NodeProto, shapes: list[Shape]) -> tuple[Attrs, wire.Fit, list[Output]]:
         """The node's attributes, its layout, and its outputs."""
-        given = editing.attributes_of(node)
+        given = protos.attributes_of(node)
         attrs = self.op.coerce_attrs({name: given[name] for name in self.op.attrs if name in given})
         prefer = layout_named(given.get(LAYOUT_ATTR))
-        outputs = _declared_outputs(node)
+        outputs = _declared_outputs(node, shapes)
         fit = layout.fit_layout(self.op, shapes, [shape for _, shape in outputs] or None, attrs, prefer)
         outputs = outputs or [
             _as_carried(layout.carrier(tensor.dtype), fit.arrangement[tensor].stored_shape(shape))
@@ -70,9 +72,33 @@ class ToolkitOp:
         return attrs, fit, outputs
 
 
-def _declared_outputs(node: onnx.NodeProto) -> list[Output]:
-    """What ``convert`` wrote into the node. Empty for a node that it has not prepared."""
-    declared = ast.literal_eval(editing.attributes_of(node).get(layout.OUTPUTS_ATTR, "[]"))
+class CopyOp:
+    """csrc/board/copy_op.c, for the converter. Its nodes declare their output."""
+
+    def __init__(self, op_type: str) -> None:
+        self.op_type = op_type
+
+    def shape_infer(
+        self, node: onnx.NodeProto, in_shapes: Sequence[Sizes], in_dtypes: Sequence[np.dtype]
+    ) -> tuple[list[Sizes], list[np.dtype]]:
+        ((dtype, shape),) = _declared_outputs(node)
+        return [list(shape)], [dtype]
+
+    def compute(self, node: onnx.NodeProto, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        ((dtype, shape),) = _declared_outputs(node)
+        return [np.asarray(inputs[0]).astype(dtype).reshape(shape)]
+
+
+def _declared_outputs(node: onnx.NodeProto, in_shapes: Sequence[Sizes] = ()) -> list[Output]:
+    """What ``convert`` wrote into the node. Empty for a node that it has not prepared.
+
+    A model of several sizes has them by input shapes. Until the converter knows those, any size will do.
+    """
+    declared = ast.literal_eval(protos.attributes_of(node).get(layout.OUTPUTS_ATTR, "[]"))
+    if isinstance(declared, dict):
+        declared = declared.get(
+            tuple(tuple(sizes or (1,)) for sizes in in_shapes), next(iter(declared.values()))
+        )
     return [_as_carried(np.dtype(dtype), tuple(shape)) for dtype, shape in declared]
 
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rknn_sobel.onnx_io import ModelNode, layout, vendor
-from rknn_sobel.onnx_io.rewrite import Prepared
+from rknn_sobel.model import ModelNode, layout, vendor
+from rknn_sobel.model.graphs import name_of
+from rknn_sobel.model.preparation import Prepared
 
 _EXACT_IN_FLOAT16, _EXACT_IN_FLOAT32 = 2**11, 2**24
+_LEAST_FLOAT16 = 2.0**-24
 # Half the distance between float16 values from 0.5 to 1, which span half of a picture's width.
 _GRID_ROUNDING = 2.0**-12
 # In pixels. From half a pixel on, another pixel is the nearest one.
@@ -54,9 +56,22 @@ class Comparison:
         lengths = np.linalg.norm(simulated) * np.linalg.norm(expected)
         return float(simulated @ expected / lengths) if lengths else float(self.largest_difference < 1e-3)
 
+    @property
+    def relative_error(self) -> float:
+        """The length of the difference, over that of the expected values."""
+        simulated, expected = self._finite()
+        error, length = np.linalg.norm(simulated - expected), np.linalg.norm(expected)
+        # float16 cannot tell values this small from zeros.
+        return 0.0 if self.largest_difference < _LEAST_FLOAT16 else float(error / (length or 1e-3))
+
+    def sorted(self) -> Comparison:
+        return Comparison(self.name, np.sort(self.simulated, axis=None), np.sort(self.expected, axis=None))
+
     def __str__(self) -> str:
         if np.array_equal(self.simulated, self.expected, equal_nan=True):
             return "identical"
+        if self.overflows:
+            return "not finite"
         largest = np.abs(self._finite()[1]).max(initial=0)
         difference = f"off by up to {self.largest_difference:.3g} in values up to {largest:.3g}"
         return f"{difference}, cosine {self.cosine:.5f}"
@@ -80,7 +95,7 @@ def unquantised_nodes(prepared: Prepared) -> dict[str, list[str]]:
 def integer_limits(prepared: Prepared) -> dict[str, int]:
     """The tensors that hold integers on their way to or from our nodes, with the largest that stays exact."""
     casts = {
-        node.output[0]: node.input[0] for node in prepared.reference.graph.node if node.op_type == "Cast"
+        name_of(n.outputs[0]): name_of(n.inputs[0]) for n in prepared.lowered.graph if n.op_type == "Cast"
     }
     limits = {}
     for node in prepared.nodes:

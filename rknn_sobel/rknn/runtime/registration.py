@@ -5,9 +5,14 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from rknn_sobel.rknn.runtime.ffi import Runtime, ffi, text_of
+from rknn_sobel.errors import InputError
+from rknn_sobel.rknn.runtime.ffi import Runtime, abi, ffi, open_library, text_of
+from rknn_sobel.support.forks import claim_opencl
+
+_ENTRY_POINTS = ("get_rknn_custom_op", "get_custom_op")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,23 @@ class Entry:
         return text_of(self.struct.op_type)
 
 
+def load_plugin(path: Path, backend: str, runtime: Runtime) -> Entry:
+    if ".so" not in path.suffixes and (path.suffix == ".py" or not path.exists()):
+        raise InputError(f"{path}: no such plugin. For a spec, pass rs.load_op({str(path)!r}).")
+    try:
+        library = open_library(path)
+    except InputError as error:
+        if "undefined symbol: rknn_" not in str(error):
+            raise
+        # A plugin written for a host that links to librknnrt expects its symbols to be global.
+        ffi.dlopen(runtime.path, ffi.RTLD_NOW | ffi.RTLD_GLOBAL | ffi.RTLD_NODELETE)
+        library = open_library(path)
+    for name in _ENTRY_POINTS:
+        if hasattr(library, name) and (struct := getattr(library, name)()):
+            return Entry(struct, [library], backend)
+    raise InputError(f"{path}: is not a plugin (no {_ENTRY_POINTS[0]}). Make one with: rknn-sobel build")
+
+
 class Registration:
     """The result of ``rs.register``. The target keeps it, so dropping it is safe."""
 
@@ -32,6 +54,7 @@ class Registration:
         self._kept: list[Entry] = []
         # The first failure of each thread. Later ones follow from it, or repeat it.
         self._failures: dict[int, BaseException] = {}
+        self._has_gpu_op = False
 
     @property
     def backends(self) -> dict[str, str]:
@@ -49,6 +72,11 @@ class Registration:
         if failure is not None:
             raise failure
 
+    def check_process(self) -> None:
+        """Raise where the runtime would hang in OpenCL."""
+        if self._has_gpu_op:
+            claim_opencl()
+
     def report(self, failure: BaseException) -> None:
         self._failures.setdefault(threading.get_ident(), failure)
 
@@ -65,6 +93,8 @@ class Registration:
         """Register these with the earlier ones, since only one call can replace several standard ops."""
         new = {entry.op_type: entry for entry in entries}
         self._kept += new.values()
+        self._has_gpu_op |= any(entry.struct.target == abi.RKNN_TARGET_TYPE_GPU for entry in new.values())
+        self.check_process()
         merged = self._entries | new
         structs = ffi.new("rknn_custom_op[]", [entry.struct[0] for entry in merged.values()])
 

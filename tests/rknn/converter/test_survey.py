@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from rknn_sobel import onnx_io
-from rknn_sobel.onnx_io import Verdict
+from rknn_sobel import BuildError
+from rknn_sobel.model import Verdict, open_model, scan
 from rknn_sobel.rknn import converter
-from tests.onnx_io.models import SPECS, floats, model
-from tests.onnx_io.operators import OPERATORS
+from tests.model.models import SPECS, floats, model
+from tests.model.operators import OPERATORS
 
 
 def verdicts(proto, toolkit):
-    findings = converter.survey(onnx_io.open_model(proto, SPECS), toolkit)
+    findings = converter.survey(open_model(proto, SPECS), toolkit)
     return [(finding.verdict, finding.source) for finding in findings]
 
 
@@ -21,7 +21,7 @@ def test_the_real_converter_bears_the_table_out(toolkit, name):
 
 def test_the_converter_overrules_the_table(toolkit):
     too_long = model("(float[1,20000] x) => (float[1,20000] y) { y = CumSum(x, axis) }", axis=np.int64(1))
-    assert onnx_io.scan(too_long)[0].verdict is Verdict.NPU
+    assert scan(too_long)[0].verdict is Verdict.NPU
     assert verdicts(too_long, toolkit) == [(Verdict.CRASHES, "converter")]
 
 
@@ -41,7 +41,33 @@ def test_every_refused_node_is_found_although_the_converter_stops_at_the_first(t
         }""",
         first=np.int64([0]),
     )
-    found = converter.survey(onnx_io.open_model(proto), toolkit)
+    found = converter.survey(open_model(proto), toolkit)
     wanted = [Verdict.CRASHES, Verdict.DATA_DEPENDENT, Verdict.REFUSED, Verdict.CUSTOM]
     assert [finding.verdict for finding in found] == wanted
     assert "unsupported mode in RoiAlign" in found[2].detail
+
+
+def test_a_chip_with_no_float16_is_asked_in_int8(toolkit):
+    proto = model(
+        "(float[1,3,8,8] x) => (float[1,4,6,6] y) { a = Conv(x, w) y = Tan(a) }", w=floats(4, 3, 3, 3)
+    )
+    found = converter.survey(open_model(proto), toolkit, "rv1106")
+    assert [(finding.verdict, finding.source) for finding in found] == [
+        (Verdict.NPU, "converter"),
+        (Verdict.CRASHES, "converter"),
+    ]
+
+
+def test_a_kernel_that_gives_wrong_values_is_not_passed_because_it_runs(toolkit):
+    proto = model("(float[2,9,4] x) => (float[] y, int64[] i) { y, i = TopK<axis=1>(x, k) }", k=np.int64([3]))
+    assert verdicts(proto, toolkit) == [(Verdict.WRONG, "table")]
+
+
+def test_convert_replaces_or_refuses_such_a_node(convert):
+    proto = model("(float[2,9,4] x) => (float[] y, int64[] i) { y, i = TopK<axis=1>(x, k) }", k=np.int64([3]))
+    assert [node.op.name for node in convert(proto).nodes] == ["TopK"]
+    proto = model(
+        '(float[4] x, float[2] u) => (float[4] y) { y = ScatterND<reduction="add">(x, i, u) }', i=[[1], [1]]
+    )
+    with pytest.raises(BuildError, match=r"ScatterND converts, then gives wrong values.* deploy"):
+        convert(proto)
