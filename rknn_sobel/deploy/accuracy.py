@@ -82,7 +82,7 @@ def losses(layers: Sequence[LayerError]) -> list[tuple[LayerError, float]]:
     for layer in before_selections(layers):
         inherited = max((errors.get(name, 0.0) for name in layer.reads), default=0.0)
         added = max(layer.error**2 - inherited**2, 0.0) ** 0.5
-        found.append((layer, max(added, layer.own_error)))
+        found.append((layer, max(added, min(layer.own_error, layer.error))))
     return sorted(found, key=lambda pair: -pair[1])
 
 

@@ -107,8 +107,11 @@ def deploy(
 
 def _judge(outcome: Outcome, force: bool) -> Findings:
     concerns = list(findings.concerns(outcome))
+    failed = [f" A repair failed: {each}" for each in outcome.failed_repairs]
     if not force and (refusal := next((concern for concern in concerns if concern.refuses), None)):
-        raise BuildError(f"{refusal.text} --force writes the bundle anyway, with its report.")
+        raise BuildError(
+            f"{refusal.text}{''.join(failed[:1])} --force writes the bundle anyway, with its report."
+        )
     attempt = outcome.attempt
     return Findings(
         sample=outcome.cases[0].sample_name,
@@ -116,6 +119,10 @@ def _judge(outcome: Outcome, force: bool) -> Findings:
         layers=[layer for layer in attempt.layers if not layer.is_io],
         runtime=outcome.trial.summary if outcome.trial else None,
         repairs=outcome.repairs,
-        notes=list(dict.fromkeys([*attempt.plan.notes, *(concern.text for concern in concerns)])),
+        notes=list(
+            dict.fromkeys(
+                [*attempt.plan.notes, *(concern.text for concern in concerns), *map(str.strip, failed)]
+            )
+        ),
         unchecked=list(findings.unchecked(outcome)),
     )

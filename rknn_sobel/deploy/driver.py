@@ -51,6 +51,7 @@ class Outcome:
     #: The nodes that the trial failed on, once they have been looked for.
     culprits: list[str] | None = None
     repairs: list[str] = field(default_factory=list)
+    failed_repairs: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
 
 
@@ -143,8 +144,10 @@ class Driver:
                     f"the converter merges equal outputs, so {_some(error.nodes)} became a plugin."
                 )
             except ConverterError as error:
+                if last:  # the same nodes have just converted
+                    raise
                 adjustments, plans = self._avoid_the_cause(error, adjustments, plans, job)
-                step, last = "Converting again", None
+                step = "Converting again"
             finally:
                 self.config |= {key: job.config[key] for key in job.config.keys() & {"disable_rules"}}
                 self.notes += job.notes
@@ -245,9 +248,10 @@ class Driver:
             new = self._convert(
                 repair.adjustments, plans, "Converting again", old if is_requantized else None
             )
-        except (InputError, BuildError):
+        except (InputError, BuildError) as error:
             self.notes = notes
-            return  # the user is told of the fault itself
+            outcome.failed_repairs.append(str(error))
+            return
         if repair.for_accuracy and (len(new.overflowing), new.error) >= (len(old.overflowing), old.error):
             return
         outcome.attempt, outcome.plugins, outcome.trial, outcome.culprits = new, [], None, None
@@ -327,7 +331,7 @@ def _more_float16(attempt: Attempt) -> Iterator[Repair]:
     share_left = min((outputs.GOOD / 2 / attempt.error) ** 2, 0.25)
     if layers := accuracy.to_keep_in_float16(attempt.layer_errors, share_left):
         worst, loss = accuracy.losses(attempt.layer_errors)[0]
-        tensors = [layer.tensor.removesuffix("_int8") for layer in layers]
+        tensors = [layer.tensor for layer in layers]
         note = (
             f"in int8 the error is {attempt.error:.0%}, and node {attempt.users_node(worst)} loses most "
             f"({loss:.1%}). So {len(layers)} of {len(attempt.layer_errors)} layers stay float16."

@@ -83,6 +83,15 @@ def test_the_layers_that_int8_ruins_stay_float16(deploy, simulate):
     assert np.linalg.norm(got - wanted) < 0.1 * np.linalg.norm(wanted)
 
 
+def test_int8_is_repaired_up_to_the_models_input(deploy):
+    x = noise(1, 8, 4, 4) * np.float32([500, *[1] * 7])[:, None, None]
+    w = floats(4, 8, 1, 1) * np.float32([0, *[1] * 7])[:, None, None]
+    bundle = deploy(
+        model("(float[1,8,4,4] x) => (float[1,4,4,4] y) { y = Conv(x, w) }", w=w), calibration=[x]
+    )
+    assert bundle.checks[0].error < 0.01 and not bundle.notes
+
+
 def test_results_that_rounding_reorders_are_compared_sorted(deploy):
     body = "s = Add(x, offset) best, rows = TopK(s, k) picked = Gather(table, rows)"
     proto = model(

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.support import cache
-from rknn_sobel.support.cache import cached
+from rknn_sobel.support.cache import MOST_LOGS, cached, log_path
 
 BUILDER = """
 import os, sys, time
@@ -66,7 +65,7 @@ def test_a_cache_that_cannot_be_written_is_named(cache, monkeypatch):
 def test_old_logs_do_not_pile_up(tmp_path, monkeypatch):
     monkeypatch.setenv("RKNN_SOBEL_CACHE", str(tmp_path))
     logs = []
-    for age in range(cache.MOST_LOGS + 5):
-        logs.append(cache.log_path("tool"))
+    for age in range(MOST_LOGS + 5):
+        logs.append(log_path("tool"))
         os.utime(logs[-1], (age, age))
     assert set((tmp_path / "logs").iterdir()) == set(logs[5:])

@@ -23,7 +23,7 @@ def keep_in_float16(
 
     graph = onnx.load(model_file, format="protobuf").graph  # after the converter's fusions and renamings
     writers = {name: node for node in graph.node for name in node.output if node.op_type != "exDataConvert"}
-    kept = set(tensors)
+    kept = writers.keys() & {*tensors, *(name.removesuffix("_int8") for name in tensors)}
     for node in graph.node:
         kept.update(node.output if node.name in nodes else ())
         for name, content in zip(node.input, nodes.get(node.name, ()), strict=False):
