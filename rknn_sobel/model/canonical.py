@@ -29,6 +29,10 @@ def canonicalize(node: ir.Node) -> None:
     for name, attribute in list(node.attributes.items()):
         if (node.op_type, name) in _OLDER_VALUES and graphs.opset_of(node) <= vendor.HIGHEST_OPSET:
             graphs.set_attribute(node, name, older_value(node.op_type, name, attribute.value))
+        elif (
+            name == "layout" and attribute.value == 0
+        ):  # a GRU's or an LSTM's default, which it does not know
+            del node.attributes[name]
         elif node.op_type == "Constant" and name in _CONSTANT_DTYPES:
             del node.attributes[name]
             graphs.set_attribute(node, "value", ir.tensor(np.array(attribute.value, _CONSTANT_DTYPES[name])))

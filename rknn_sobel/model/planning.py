@@ -94,7 +94,10 @@ class _Planner:
                 islands.find(draft, names),
                 "it works on padded results" if is_padded else "it needs float32",
             )
-        for node in [node for node in self.graph if not inference.is_folded(node)]:
+        live = [node for node in self.graph if not inference.is_folded(node)]
+        if self.has_plugins:
+            draft.avoid = {**support.faults_without_npu(live), **draft.avoid}
+        for node in live:
             if node not in draft.ours:
                 self._give_spec(node)
         folding.fold_constants(draft)

@@ -6,7 +6,7 @@ What has not been seen to work counts as a fault. tests/model/sweep.py holds thi
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -89,6 +89,17 @@ def is_on_npu(node: ir.Node) -> bool:
     """What is expected of a node that has no fault."""
     is_float = dtype_of(input_of(node, node.op_type == "Where")).kind == "f"
     return is_float and node.op_type in vendor.ON_NPU
+
+
+def faults_without_npu(nodes: Sequence[ir.Node]) -> dict[str, str]:
+    """Of a model's nodes that are not constant, those that fail because none of the others is on the NPU."""
+    if any(is_on_npu(node) and node.op_type not in _SHAPING for node in nodes):
+        return {}
+    return {
+        graphs.name_of(node): "in 4-D it crashes the runtime, in a model with no NPU layer"
+        for node in nodes
+        if node.op_type in ("ArgMax", "LogSoftmax") and len(graphs.type_of(node.inputs[0]).dims or ()) == 4
+    }
 
 
 def _dtype_fault(node: ir.Node) -> str | None:

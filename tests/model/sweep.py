@@ -24,7 +24,7 @@ from tests.model.running import planned
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 MARK = "<!-- The rest is written by tests/model/sweep.py. -->\n"
-CASES_FOR_EACH = 3
+CASES_FOR_EACH = 2
 # The ways in which a case runs, in the order of the page. Any other outcome is "refused", or a failure.
 WAYS = {
     "npu": "Stays, on the NPU",

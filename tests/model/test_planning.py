@@ -116,6 +116,12 @@ def test_the_converter_gets_only_plain_dtypes_and_the_values_stay(dtype, body, p
     assert_same_as_onnx_runtime(proto, made)
 
 
+@pytest.mark.parametrize(("first", "plugins"), [("Sin", 1), ("Relu", 0)])
+def test_a_4d_arg_max_needs_a_plugin_only_in_a_model_with_no_npu_layer(first, plugins):
+    proto = model(f"(float[1,5,2,3] x) => (int64[] y) {{ a = {first}(x) y = ArgMax<axis=1>(a) }}")
+    assert len(planned(proto).ops) == plugins
+
+
 def test_int32_indices_of_scatter_nd_are_cast():
     proto = model("(float[4,2] x, int32[1,1] i, float[1,2] u) => (float[4,2] y) { y = ScatterND(x, i, u) }")
     feeds = feeds_for(proto, i=[[2]])

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from rknn_sobel import api
-from rknn_sobel.model import open_model, plan, without_noise
+from rknn_sobel.model import TensorType, open_model, plan, without_noise
+from rknn_sobel.model.protos import attributes_of
 from rknn_sobel.model.rewriting import When
 from rknn_sobel.model.rules import all_rules
 from tests.model.models import feeds_for, floats, model, op_types
@@ -202,7 +203,8 @@ def rules_of(made):
 
 
 def test_every_rule_has_a_test():
-    assert RULES.keys() - CASES.keys() == {"fixed_noise", "global_pool_reduce", "newer_opset"}  # see below
+    tested_below = {"fixed_noise", "global_pool_reduce", "newer_opset", "recurrent_time_first"}
+    assert RULES.keys() - CASES.keys() == tested_below
 
 
 @pytest.mark.parametrize(("name", "number"), [(name, at) for name in CASES for at in range(len(CASES[name]))])
@@ -227,6 +229,19 @@ def test_a_global_pool_that_was_seen_to_fail_becomes_a_reduction(op_type):
     made = planned(proto, avoid={"pool": "it failed"})
     assert rules_of(made) == {"global_pool_reduce"}
     assert_same_as_onnx_runtime(proto, made)
+
+
+@pytest.mark.parametrize(("op_type", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_the_batch_may_come_first(op_type, gates):
+    """ONNX Runtime takes only the time first."""
+    first, second = (recurrent(op_type, gates, f", layout={layout}") for layout in (0, 1))
+    states, last = onnx_runtime(first, feeds := feeds_for(first))
+    second.graph.input[0].CopyFrom(TensorType(None, (2, 3, 4)).value_info("x"))
+    ours = run_plan(made := planned(second), {"x": feeds["x"].swapaxes(0, 1)})
+    assert "recurrent_time_first" in rules_of(made)
+    np.testing.assert_allclose(ours[0], states.transpose(2, 0, 1, 3), atol=1e-5)
+    np.testing.assert_allclose(ours[1], last.swapaxes(0, 1), atol=1e-5)
+    assert all("layout" not in attributes_of(node) for node in planned(first).prepared.proto.graph.node)
 
 
 def test_the_guard_stays_where_the_mask_is_an_input():

@@ -18,11 +18,9 @@ _NODES_A_STEP = 24
 @rule("GRU LSTM RNN", "its equations, once for each time step")
 def recurrent_unroll(node: ir.Node, g: Builder) -> Replacement:
     attrs, (x, w, r, bias, lengths, *rest) = attributes_of(node), [input_of(node, at) for at in range(8)]
-    if attrs["layout"]:
-        x, *rest[:2] = (each and g.move_axis(each, 0, 1) for each in (x, *rest[:2]))
     (steps, batch, _), (directions, _, hidden) = shape_of(x), shape_of(r)
     names = attrs.get("activations", _ACTIVATIONS[node.op_type] * directions)
-    if not {"Relu", "Sigmoid", "Tanh"}.issuperset(names) or attrs.get("input_forget"):
+    if not {"Relu", "Sigmoid", "Tanh"}.issuperset(names) or attrs.get("input_forget") or attrs["layout"]:
         return None
     if steps * directions * _NODES_A_STEP > vendor.MOST_UNROLLED_NODES:
         return None
@@ -46,8 +44,8 @@ def recurrent_unroll(node: ir.Node, g: Builder) -> Replacement:
             state = new
         ys.append(g.stack(rows, 0))
         finals.append(state)
-    y, last = g.stack(ys, 1), [g.stack(column, attrs["layout"]) for column in zip(*finals, strict=True)]
-    return [g.move_axis(y, 2, 0) if attrs["layout"] else y, *last]
+    y, last = g.stack(ys, 1), [g.stack(column, 0) for column in zip(*finals, strict=True)]
+    return [y, *last]
 
 
 class _Cell:
