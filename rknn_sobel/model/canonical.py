@@ -55,5 +55,5 @@ def cast_indices(node: ir.Node, taken: set[str]) -> ir.Node | None:
 
 
 def older_value(op_type: str, name: str, value: object) -> object:
-    """An attribute's value, as the converter's opset spells it."""
+    """An attribute's value, as the converter's opset has it."""
     return _OLDER_VALUES.get((op_type, name), {}).get(value, value) if isinstance(value, str) else value

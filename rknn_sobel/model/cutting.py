@@ -31,18 +31,18 @@ def apply(
     """
     own = {name_of(value): value for value in graph.inputs}
     new = [_find(graph, name, "--inputs") for name in dict.fromkeys(inputs)]
-    ends = [_find(graph, name, "--outputs") for name in dict.fromkeys(outputs)]
+    last = [_find(graph, name, "--outputs") for name in dict.fromkeys(outputs)]
     known = own | {name_of(value): value for value in new}
     shapes = _by_name(shapes, [name for name in inputs or own if name not in pins])
     if unknown := sorted({*shapes, *pins} - known.keys()):
         raise InputError(f"the model has no input {unknown[0]!r}. It has: {', '.join(known)}.")
     notes = _fix_inputs(graph, list(graph.inputs), shapes, pins)
     infer()
-    if ends:
-        graph.outputs[:] = ends
+    if last:
+        graph.outputs[:] = last
     if inner := [_cut_at(graph, value) for value in new if value.producer() is not None]:
         notes |= _fix_inputs(graph, inner, shapes, pins)
-    if new or ends or pins:
+    if new or last or pins:
         graphs.prune(graph)
         used = {name_of(value): value for value in graph.inputs if graphs.is_used(value)}
         if idle := [name for name in inputs if name not in used and name not in pins]:

@@ -198,10 +198,13 @@ class _Writer:
 
     def _tensor(self, value: ir.Value) -> str:
         if value not in self.names:
-            dtype, array = _dtype(value), inference.small_constant(value)
+            dtype, array = _dtype(value), inference.constant(value)
             if array is not None and array.size <= _MOST_INLINED:
                 self.names[value] = f"CONSTANT{len(self.constants) + 1}"
                 self.constants.append(f"{self.names[value]} = np.array({_literal(array.tolist())}, {dtype})")
+            elif array is not None and (formula := _formula(array, dtype)):
+                self.names[value] = protos.unused_name("constant", self._taken)
+                self.lines.append(f"{self.names[value]} = {formula}")
             else:
                 self.inputs.append(value)
                 self.names[value] = f"x{len(self.inputs)}"
@@ -220,6 +223,16 @@ def _functions() -> dict[str, tuple[str, str, Callable[..., Any]]]:
         and name[0] != "_"
         and function.__module__ not in {*modules} - {module}
     }
+
+
+def _formula(array: np.ndarray, dtype: str) -> str | None:
+    """For a large constant that need not be stored, such as the zeros that a scatter starts from."""
+    flat = array.ravel()
+    if (flat == flat[0]).all():
+        return f"np.full({array.shape}, {_literal(flat[0].item())}, {dtype})"
+    if flat.dtype == np.int64 and np.array_equal(flat, np.arange(flat.size)):
+        return f"np.arange({flat.size}).reshape({array.shape})"
+    return None
 
 
 def _setting(value: ir.Value, is_number: object) -> Any:

@@ -166,3 +166,11 @@ def test_a_node_that_no_spec_can_stand_for_is_named_and_the_others_are_done(edit
     assert main(["new", "--from", "m.onnx"]) == 2
     assert "no spec can stand for node" in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.glob("*.py")) == ["plain.py", "test_plain.py"]
+
+
+def test_the_next_step_is_deploy_and_never_scan(capsys):
+    make_model("(float[4] a) => (float[4] c) { c = Mish (a) }")
+    assert main(["new", "--from", "m.onnx"]) == 0
+    printed = capsys.readouterr().out
+    assert "rknn-sobel deploy m.onnx --op mish.py -o m_bundle" in printed and "scan" not in printed
+    assert "Only convert needs a spec for Mish" in printed

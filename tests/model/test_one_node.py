@@ -9,7 +9,7 @@ SOBEL = rs.load_op("SobelCustom")
 
 
 @pytest.mark.parametrize(
-    ("op", "stack", "shape", "op_type", "opset", "ends"),
+    ("op", "stack", "shape", "op_type", "opset", "types"),
     [
         (SOBEL, "ascend", (1, 8, 9, 3), "SobelCustom", 11, ["uint8 1x8x9x3", "uint8 1x1x6x7"]),
         (SOBEL, "rknn", (1, 8, 9, 3), "cstSobelCustom", 19, ["float32 8x9x3", "float32 1x1x6x7"]),
@@ -17,10 +17,10 @@ SOBEL = rs.load_op("SobelCustom")
         (energy, "rknn", (8, 9), "cstEnergy", 19, ["float32 8x9", "int64 8x9"]),
     ],
 )
-def test_each_stack_gets_its_own_form(op, stack, shape, op_type, opset, ends):
+def test_each_stack_gets_its_own_form(op, stack, shape, op_type, opset, types):
     proto = one_node_model(op, stack, [shape])
     assert (proto.graph.node[0].op_type, protos.opset_of(proto)) == (op_type, opset)
-    assert [str(TensorType.of(v.type)) for v in (*proto.graph.input, *proto.graph.output)] == ends
+    assert [str(TensorType.of(v.type)) for v in (*proto.graph.input, *proto.graph.output)] == types
 
 
 @pytest.mark.parametrize("stack", STACKS)

@@ -36,6 +36,16 @@ def test_a_generated_spec_is_a_file_for_op_and_equal_nodes_share_it(tmp_path):
     assert op.name == name and np.array_equal(op(floats(3, 4)), np.sinh(floats(3, 4)))
 
 
+def test_a_uniform_constant_is_no_input_of_a_generated_spec():
+    graph = (
+        '(int64[9,4] i, float[9,4] u) => (float[] y) { y = ScatterElements<reduction="max">(canvas, i, u) }'
+    )
+    proto = model(graph, canvas=np.zeros((50, 4), np.float32))
+    made = planned(proto)
+    assert made.prepared.nodes[0].inputs == ("i", "u")
+    assert_same_as_onnx_runtime(proto, made)
+
+
 def test_planning_leaves_the_model_as_it_was():
     opened = open_model(MIXED)
     first, second = (plan(opened).prepared.proto for _ in range(2))

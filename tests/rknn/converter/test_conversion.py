@@ -120,7 +120,7 @@ EQUIVALENT_FORMS = {
 
 
 @pytest.mark.parametrize("body", EQUIVALENT_FORMS.values(), ids=EQUIVALENT_FORMS)
-def test_valid_onnx_that_the_converter_cannot_read_is_mended(convert, body):
+def test_valid_onnx_that_the_converter_cannot_read_is_fixed(convert, body):
     proto = model(f"(float[1,4,8] x, float gain) => (float[1,4,8] y) {{ {body} }}", 20, w=floats(8))
     conversion = convert(proto)
     (expected,) = ReferenceEvaluator(proto).run(

@@ -85,6 +85,6 @@ def test_grid_sample_crashes_without_our_plugin_and_is_right_with_it(runtime, to
     ],
     ids=["uint8 channels-last", "wide output", "folded axis", "bool", "unread output", "scalar"],
 )
-def test_a_mended_model_gives_the_exact_values(runtime, convert, graph, sample):
+def test_a_fixed_model_gives_the_exact_values(runtime, convert, graph, sample):
     conversion = convert(model(graph, one=np.int64(1)), sample=[sample])
     assert np.array_equal(run(conversion, runtime).ravel(), conversion.comparisons[0].expected.ravel())
