@@ -36,6 +36,16 @@ def test_a_generated_spec_is_a_file_for_op_and_equal_nodes_share_it(tmp_path):
     assert op.name == name and np.array_equal(op(floats(3, 4)), np.sinh(floats(3, 4)))
 
 
+def test_a_uniform_constant_is_no_input_of_a_generated_spec():
+    graph = (
+        '(int64[9,4] i, float[9,4] u) => (float[] y) { y = ScatterElements<reduction="max">(canvas, i, u) }'
+    )
+    proto = model(graph, canvas=np.zeros((50, 4), np.float32))
+    made = planned(proto)
+    assert made.prepared.nodes[0].inputs == ("i", "u")
+    assert_same_as_onnx_runtime(proto, made)
+
+
 def test_planning_leaves_the_model_as_it_was():
     opened = open_model(MIXED)
     first, second = (plan(opened).prepared.proto for _ in range(2))
@@ -114,6 +124,12 @@ def test_the_converter_gets_only_plain_dtypes_and_the_values_stay(dtype, body, p
     assert given.converted.dtype in (np.float32, np.int64) and len(made.ops) == plugins
     assert given.original == TensorType.of(proto.graph.input[0].type)
     assert_same_as_onnx_runtime(proto, made)
+
+
+@pytest.mark.parametrize(("first", "plugins"), [("Sin", 1), ("Relu", 0)])
+def test_a_4d_arg_max_needs_a_plugin_only_in_a_model_with_no_npu_layer(first, plugins):
+    proto = model(f"(float[1,5,2,3] x) => (int64[] y) {{ a = {first}(x) y = ArgMax<axis=1>(a) }}")
+    assert len(planned(proto).ops) == plugins
 
 
 def test_int32_indices_of_scatter_nd_are_cast():
