@@ -163,7 +163,7 @@ DEFAULT_PLATFORM = "rk3588"
 
 
 def platform_name(text: str) -> str:
-    """The converter's name for a chip. Variants such as the RK3588S and the RK3568J have their family's NPU."""
+    """The converter's name for a chip. A variant such as the RK3588S has its family's NPU."""
     name = text.strip().lower()
     variant = re.fullmatch(r"(rk\d{4})(s2?|j|m|b2)", name)
     return variant[1] if variant and variant[1] in PLATFORMS else name

@@ -57,7 +57,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_backend,
         metavar="[OP=]B",
-        help=f"{', '.join(api.BACKENDS)}: the plugin to use, or the Ascend C emulator (default: cpu); with --model "
+        help=f"{', '.join(api.BACKENDS)}: the plugin to use, or the Ascend C emulator (default: cpu); "
+        "with --model "
         "it may repeat, and name an op",
     )
     add(

@@ -18,7 +18,8 @@ from rknn_sobel.rknn.converter.worker.hybrid import WEIGHTED
 FLOAT16_MAX = 65504.0
 # A mask's huge negative values become -inf, which gives the same weights of 0.
 _PASS_A_MASK_ON = vendor.names(
-    "Add Cast Clip Concat Expand Identity Max Min Mul Reshape Slice Squeeze Sub Tile Transpose Unsqueeze Where"
+    "Add Cast Clip Concat Expand Identity Max Min Mul Reshape Slice Squeeze Sub Tile Transpose Unsqueeze "
+    "Where"
 )
 _TAKE_A_MASK = vendor.names("Softmax Attention Sigmoid Exp Equal Less Greater")
 
@@ -45,7 +46,7 @@ class LayerError:
 
 
 def read_layer_errors(folder: Path, selects: Callable[[str, str], bool]) -> list[LayerError]:
-    """In running order. Empty if the toolkit allows no analysis. ``selects`` takes a layer's name and output."""
+    """In running order; none if the toolkit allows no analysis. ``selects`` takes a name and an output."""
     rows = json.loads((folder / "layers.json").read_text()) if (folder / "layers.json").exists() else []
     return [
         LayerError(
@@ -140,7 +141,7 @@ def overflows(model: Model, reference: Reference) -> list[Overflow]:
 
 
 def islands(found: Sequence[Overflow]) -> list[set[str]]:
-    """The groups of nodes between which such tensors pass. One that a model's input or output is in has no fix."""
+    """The groups of nodes between which such tensors pass. Those with an input or output have no fix."""
     groups: list[tuple[set[str], bool]] = []
     for overflow in found:
         nodes, is_inner = (

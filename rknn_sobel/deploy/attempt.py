@@ -31,7 +31,7 @@ class MergedOutputsError(Exception):
 
 @dataclass(frozen=True)
 class Adjustments:
-    """What earlier tries have shown: ``avoid`` and ``on_cpu`` for the plan, and the tensors to keep float16."""
+    """From earlier tries: ``avoid`` and ``on_cpu`` for the plan, and the tensors to keep float16."""
 
     avoid: Mapping[str, str] = field(default_factory=dict)
     on_cpu: Sequence[set[str]] = ()

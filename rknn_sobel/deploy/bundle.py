@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +32,7 @@ class Findings:
     def npu_runs(self) -> int:
         """Between two of them, the NPU hands over to the CPU and back."""
         targets = ["CPU", *(layer.target for layer in self.layers if layer.op_type != "Reshape")]
-        return sum(before != "NPU" == target for before, target in zip(targets, targets[1:], strict=False))
+        return sum(before != "NPU" == target for before, target in itertools.pairwise(targets))
 
 
 @dataclass(frozen=True, repr=False)

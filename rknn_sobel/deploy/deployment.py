@@ -53,7 +53,7 @@ def deploy(
     """Write the bundle into the folder ``out``, or raise and leave it as it was.
 
     The keywords are the command's flags. Each takes the flag's text, a list where the flag repeats, or a dict
-    where it is NAME=VALUE. ``toolkit`` is a running one, or its interpreter. ``progress`` is told of each step.
+    for NAME=VALUE. ``toolkit`` is a running one, or its interpreter. ``progress`` hears of each step.
     """
     chosen = Settings(
         platform=conversion.check_platform(platform),

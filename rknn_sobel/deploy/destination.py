@@ -35,7 +35,8 @@ def check(out: StrPath) -> list[Path]:
             return []
         if Path.cwd().is_relative_to(target) or os.path.ismount(target):
             raise InputError(
-                f"{out}: is the current folder or a mount point, so it cannot be replaced. Give -o a folder in it."
+                f"{out}: is the current folder or a mount point, so it cannot be replaced. "
+                "Give -o a folder in it."
             )
         return _users_files(out, target) if any(target.iterdir()) else []
     except OSError as error:
@@ -55,7 +56,8 @@ def _users_files(out: StrPath, target: Path) -> list[Path]:
         if name.as_posix() in hashes:
             if not path.is_file() or manifest.sha256_of(path) != hashes[name.as_posix()]:
                 raise InputError(
-                    f"{Path(out, name)}: was changed after deploy wrote it, and would be lost. Move or delete it."
+                    f"{Path(out, name)}: was changed after deploy wrote it, and would be lost. "
+                    "Move or delete it."
                 )
         elif name != Path(manifest.FILE_NAME) and (path.is_symlink() or not path.is_dir()):
             own.append(name)

@@ -18,7 +18,7 @@ from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.deploy.source import Calibration, Case
 from rknn_sobel.deploy.trial import Trial
 from rknn_sobel.errors import BuildError, InputError, ToolMissingError
-from rknn_sobel.model import Model, Plan, plan
+from rknn_sobel.model import Model, Plan, advice, plan
 from rknn_sobel.model.preparation import Prepared
 from rknn_sobel.rknn import board
 from rknn_sobel.rknn.converter import blame, precision
@@ -42,7 +42,7 @@ class Repair:
 
 @dataclass
 class Outcome:
-    """The best attempt. ``repairs`` says what was done to get there, and ``unchecked`` what nothing has shown."""
+    """The best attempt. ``repairs`` says what led to it, and ``unchecked`` what nothing has shown."""
 
     cases: list[Case]
     attempt: Attempt
@@ -128,7 +128,7 @@ class Driver:
     def _convert(
         self, adjustments: Adjustments, plans: list[Plan], step: str, last: Attempt | None = None
     ) -> Attempt:
-        """A node on which the converter fails takes its next way. ``last`` has a calibration to start from."""
+        """A node on which the converter fails takes its next way. ``last`` has a calibration to reuse."""
         for _ in range(_MOST_REPAIRS):
             self.say(step)
             job = self._job(plans)
@@ -166,7 +166,8 @@ class Driver:
                 job.settings["two_steps"] = True
             elif kept := job.settings["unquantised"]:
                 raise InputError(
-                    f"node {min(kept)} needs float16 in an int8 model, which the converter cannot give a model of "
+                    f"node {min(kept)} needs float16 in an int8 model, "
+                    "which the converter cannot give a model of "
                     f"several sizes. {sizes.ONE_AT_A_TIME}"
                 )
         return job
@@ -205,13 +206,14 @@ class Driver:
         except InputError:
             new = plans
         if _is_same(new, plans):
-            cut = node.input[0] if node.input else "TENSOR"
+            way = advice.ways_past([], advice.cut_before(self.models[0], [name]))
             raise BuildError(
-                f"{what} on node {name} ({node.op_type}): {error.cause}. Write a spec for it (rknn-sobel new "
-                f"{node.op_type} --from MODEL.onnx), or end the model before it: --outputs {cut}. The full log is {error.log}."
+                f"{what} on node {name} ({node.op_type}): {error.cause}. {way} Or write a spec for it: "
+                f"rknn-sobel new {node.op_type} --from MODEL.onnx. The full log is {error.log}."
             ) from None
         self.notes.append(
-            f"the converter {error.verb} on node {name} ({node.op_type}), which took another way. It said: {error.cause}."
+            f"the converter {error.verb} on node {name} ({node.op_type}), which took another way. "
+            f"It said: {error.cause}."
         )
         return adjusted, new
 

@@ -1,4 +1,4 @@
-"""What the user must know of the best attempt: the faults that refuse it, the losses, and what is unchecked."""
+"""Of the best attempt: the faults that refuse it, the losses, and what is unchecked."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def where_accuracy_goes(attempt: Attempt, case: Case) -> str:
         return f"{text[0].upper()}{text[1:]}. {fix}."
     if attempt.overflowing:
         node = attempt.users_node(attempt.overflowing[0])
-        return f"Node {node} is the first whose output is not finite in float16. Scale what it reads, or clip it."
+        return f"Node {node} is the first to give inf or NaN in float16. Scale what it reads, or clip it."
     if not (ranked := accuracy.losses(attempt.layer_errors)):
         return "Give a true input with --sample."
     layer, loss = ranked[0]
@@ -66,7 +66,7 @@ def where_accuracy_goes(attempt: Attempt, case: Case) -> str:
     if case.sample_name == "noise":
         fix = "Give a true input with --sample"
     elif attempt.is_quantized:
-        fix = "Calibrate on more inputs like the sample, try --config quantized_algorithm=mmse, or drop --calibration"
+        fix = "Calibrate on more inputs like this, try --config quantized_algorithm=mmse, or use float16"
     return f"{where} ({loss:.1%} of {layer.tensor}). {fix}."
 
 
@@ -100,6 +100,6 @@ def unchecked(outcome: Outcome) -> Iterator[str]:
     if not attempt.layer_errors:
         yield "each layer's error and the CPU layers' values, which take rknn-toolkit2 2.5."
     if trial and trial.used_mock_npu:
-        yield "the NPU's own arithmetic. Only the simulator has computed its layers; a board has the last word."
+        yield "the NPU's own arithmetic. Only the simulator has computed its layers."
     if trial and (types := {k.layers[0].op_type for k in trial.kernels if k.result is Result.UNKNOWN}):
-        yield f"the values of {', '.join(sorted(types))} in the runtime, which could not be run without the NPU."
+        yield f"the values of {', '.join(sorted(types))} in the runtime: it would not run alone."

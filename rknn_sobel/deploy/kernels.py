@@ -126,7 +126,7 @@ class _Trial:
 
 
 class _Probe:
-    """A layer between copies. Its ends are flat, and float32 or int64: those meet none of the runtime's traps."""
+    """A layer between copies. Its ends are flat float32 or int64, which meet none of the runtime's traps."""
 
     def __init__(self, folder: Path, number: int) -> None:
         model = onnx.compose.add_prefix(onnx.load(folder / f"layer-{number}.onnx"), f"layer{number}_")

@@ -13,9 +13,9 @@ from rknn_sobel.deploy.sensitivity import Sensitivity
 from rknn_sobel.model import Padding
 from rknn_sobel.rknn.converter.precision import Comparison, Concern
 
-#: Relative errors. Noise of these sizes gives cosines of 0.99 and 0.9; unlike a cosine, they see a wrong scale.
+#: Relative errors. Such noise gives cosines of 0.99 and 0.9; unlike a cosine, they see a wrong scale.
 GOOD, BAD = 0.14, 0.45
-# With nothing rounded, a correct conversion is off only by the order of its sums, or by an approximated function.
+# With nothing rounded, a correct conversion is off only by its sums' order, or an approximated function.
 _SAME_MEANING = 0.02
 
 

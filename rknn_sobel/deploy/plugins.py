@@ -31,7 +31,7 @@ def nodes_by_op(plans: Sequence[Plan]) -> dict[str, list[ModelNode]]:
 
 
 def build(nodes: list[ModelNode], backends: Mapping[str, str], arch: str) -> BuiltPlugin:
-    """For these nodes of one op. A spec that does not compile runs as it is, unless a backend was asked for."""
+    """For the nodes of one op. A spec that does not compile runs as it is, unless a backend is named."""
     op = nodes[0].op
     backend = backends.get(op.name) or backends.get("")
     try:

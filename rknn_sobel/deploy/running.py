@@ -1,4 +1,4 @@
-"""A bundle on this machine: in the converter's simulator, or in Rockchip's runtime in a process of its own."""
+"""A bundle on this machine: in the converter's simulator, or in Rockchip's runtime."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ class InSimulator(LoadedBundle):
 
 
 class InRuntime(LoadedBundle):
-    """A plugin is built again if it is for another CPU than the runtime, or ``backends`` or ``ops`` name it."""
+    """A plugin is built again if the runtime is for another CPU, or ``backends`` or ``ops`` name it."""
 
     def __init__(
         self,

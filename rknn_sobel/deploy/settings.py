@@ -87,8 +87,9 @@ def config(given: Pairs | None) -> dict[str, Any]:
         values["disable_rules"] = rules.replace(",", " ").split()
     if values.pop("rknn_batch_size", 1) not in (1, None):
         raise InputError(
-            "with rknn_batch_size above 1, the runtime calls a custom op from several threads on the same buffers, "
-            "and gives wrong values. Leave it out: give --input-shape a larger batch, or run a context on each core."
+            "with rknn_batch_size above 1, the runtime calls a custom op from several threads on the same "
+            "buffers, and gives wrong values. Leave it out: give --input-shape a larger batch, or run a "
+            "context on each core."
         )
     try:
         return json.loads(json.dumps(values, allow_nan=False))
@@ -128,7 +129,8 @@ def sizes(shapes: Sequence[tuple[str, Shape]], input_count: int) -> list[InputSh
         count = max(map(len, columns.values()))
         if uneven := [name for name, column in columns.items() if len(column) not in (1, count)]:
             raise InputError(
-                f"--input-shape gives {uneven[0]} {len(columns[uneven[0]])} sizes, and another input {count}. "
+                f"--input-shape gives {uneven[0]} {len(columns[uneven[0]])} sizes, "
+                f"and another input {count}. "
                 "Give each input one size, or as many as the others."
             )
         found = [{name: column[k % len(column)] for name, column in columns.items()} for k in range(count)]

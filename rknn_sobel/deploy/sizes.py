@@ -80,7 +80,7 @@ class _Lookup:
     def __init__(self, graph: onnx.GraphProto, sizes: Sequence[Prepared]) -> None:
         self.graph, self.taken = graph, protos.all_names(graph)
         self.nodes: list[onnx.NodeProto] = []
-        known = np.array([sum(input_shapes(size), []) for size in sizes], np.int64)
+        known = np.array([np.concatenate(input_shapes(size)) for size in sizes], np.int64)
         dims = self._node("Concat", *(self._node("Shape", value.name) for value in graph.input), axis=0)
         off = self._node("Sub", dims, known)
         distances = self._node("MatMul", self._node("Mul", off, off), np.ones(known.shape[1], np.int64))

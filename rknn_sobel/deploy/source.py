@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +30,7 @@ Calibration = StrPath | Iterable[Given]
 
 @dataclass(frozen=True)
 class Case:
-    """The model at one size. ``sample`` is what the application passes, and ``sample_name`` says what it is."""
+    """The model at one size. ``sample`` is what the application passes, and ``sample_name`` its source."""
 
     model: Model
     sample: list[np.ndarray]
@@ -104,6 +105,8 @@ def make_case(
     integers = (model.tensors.keys() - model.constants) & precision.integer_limits(plan.prepared).keys()
     stand_ins = _stand_ins(model, plan)
     reference = run_reference(model.proto, stand_ins, plan.ops, arrays, [*model.outputs, *integers])
+    if re.search("out of (data )?(bounds|range)", reference.failure) and not chosen.force:
+        raise InputError(f"the ONNX model fails on {name}: {reference.failure}. Give --sample a valid input.")
     return Case(model, sample, name, reference, *sensitivity.trace(model))
 
 
@@ -122,7 +125,7 @@ def _fits(sample: Sequence[np.ndarray], model: Model) -> bool:
 
 
 def _stand_ins(model: Model, plan: Plan) -> Iterator[onnx.NodeProto]:
-    """For the nodes of types that ONNX lacks, or that ``--op`` names, with the user's names for their tensors."""
+    """For the nodes that ONNX does not define, or that ``--op`` names, with the user's tensor names."""
     ours = {node.name: node for node in plan.prepared.stand_ins}
     for node in model.graph:
         op, stand_in = model.op_for(node), copy.deepcopy(ours.get(node.name or ""))

@@ -32,7 +32,7 @@ _FAILED_LAYER = re.compile(
 
 @dataclass(frozen=True)
 class Trial:
-    """``checks`` has the outputs beside the ONNX model's, where they are true: on a board, or with no NPU job."""
+    """``checks`` compares the outputs where they are true: on a board, or with no NPU job."""
 
     description: str
     is_mock: bool

@@ -36,7 +36,8 @@ def read_npz(path: Path, tensors: Sequence[TensorSpec]) -> list[np.ndarray]:
                 keys = list(members)
             if missing := [key for key in keys if key not in members]:
                 raise InputError(
-                    f"{path}: has no array {missing[0]!r}. It has: {', '.join(members) or 'none'}. Save one for "
+                    f"{path}: has no array {missing[0]!r}. It has: {', '.join(members) or 'none'}. "
+                    "Save one for "
                     "each input, under the input's name."
                 )
             found = []

@@ -6,7 +6,9 @@ from tests.model.models import floats, model
 
 def expected(proto, *arrays):
     session = onnxruntime.InferenceSession(proto.SerializeToString())
-    return session.run(None, {value.name: array for value, array in zip(proto.graph.input, arrays, strict=True)})
+    return session.run(
+        None, {value.name: array for value, array in zip(proto.graph.input, arrays, strict=True)}
+    )
 
 
 def convolution(size="8,10"):
@@ -32,10 +34,11 @@ def overflowing():
 
 
 def with_an_outlier():
-    """One channel of ``wide`` is 500 times the others, so int8 rounds them away. Nothing reads that channel."""
+    """One channel of ``wide`` is 500 times the others, so int8 rounds them away. Nothing reads it."""
     widen, narrow = floats(8, 8, 1, 1), floats(4, 8, 1, 1)
     widen[0], narrow[:, 0] = 500 * widen[0], 0
-    body = "a = Conv(x, first) b = Tanh(a) wide = Conv(b, widen) c = Relu(wide) d = Conv(c, narrow) e = Tanh(d) y = Conv(e, last)"
+    body = """a = Conv(x, first) b = Tanh(a) wide = Conv(b, widen) c = Relu(wide)
+        d = Conv(c, narrow) e = Tanh(d) y = Conv(e, last)"""
     weights = {"first": floats(8, 3, 1, 1), "widen": widen, "narrow": narrow, "last": floats(4, 4, 1, 1)}
     return named(model(f"(float[1,3,8,8] x) => (float[1,4,8,8] y) {{ {body} }}", **weights))
 

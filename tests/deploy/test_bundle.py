@@ -15,7 +15,8 @@ from tests.model.models import floats, model, scale
 
 def test_a_bundle_has_all_that_its_manifest_lists(deploy, simulate, tmp_path):
     proto = model(
-        "(float[1,3,4,6] x) => (float[1,4,4,6] z, float[1,4,4,6] a) { a = Conv(x, w) b = my.Scale(a) z = Acos(b) }",
+        "(float[1,3,4,6] x) => (float[1,4,4,6] z, float[1,4,4,6] a) { a = Conv(x, "
+        "w) b = my.Scale(a) z = Acos(b) }",
         w=floats(4, 3, 1, 1) / 8,
     )
     x = noise(1, 3, 4, 6)
@@ -107,7 +108,8 @@ def tokens(tail="y = Softmax(t)"):
 
 SIZES = [(1, 3, 4, 6), (1, 3, 8, 10)]
 RESHAPED_BACK = model(
-    "(float[1,3,H,W] x) => (float[1,3,H,W] y) { s = Shape(x) r = Reshape(x, flat) p = Softmax(r) y = Reshape(p, s) }",
+    "(float[1,3,H,W] x) => (float[1,3,H,W] y) { s = Shape(x) r = Reshape(x, "
+    "flat) p = Softmax(r) y = Reshape(p, s) }",
     flat=[1, 3, -1],
 )
 
@@ -141,7 +143,7 @@ def test_sizes_that_convert_differently_are_refused(deploy):
         }""",
         one=[1],
     )
-    with pytest.raises(rs.InputError, match="differently at each input size. Deploy each size"):
+    with pytest.raises(rs.InputError, match=r"differently at each input size. Deploy each size"):
         deploy(proto, input_shape=["x=1x6", "x=2x6"])
 
 
@@ -171,6 +173,12 @@ def test_a_bad_request_writes_nothing(deploy, tmp_path, flags, cause):
     with pytest.raises(rs.Error, match=cause):
         deploy(model("(float[4,6] x) => (float[4,6] y) { y = Atan(x) }"), **flags)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_sample_that_the_model_itself_fails_on_is_refused(deploy):
+    proto = model("(int64[2] ids) => (float[2,4] y) { y = Gather(table, ids) }", table=floats(5, 4))
+    with pytest.raises(rs.InputError, match=r"fails on the sample.*Give --sample a valid input"):
+        deploy(proto, sample=np.array([1, 5]))
 
 
 def test_a_chip_with_no_custom_ops_still_gets_the_rewrites(deploy):

@@ -52,7 +52,8 @@ def test_a_kill_leaves_the_bundle_and_the_next_deploy_sweeps_up(out):
     before = contents(out)
     script = (
         "import os, sys\nfrom rknn_sobel.deploy import destination\n"
-        "with destination.replacing(sys.argv[1]) as folder: (folder / 'both').touch(); os.kill(os.getpid(), 9)"
+        "with destination.replacing(sys.argv[1]) as folder: (folder / 'both').touch(); "
+        "os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, out], check=False).returncode == -signal.SIGKILL
     assert contents(out) == before and len(os.listdir(out.parent)) == 2

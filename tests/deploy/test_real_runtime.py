@@ -47,7 +47,8 @@ def test_a_bundle_for_another_cpu_is_tried_with_plugins_for_this_runtime(deploy,
 @pytest.mark.usefixtures("unknown_faults")
 def test_a_cpu_kernel_that_is_silently_wrong_behind_the_npu_is_found_and_replaced(deploy):
     proto = model(
-        '(float[8,6] x, float[3,6] u) => (float[8,6] y) { t = Tanh(x) y = ScatterND<reduction="add">(t, rows, u) }',
+        '(float[8,6] x, float[3,6] u) => (float[8,6] y) { t = Tanh(x) y = ScatterND<reduction="add">(t, '
+        "rows, u) }",
         rows=[[1], [5], [1]],
     )
     bundle = deploy(named(proto))

@@ -55,7 +55,7 @@ def test_an_island_that_overflows_float16_is_computed_in_float32(deploy, simulat
 
 
 def test_an_overflow_that_has_no_fix_is_named_and_written_only_by_force(deploy, tmp_path):
-    with pytest.raises(rs.BuildError, match="Node square_node overflows float16.*scale sum down.*--force"):
+    with pytest.raises(rs.BuildError, match=r"Node square_node overflows float16.*scale sum down.*--force"):
         deploy(overflowing(), outputs="sum")
     assert not list(tmp_path.iterdir())
     bundle = deploy(overflowing(), outputs="sum", force=True)
@@ -122,13 +122,13 @@ def test_a_selection_is_refused_if_float16_ruins_its_scores(deploy):
     proto = model(
         f"(float[4,16] x, float[4,16] offsets) => (int64[4,1] y) {{ {body} }}", offset=np.float32(9000)
     )
-    with pytest.raises(rs.BuildError, match="disagrees with the model on y.*Node scores_node loses most"):
+    with pytest.raises(rs.BuildError, match=r"disagrees with the model on y.*Node scores_node loses most"):
         deploy(named(proto), sample=[noise(4, 16), np.full((4, 16), 9000)])
 
 
 def test_a_spec_that_departs_from_onnx_is_caught_and_its_node_named(deploy):
     proto = named(model("(float[4,6] x) => (float[4,6] y) { s = Sign(x) y = Tanh(s) }"))
-    with pytest.raises(rs.BuildError, match="other values than the ONNX model.*node s_node"):
+    with pytest.raises(rs.BuildError, match=r"other values than the ONNX model.*node s_node"):
         deploy(proto, op=wrong_sign)
 
 

@@ -125,7 +125,7 @@ def test_one_npz_holds_all_inputs_by_name_or_in_order(tmp_path, save):
 
 def test_a_bad_npz_is_named(tmp_path):
     np.savez(path := tmp_path / "s.npz", y=np.zeros(2), objects=np.array([None]))
-    with pytest.raises(InputError, match="has no array 'x'. It has: y, objects"):
+    with pytest.raises(InputError, match=r"has no array 'x'. It has: y, objects"):
         samples.read([path], inputs(x=(2,)))
     with pytest.raises(InputError, match="never unpickled"):
         samples.read([path], inputs(objects=(1,)))

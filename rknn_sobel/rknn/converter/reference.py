@@ -55,7 +55,7 @@ def run_reference(
     sample: Sequence[np.ndarray],
     watch: Sequence[str],
 ) -> Reference:
-    """``stand_ins`` are ``cst`` nodes of ``ops``. Each computes the node of its name, unless ONNX defines it."""
+    """``stand_ins`` are ``cst`` nodes of ``ops``. Each computes its namesake, unless ONNX defines that."""
     runner = _Runner(model, stand_ins, ops)
     try:
         return Reference(runner.run(sample, watch), runner.summaries)

@@ -57,7 +57,8 @@ class Normalisation:
         for tensor, fit in zip(inputs, fitting, strict=True):
             if fit and tensor.original.dtype is not None and tensor.original.dtype.kind != "f":
                 raise InputError(
-                    f"input {tensor.name} is {tensor.original}, so it takes no --mean or --std. Leave them out."
+                    f"input {tensor.name} is {tensor.original}, so it takes no --mean or --std. "
+                    "Leave them out."
                 )
         return fitting
 

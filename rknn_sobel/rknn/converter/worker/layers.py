@@ -29,7 +29,7 @@ def analyse(
 ) -> list[np.ndarray]:
     """Give the simulator's outputs. Write ``layers.json``, and ``float32.npz``: the outputs with no rounding.
 
-    Each layer named in ``capture`` is saved as a model of its own, with its tensors: see ``_Analysis._capture``.
+    Each layer named in ``capture`` is saved as a model of its own, with its tensors.
     """
     simulator = getattr(converter.rknn_base, "simulator", None)
     if not all(hasattr(simulator, name) for name in _PRIVATE):
