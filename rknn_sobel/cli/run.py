@@ -54,7 +54,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--backend",
         action="append",
-        default=[],
         type=_backend,
         metavar="[OP=]B",
         help=f"{', '.join(api.BACKENDS)}: the plugin to use, or the Ascend C emulator (default: cpu); "
@@ -142,7 +141,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_flags(args: argparse.Namespace) -> None:
     is_real = args.model or args.runtime
-    backends = dict(args.backend)
+    backends = dict(args.backend or ())
     if backends.keys() - {""} and not args.model:
         raise InputError("--backend OP=B is for the ops of a --model. Give the backend alone.")
     if args.simulate and not _is_bundle(args):
@@ -182,7 +181,7 @@ def _ops(args: argparse.Namespace) -> list[tuple[Op, Attrs]]:
 
 
 def _engine(args: argparse.Namespace, ops: Sequence[tuple[Op, Attrs]]) -> engines.Engine:
-    backends = dict(args.backend)
+    backends = dict(args.backend or ())
     if _is_bundle(args):
         return engines.BundleEngine(_open_bundle(args, [op for op, _ in ops], backends))
     if args.model:

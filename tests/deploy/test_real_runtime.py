@@ -1,10 +1,14 @@
 """deploy with Rockchip's runtime at hand, under emulation."""
 
+import os
+
 import numpy as np
 import pytest
 
 import rknn_sobel as rs
+from rknn_sobel.cli.main import main
 from rknn_sobel.deploy.running import InRuntime
+from rknn_sobel.rknn.board import machine
 from rknn_sobel.rknn.runtime import locate
 from tests.deploy.models import expected, named, noise
 from tests.model.models import floats, model
@@ -71,6 +75,24 @@ def test_the_node_that_the_runtime_fails_on_is_found_and_replaced(deploy, runtim
 def test_a_kernel_that_loads_only_beside_an_npu_layer_is_checked_too(deploy):
     bundle = deploy(model("(float[1,5,8,8] x) => (int64[1,1,8,8] y) { t = Tanh(x) y = ArgMax<axis=1>(t) }"))
     assert "1 of 1 CPU layers give the simulator's values" in bundle.runtime
+
+
+def test_run_takes_a_backend_for_each_op(deploy, runtime, tmp_path, monkeypatch, capsys):
+    if not os.environ.get(machine.SYSROOT_VARIABLE):
+        pytest.skip(f"a numpy plugin needs an arm64 root: set {machine.SYSROOT_VARIABLE}")
+    monkeypatch.chdir(tmp_path)
+    deploy(model("(float[3,5] x) => (float[3,5] y) { a = Atan(x) y = Tan(a) }"), backend="Tan=numpy")
+    np.savez("x.npz", x=noise(3, 5))
+    for flags, told in [
+        ("--model out --backend Tan=cpu", "cstTan ran as a new cpu plugin"),
+        (
+            "--model out/model.rknn --backend Atan=numpy",
+            "the numpy plugin of Atan, and the cpu plugin of Tan",
+        ),
+    ]:
+        assert main(["run", "x.npz", "-o", "y.npz", "--runtime", str(runtime), *flags.split()]) == 0
+        assert told in "".join(capsys.readouterr())
+        np.testing.assert_allclose(np.load("y.npz")["y"], noise(3, 5), atol=3e-3)
 
 
 def test_an_altered_plugin_is_not_run(deploy, runtime):

@@ -60,6 +60,8 @@ def test_a_command_is_there_with_its_flags(command, monkeypatch):
     released = {key.split()[1]: facts for key, facts in RELEASED.items() if key.startswith(f"{command} ")}
     for flag, was in released.items():
         now = flags[flag]
+        if (command, flag) == ("run", "--backend"):  # it repeats for a model's ops; the last still counts
+            was = was | {"action": "AppendAction"}
         assert [now[key] for key in ("action", "nargs", "default")] == [
             was[key] for key in ("action", "nargs", "default")
         ], flag
