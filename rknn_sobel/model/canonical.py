@@ -29,6 +29,10 @@ def canonicalize(node: ir.Node) -> None:
     for name, attribute in list(node.attributes.items()):
         if (node.op_type, name) in _OLDER_VALUES and graphs.opset_of(node) <= vendor.HIGHEST_OPSET:
             graphs.set_attribute(node, name, older_value(node.op_type, name, attribute.value))
+        elif (
+            name == "layout" and attribute.value == 0
+        ):  # a GRU's or an LSTM's default, which it does not know
+            del node.attributes[name]
         elif node.op_type == "Constant" and name in _CONSTANT_DTYPES:
             del node.attributes[name]
             graphs.set_attribute(node, "value", ir.tensor(np.array(attribute.value, _CONSTANT_DTYPES[name])))
@@ -51,5 +55,5 @@ def cast_indices(node: ir.Node, taken: set[str]) -> ir.Node | None:
 
 
 def older_value(op_type: str, name: str, value: object) -> object:
-    """An attribute's value, as the converter's opset spells it."""
+    """An attribute's value, as the converter's opset has it."""
     return _OLDER_VALUES.get((op_type, name), {}).get(value, value) if isinstance(value, str) else value
