@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.support import cache, toolchain
-from rknn_sobel.support.cache import cached
+from rknn_sobel.support import toolchain
+from rknn_sobel.support.cache import MOST_LOGS, cached, log_path
 
 BUILDER = """
 import os, sys, time
@@ -109,7 +109,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(cache):
 def test_old_logs_do_not_pile_up(tmp_path, monkeypatch):
     monkeypatch.setenv("RKNN_SOBEL_CACHE", str(tmp_path))
     logs = []
-    for age in range(cache.MOST_LOGS + 5):
-        logs.append(cache.log_path("tool"))
+    for age in range(MOST_LOGS + 5):
+        logs.append(log_path("tool"))
         os.utime(logs[-1], (age, age))
     assert set((tmp_path / "logs").iterdir()) == set(logs[5:])
