@@ -18,7 +18,7 @@ from rknn_sobel.deploy.settings import Settings
 from rknn_sobel.deploy.source import Calibration, Case
 from rknn_sobel.deploy.trial import Trial
 from rknn_sobel.errors import BuildError, InputError, ToolMissingError
-from rknn_sobel.model import Model, Plan, plan
+from rknn_sobel.model import Model, Plan, advice, plan
 from rknn_sobel.model.preparation import Prepared
 from rknn_sobel.rknn import board
 from rknn_sobel.rknn.converter import blame, precision
@@ -42,7 +42,7 @@ class Repair:
 
 @dataclass
 class Outcome:
-    """The best attempt. ``repairs`` says what was done to get there, and ``unchecked`` what nothing has shown."""
+    """The best attempt. ``repairs`` says what led to it, and ``unchecked`` what nothing has shown."""
 
     cases: list[Case]
     attempt: Attempt
@@ -51,6 +51,7 @@ class Outcome:
     #: The nodes that the trial failed on, once they have been looked for.
     culprits: list[str] | None = None
     repairs: list[str] = field(default_factory=list)
+    failed_repairs: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
 
 
@@ -128,7 +129,7 @@ class Driver:
     def _convert(
         self, adjustments: Adjustments, plans: list[Plan], step: str, last: Attempt | None = None
     ) -> Attempt:
-        """A node on which the converter fails takes its next way. ``last`` has a calibration to start from."""
+        """A node on which the converter fails takes its next way. ``last`` has a calibration to reuse."""
         for _ in range(_MOST_REPAIRS):
             self.say(step)
             job = self._job(plans)
@@ -144,8 +145,10 @@ class Driver:
                     f"the converter merges equal outputs, so {_some(error.nodes)} became a plugin."
                 )
             except ConverterError as error:
+                if last:  # the same nodes have just converted
+                    raise
                 adjustments, plans = self._avoid_the_cause(error, adjustments, plans, job)
-                step, last = "Converting again", None
+                step = "Converting again"
             finally:
                 self.config |= {key: job.config[key] for key in job.config.keys() & {"disable_rules"}}
                 self.notes += job.notes
@@ -164,7 +167,8 @@ class Driver:
                 job.settings["two_steps"] = True
             elif kept := job.settings["unquantised"]:
                 raise InputError(
-                    f"node {min(kept)} needs float16 in an int8 model, which the converter cannot give a model of "
+                    f"node {min(kept)} needs float16 in an int8 model, "
+                    "which the converter cannot give a model of "
                     f"several sizes. {sizes.ONE_AT_A_TIME}"
                 )
         return job
@@ -203,13 +207,14 @@ class Driver:
         except InputError:
             new = plans
         if _is_same(new, plans):
-            cut = node.input[0] if node.input else "TENSOR"
+            way = advice.ways_past([], advice.cut_before(self.models[0], [name]))
             raise BuildError(
-                f"{what} on node {name} ({node.op_type}): {error.cause}. Write a spec for it (rknn-sobel new "
-                f"{node.op_type} --from MODEL.onnx), or end the model before it: --outputs {cut}. The full log is {error.log}."
+                f"{what} on node {name} ({node.op_type}): {error.cause}. {way} Or write a spec for it: "
+                f"rknn-sobel new {node.op_type} --from MODEL.onnx. The full log is {error.log}."
             ) from None
         self.notes.append(
-            f"the converter {error.verb} on node {name} ({node.op_type}), which took another way. It said: {error.cause}."
+            f"the converter {error.verb} on node {name} ({node.op_type}), which took another way. "
+            f"It said: {error.cause}."
         )
         return adjusted, new
 
@@ -246,9 +251,10 @@ class Driver:
             new = self._convert(
                 repair.adjustments, plans, "Converting again", old if is_requantized else None
             )
-        except (InputError, BuildError):
+        except (InputError, BuildError) as error:
             self.notes = notes
-            return  # the user is told of the fault itself
+            outcome.failed_repairs.append(str(error))
+            return
         if repair.for_accuracy and (len(new.overflowing), new.error) >= (len(old.overflowing), old.error):
             return
         outcome.attempt, outcome.plugins, outcome.trial, outcome.culprits = new, [], None, None
@@ -332,7 +338,7 @@ def _more_float16(attempt: Attempt) -> Iterator[Repair]:
     share_left = min((outputs.GOOD / 2 / attempt.error) ** 2, 0.25)
     if layers := accuracy.to_keep_in_float16(attempt.layer_errors, share_left):
         worst, loss = accuracy.losses(attempt.layer_errors)[0]
-        tensors = [layer.tensor.removesuffix("_int8") for layer in layers]
+        tensors = [layer.tensor for layer in layers]
         note = (
             f"in int8 the error is {attempt.error:.0%}, and node {attempt.users_node(worst)} loses most "
             f"({loss:.1%}). So {len(layers)} of {len(attempt.layer_errors)} layers stay float16."

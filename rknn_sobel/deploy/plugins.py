@@ -35,7 +35,7 @@ def nodes_by_op(plans: Sequence[Plan]) -> dict[str, list[ModelNode]]:
 
 
 def build(nodes: list[ModelNode], attempt: Attempt, chosen: Settings, not_native: str = "") -> BuiltPlugin:
-    """For these nodes of one op. A spec that does not compile runs as it is, unless a backend was asked for.
+    """For the nodes of one op. A spec that does not compile runs as it is, unless a backend is named.
 
     ``not_native`` is a reason to keep it on float32.
     """
