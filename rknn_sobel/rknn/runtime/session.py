@@ -138,7 +138,7 @@ class Session(LoadedModel):
                 with context.held() as handle:
                     self.registration.add(self.runtime, handle, entries)
 
-    def run(self, /, *arrays: Any, **named: Any) -> list[np.ndarray]:
+    def run(self, *arrays: Any, **named: Any) -> list[np.ndarray]:
         """Run the model on a free core, at the size that the inputs have. They may be given by name.
 
         A bundle's results have the ONNX model's dtypes, and any other model's are float32.

@@ -13,7 +13,7 @@ import pytest
 from rknn_sobel.rknn import board, bundle_tools, standin
 from rknn_sobel.support import toolchain
 from rknn_sobel.support.files import resource
-from tests.rknn.bundle.common import APP, DAMAGES, frames, truth
+from tests.rknn.bundle.common import APP, DAMAGES, frames, make_bundle, truth
 from tests.rknn.plugin.common import build_host, gcc
 
 ASAN = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
@@ -163,3 +163,12 @@ def test_sha256_at_every_length_round_a_block_and_a_chunk(tmp_path, arch):
     command, _ = machine.launch([tmp_path / "hash", *(str(len(data)) for data in contents)], tmp_path, {})
     said = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert said.split() == [hashlib.sha256(data).hexdigest() for data in contents]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("backend", ["numpy", "opencl"])
+def test_the_other_backends_plugins_serve_three_contexts_too(tmp_path, backend):
+    bundle = make_bundle(tmp_path / "b", backend=backend)
+    link = ["-Wl,--no-as-needed", bundle / "lib/librs_bundle.so", f"-Wl,-rpath,{bundle}/lib"]
+    assert run(build_host(APP, tmp_path, "-DCALLS_LOADER", *link), bundle, frames(30)).returncode == 0
+    assert subprocess.run([bundle / "selftest", "--runtime", standin.library()]).returncode == 0

@@ -90,19 +90,19 @@ def test_cores_that_the_chip_lacks_are_refused(bundle, platform, cores):
 
 
 def test_inputs_go_by_name_too(tmp_path):
-    a, b, y = Tensor("self", (2,)), Tensor("input.1", (2,)), Tensor("y", (2,))
+    a, b, y = Tensor("first", (2,)), Tensor("input.1", (2,)), Tensor("y", (2,))
     first, second = np.float32([5, 7]), np.float32([1, 2])
-    np.savez(tmp_path / "sample.npz", **{"input.1": second, "self": first})
+    np.savez(tmp_path / "sample.npz", **{"input.1": second, "first": first})
     with rs.Session(build_model([a, b], [y], [Node("cstLess", "n", [a, b], [y])])) as session:
         rs.register(session, rs.CustomOp("cstLess", lambda _, xs, ys: np.copyto(ys[0], xs[0] - xs[1])))
-        named = {"input.1": second, "self": first}
+        named = {"input.1": second, "first": first}
         results = [session.run(**named), session.run(named), session.run(first, **{"input.1": second})]
         results += session.map([named, (first, second), [first, second], np.load(tmp_path / "sample.npz")])
         assert [y.tolist() for (y,) in results] == [[4, 5]] * 7
         for arrays, more, words in [
-            ((), {"self": first}, "input 'input.1' is missing"),
-            ((first,), named, "input 'self' is given twice"),
-            ((first,), {"input1": second}, "there is no input 'input1'. The model takes: self, input.1"),
+            ((), {"first": first}, "input 'input.1' is missing"),
+            ((first,), named, "input 'first' is given twice"),
+            ((first,), {"input1": second}, "there is no input 'input1'. The model takes: first, input.1"),
         ]:
             with pytest.raises(rs.InputError, match=words):
                 session.run(*arrays, **more)
