@@ -94,7 +94,10 @@ class _Planner:
                 islands.find(draft, names),
                 "it works on padded results" if is_padded else "it needs float32",
             )
-        for node in [node for node in self.graph if not inference.is_folded(node)]:
+        live = [node for node in self.graph if not inference.is_folded(node)]
+        if self.has_plugins:
+            draft.avoid = {**support.faults_without_npu(live), **draft.avoid}
+        for node in live:
             if node not in draft.ours:
                 self._give_spec(node)
         folding.fold_constants(draft)
@@ -112,6 +115,7 @@ class _Planner:
     def _rules_for(self, node: ir.Node) -> list[Rule]:
         self.draft.settle(node)
         is_known = all(value.const_value is not None for value in node.outputs)
+        is_known &= node.op_type not in vendor.QUANTISERS  # these reach the converter all the same
         if is_known or graphs.schema_of(node) is None or self._is_named(node):
             return []
         always = [rule for rule in all_rules() if rule.when is When.ALWAYS]
