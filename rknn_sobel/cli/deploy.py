@@ -47,7 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LIB",
         help=f"a librknnrt.so to try it in (default: ${RUNTIME_VARIABLE})",
     )
-    add("--no-native", action="store_true", help="keep every plugin on the runtime's float32 tensors")
+    add(
+        "--no-native",
+        action="store_true",
+        help="keep every plugin on the runtime's float32 tensors, and fuse no CPU nodes",
+    )
     add("--force", action="store_true", help="write the bundle even if a check refuses it")
     add("--json", action="store_true", help="print the manifest and the findings as JSON")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rknn_sobel import targets
-from rknn_sobel.deploy import destination, findings, plugins, settings, source, trial, writer
+from rknn_sobel.deploy import destination, findings, fusing, plugins, settings, source, trial, writer
 from rknn_sobel.deploy.attempt import Adjustments
 from rknn_sobel.deploy.bundle import Bundle, Findings
 from rknn_sobel.deploy.driver import Driver, Outcome, make_plans
@@ -94,7 +94,8 @@ def deploy(
         if not isinstance(toolkit, Toolkit):
             progress("Starting Rockchip's converter")
             toolkit = stack.enter_context(Toolkit(toolkit))
-        outcome = Driver(models, chosen, found, toolkit, folder, progress).run(plans, given, calibration)
+        driver = Driver(models, chosen, found, toolkit, folder, progress)
+        outcome = fusing.run(driver, plans, given, calibration)
         outcome.unchecked += [cannot_run] if cannot_run else []
         judged = _judge(outcome, force)
         versions = {"rknn-toolkit2": toolkit.version}

@@ -58,7 +58,14 @@ class Outcome:
 def make_plans(models: Sequence[Model], chosen: Settings, adjustments: Adjustments) -> list[Plan]:
     """Raises what the plan refuses."""
     return [
-        plan(model, chosen.platform, chosen.ops, avoid=adjustments.avoid, on_cpu=adjustments.on_cpu)
+        plan(
+            model,
+            chosen.platform,
+            chosen.ops,
+            avoid=adjustments.avoid,
+            on_cpu=adjustments.on_cpu,
+            fuse=chosen.fuse,
+        )
         for model in models
     ]
 

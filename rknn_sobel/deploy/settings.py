@@ -43,6 +43,7 @@ class Settings:
     config: dict[str, Any]
     allow_native: bool
     force: bool
+    fuse: bool = False
 
 
 def listed(value: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rknn_sobel.errors import InputError
@@ -63,6 +64,8 @@ class Plan:
     paddings: list[Padding]
     notes: list[str]
     _prepared: Prepared | None
+    #: The generated ops that are there only to save instructions.
+    fused: Sequence[str] = ()
 
     @property
     def refusals(self) -> list[Decision]:

@@ -13,6 +13,7 @@ from rknn_sobel.model import (
     explaining,
     floats,
     folding,
+    fusion,
     graphs,
     inference,
     islands,
@@ -50,17 +51,18 @@ def plan(
     *,
     avoid: Mapping[str, str] | None = None,
     on_cpu: Iterable[Collection[str]] = (),
+    fuse: bool = False,
 ) -> Plan:
     """Decide on each node, and make the model that the converter is to be given. Starts no vendor tool.
 
     Each of ``ops`` replaces every node of its name. ``avoid`` gives the nodes that were seen to fail, each
     with the cause. Each group of nodes in ``on_cpu`` becomes one generated spec. Both take the names of the
-    user's nodes, or of an earlier plan's.
+    user's nodes, or of an earlier plan's. With ``fuse``, so does each CPU island that costs less that way.
     """
     if platform not in PLATFORMS:
         raise InputError(f"unknown platform {platform!r}. Choose one of {', '.join(PLATFORMS)}.")
     preparation.require_fixed_inputs(model)
-    return _Planner(Draft(model, avoid or {}), platform, list(ops)).run(on_cpu)
+    return _Planner(Draft(model, avoid or {}), platform, list(ops)).run(on_cpu, fuse)
 
 
 def without_noise(model: Model) -> Model:
@@ -79,9 +81,10 @@ class _Planner:
         self.has_plugins, self.named = PLATFORMS[platform].has_custom_ops, {op.name for op in ops}
         self.names: dict[str, str] = {}
         self.paddings: list[Padding] = []
+        self.fused: list[str] = []
         draft.model.ops.update({op.name: op for op in ops})
 
-    def run(self, on_cpu: Iterable[Collection[str]]) -> Plan:
+    def run(self, on_cpu: Iterable[Collection[str]], fuse: bool) -> Plan:
         draft = self.draft
         floats.cast_inputs(self.graph, draft.taken)
         draft.rewrite(self._rules_for)
@@ -94,6 +97,8 @@ class _Planner:
                 islands.find(draft, names),
                 "it works on padded results" if is_padded else "it needs float32",
             )
+        if fuse and self.has_plugins:
+            self.fused = fusion.fuse_islands(draft, self._is_named)
         live = [node for node in self.graph if not inference.is_folded(node)]
         if self.has_plugins:
             draft.avoid = {**support.faults_without_npu(live), **draft.avoid}
@@ -204,7 +209,7 @@ class _Planner:
             notes += prepared.notes
         origins = {name_of(node): draft.origins(node) for node in self.graph}
         decisions = explaining.decisions(draft, self.has_plugins)
-        return Plan(decisions, draft.sources, origins, self.names, self.paddings, notes, prepared)
+        return Plan(decisions, draft.sources, origins, self.names, self.paddings, notes, prepared, self.fused)
 
     def _make_names_safe(self) -> None:
         for stem, values in (("input", self.graph.inputs), ("output", self.graph.outputs)):

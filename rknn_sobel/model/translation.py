@@ -59,7 +59,7 @@ _EXPRESSIONS = {
     "Tile": "np.tile({0}, {repeats})",
     "Transpose": "{0}.transpose({perm})",
 }
-_MOST_INLINED = 64
+MOST_INLINED = 64
 
 
 class UntranslatableError(Exception):
@@ -199,7 +199,7 @@ class _Writer:
     def _tensor(self, value: ir.Value) -> str:
         if value not in self.names:
             dtype, array = _dtype(value), inference.constant(value)
-            if array is not None and array.size <= _MOST_INLINED:
+            if array is not None and array.size <= MOST_INLINED:
                 self.names[value] = f"CONSTANT{len(self.constants) + 1}"
                 self.constants.append(f"{self.names[value]} = np.array({_literal(array.tolist())}, {dtype})")
             elif array is not None and (formula := _formula(array, dtype)):

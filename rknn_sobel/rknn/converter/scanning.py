@@ -63,11 +63,11 @@ def _decisions(
     model: Model, platform: str, ops: Sequence[Op], findings: list[Finding]
 ) -> dict[str, Decision]:
     """As ``deploy`` does, a node that the tools fail on takes its next way."""
-    decisions = {each.node: each for each in plan(model, platform, ops).decisions}
+    decisions = {each.node: each for each in plan(model, platform, ops, fuse=True).decisions}
     kept = {name for name, decision in decisions.items() if decision.action is Action.KEEP}
     failing = [each for each in findings if each.source != "table" and each.verdict.is_trouble]
     if avoid := {each.name: f"it {each.verdict.words}" for each in failing if each.name in kept}:
-        return {each.node: each for each in plan(model, platform, ops, avoid=avoid).decisions}
+        return {each.node: each for each in plan(model, platform, ops, avoid=avoid, fuse=True).decisions}
     return decisions
 
 
