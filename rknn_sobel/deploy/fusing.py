@@ -24,9 +24,8 @@ def run(
     chosen, fault = driver.chosen, ""
     if chosen.allow_native and not chosen.backends and calibration is None and len(plans) == 1:
         try:
-            if outcome := _fused(driver, sample):
-                if not (fault := _fault_of(outcome)):
-                    return outcome
+            if (outcome := _fused(driver, sample)) and not (fault := _fault_of(outcome)):
+                return outcome
         except Error as error:
             fault = str(error)
     if fault:
