@@ -116,13 +116,9 @@ def whole_run(row: Row, args: argparse.Namespace, toolkit: Toolkit) -> str:
         figures = []
         for native in ("0", "1"):
             environment = {"RKNN_SOBEL_NATIVE": native}
-            with Board(
-                bundle.path / "model.rknn", args.runtime, bundle.plugins, environment, counts=True
-            ) as board:
+            with Board(bundle.path / "model.rknn", args.runtime, bundle.plugins, environment, counts=True) as board:
                 for number, (x, values) in enumerate(zip(tensors, sample, strict=True)):
-                    board.npu_layers.inject(
-                        places[f"to_x{number}_op"], x.store(values, QUANTIZATION).tobytes()
-                    )
+                    board.npu_layers.inject(places[f"to_x{number}_op"], x.store(values, QUANTIZATION).tobytes())
                 figures.append(board.count(*sample).run / math.prod(args.shape))
     return "{:6.2f} on float32, {:6.2f} native".format(*figures)
 

@@ -24,7 +24,7 @@ _MOST_ISLANDS, _MOST_NODES = 24, 48
 # How many NPU nodes and changes of shape may lie in a row between two CPU nodes.
 _LONGEST_BRIDGE = 4
 # The costs are estimates, so only a clear gain counts. A plugin where there was none must be worth shipping.
-_MOST_COST_LEFT, _LEAST_SAVING_OF_A_NEW_PLUGIN = 0.8, 50_000
+_MOST_COST_LEFT, _LEAST_SAVING, _LEAST_SAVING_OF_A_NEW_PLUGIN = 0.8, 10_000, 50_000
 _EXACT_IN_FLOAT32 = 2**24
 # Of a larger picture, deploy says what float16 does to the coordinates, and knows the node by its type.
 _LARGEST_SAMPLED_SIDE = 400
@@ -134,7 +134,7 @@ class _Finder:
     def _pays(self, island: Island) -> bool:
         apart, together = self.costs(island)
         has_plugin = any(self.places[node] is Place.PLUGIN for node in island)
-        least = 0 if has_plugin else _LEAST_SAVING_OF_A_NEW_PLUGIN
+        least = _LEAST_SAVING if has_plugin else _LEAST_SAVING_OF_A_NEW_PLUGIN
         return together <= min(_MOST_COST_LEFT * apart, apart - least) and self._keeps_integers(island)
 
     def _keeps_integers(self, island: Island) -> bool:

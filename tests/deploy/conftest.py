@@ -15,9 +15,7 @@ def runtime():
 def deploy(toolkit, runtime, tmp_path, monkeypatch):
     """``rs.deploy`` into the folder out."""
     monkeypatch.delenv(locate.RUNTIME_VARIABLE, raising=False)
-    return lambda model, **flags: rs.deploy(
-        model, tmp_path / "out", toolkit=toolkit, runtime=runtime, **flags
-    )
+    return lambda model, **flags: rs.deploy(model, tmp_path / "out", toolkit=toolkit, runtime=runtime, **flags)
 
 
 @pytest.fixture

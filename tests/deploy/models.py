@@ -6,9 +6,7 @@ from tests.model.models import floats, model
 
 def expected(proto, *arrays):
     session = onnxruntime.InferenceSession(proto.SerializeToString())
-    return session.run(
-        None, {value.name: array for value, array in zip(proto.graph.input, arrays, strict=True)}
-    )
+    return session.run(None, {value.name: array for value, array in zip(proto.graph.input, arrays, strict=True)})
 
 
 def convolution(size="8,10"):

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import rknn_sobel as rs
-from rknn_sobel.support import cache, toolchain
-from rknn_sobel.support.cache import MOST_LOGS, cached, log_path
+from rknn_sobel.support import toolchain
 from rknn_sobel.support.cache import MOST_LOGS, cached, log_path
 
 BUILDER = """
