@@ -38,6 +38,7 @@ _COMMON_CALLS = {
     **dict.fromkeys(["And", "Or", "Not"], _INT16),
     **dict.fromkeys(["ShiftLeft", "ShiftRight"], _WIDE_INTEGERS),
     **dict.fromkeys(["Duplicate", "Gather"], _WIDE),
+    **dict.fromkeys(["WholeReduceSum", "WholeReduceMin", "WholeReduceMax"], _FLOATS),
     "CreateVecIndex": _ARITHMETIC,
     "Transpose": _ALL,
     "TransposeBlock": _INT16 | {"float16"},
@@ -82,6 +83,7 @@ class Chip:
     cast_to_half_saturates: bool = True  # overflow gives +-65504 and NaN gives 0, unlike NumPy
     allows_empty_calls: bool = False  # whether a count of 0 is promised to do nothing
     short_gather_indices: bool = True  # for 8- and 16-bit elements, an offset reaches 65,536 of them
+    syncs_cores: bool = False  # with SyncAll. The manual denies it to ascend310b, and a Kirin has one core
     runs_harmonyos: bool = False
 
     @property
@@ -140,6 +142,7 @@ CHIPS = {
             cast_to_half_saturates=False,
             allows_empty_calls=True,
             short_gather_indices=False,
+            syncs_cores=True,
         ),
     ]
 }

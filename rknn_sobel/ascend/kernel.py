@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rknn_sobel.ascend import chips
-from rknn_sobel.ascend.compiler import plan_tiles
+from rknn_sobel.ascend.compiler import schedule
 from rknn_sobel.ascend.emulator import EmulatedProject, Stats
 from rknn_sobel.ascend.writer.sources import Sources
 from rknn_sobel.graph import Binding, Graph
@@ -20,11 +20,12 @@ class Kernel:
     """``plans`` are the kernel's sweeps, and ``stats`` is the cost of the latest call."""
 
     def __init__(self, graph: Graph, soc: str = chips.DEFAULT_SOC) -> None:
-        self.plans = plan_tiles(graph, chips.chip_named(soc))
+        planned = schedule(graph, chips.chip_named(soc))
+        self.plans = planned.plans
         self.stats: Stats | None = None
         # A call gives every attribute, so a tuple's default matters for its length alone.
         lengths = {name: (0,) * length for name, length in graph.runtime_attrs.items() if length is not None}
-        sources = Sources(graph, self.plans, graph.op.coerce_attrs(graph.fixed_attrs | lengths))
+        sources = Sources(graph, planned, graph.op.coerce_attrs(graph.fixed_attrs | lengths), graph.op.name)
         with tempfile.TemporaryDirectory(prefix="rknn-sobel-") as folder:
             for name, content in sources.compiled().items():
                 files.write_bytes(Path(folder, name), content)

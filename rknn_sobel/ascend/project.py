@@ -12,7 +12,7 @@ import numpy as np
 
 from rknn_sobel.ascend import chips
 from rknn_sobel.ascend.app import app_files
-from rknn_sobel.ascend.compiler import TilePlan, plan_tiles
+from rknn_sobel.ascend.compiler import TilePlan, schedule
 from rknn_sobel.ascend.folder import update_folder
 from rknn_sobel.ascend.writer.interface import type_code
 from rknn_sobel.ascend.writer.sources import Sources
@@ -71,13 +71,14 @@ class Project:
         self.shapes = [tuple(shape) for shape in shapes or _test_shapes(op, self.attrs)]
         self.graph = trace_for(op, self.attrs, self.shapes, backend="ascend")
         self.binding = self.graph.bind(self.shapes, self.attrs)
-        self.plans: list[TilePlan] = plan_tiles(self.graph, self.chip)
+        self.schedule = schedule(self.graph, self.chip)
+        self.plans: list[TilePlan] = self.schedule.plans
         # In the interpreter, since the emulator needs a C++ compiler and a project does not.
         build_check.verify([Build(self.graph, self.attrs, shapes=self.shapes)], "ascend")
 
     def files(self, app: bool = False) -> dict[str, bytes]:
         """Each file, by its path in the project. With ``app``, the HarmonyOS app is under ``app/``."""
-        sources, spec = Sources(self.graph, self.plans, self.attrs), spec_files(self.op)
+        sources, spec = Sources(self.graph, self.schedule, self.attrs, self.op.name), spec_files(self.op)
         context = {
             "chip": self.chip,
             "soc_version": _SOC_VERSIONS[self.chip.soc],

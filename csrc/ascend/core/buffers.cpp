@@ -139,6 +139,12 @@ void ResetPipe(Site site) {
 
 int64_t AllocatedBytes() { return allocated; }
 
+bool SetPipeOpen(bool isOpen) {
+    const bool wasOpen = pipeIsOpen;
+    pipeIsOpen = isOpen;
+    return wasOpen;
+}
+
 int NewQueue(TPosition from, TPosition to, int depth, int count, int64_t bytes, Site site) {
     Begin("InitBuffer", site);
     const bool straightThrough = from == TPosition::VECIN && to == TPosition::VECOUT;

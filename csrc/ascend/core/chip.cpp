@@ -91,6 +91,7 @@ void ReadChip() {
     chip.allowsEmptyCalls = ReadNumber();
     chip.hasShortGatherIndices = ReadNumber();
     chip.lastBit = ReadNumber();
+    chip.syncsCores = ReadNumber();
     if (chip.ubBytes > kMaxUbBytes) Fail("emulator", "the core's Unified Buffer is smaller than the chip's");
     for (int64_t left = ReadNumber(); left > 0; --left) {
         const int call = IndexOf(kCallNames, ReadText());

@@ -19,11 +19,16 @@ struct Region {
     uint8_t* data;
     int64_t bytes;
     uint32_t* writers;  // for each byte of an output or the workspace, the number of the copy that wrote it
+    uint32_t* readers;  // and the first copy of the first core that read it in the latest round
 };
 
 Region regions[2 * kMaxParams + 1];
 int regionCount = 0;
+// The cores run in turn, each as far as its next SyncAll. What was written before this round is safe to touch.
+uint32_t firstCopyOfRound = 0;
 uint32_t firstCopyOfCore = 0;
+
+bool IsOfAnotherCore(uint32_t copy) { return copy >= firstCopyOfRound && copy < firstCopyOfCore; }
 
 struct Place {
     Region& region;
@@ -47,8 +52,8 @@ Place Locate(const Global& global, int64_t bytes, bool write) {
     Fail("gm-bounds", "the GlobalTensor points at none of the op's tensors. Check its SetGlobalBuffer");
 }
 
-[[noreturn]] void FailRace(const Region& region, int64_t offset) {
-    Fail("race", "another core writes byte %lld of %s too, and cores run in no fixed order", N(offset),
+[[noreturn]] void FailRace(const Region& region, int64_t offset, const char* does = "writes") {
+    Fail("race", "another core %s byte %lld of %s too, and cores run in no fixed order", does, N(offset),
          region.name);
 }
 
@@ -61,7 +66,8 @@ void Write(Region& region, int64_t offset, const uint8_t* data, int64_t bytes, u
     for (int64_t i = 0; anyWriter != kNotWritten && i < bytes; ++i) {
         if (writers[i] == kNotWritten) NoteProgress();
         if (writers[i] == kNotWritten || region.data[offset + i] == data[i]) continue;
-        if (writers[i] < firstCopyOfCore) FailRace(region, offset + i);
+        if (IsOfAnotherCore(region.readers[offset + i])) FailRace(region, offset + i, "reads");
+        if (IsOfAnotherCore(writers[i])) FailRace(region, offset + i);
         if (!ordered && !HasEnded(PIPE_MTE3, writers[i], PIPE_MTE3))
             FailUnordered(PIPE_MTE3, writers[i], PIPE_MTE3, "writing");
     }
@@ -72,7 +78,8 @@ void Write(Region& region, int64_t offset, const uint8_t* data, int64_t bytes, u
 bool IsWritten(const Region& region, int64_t offset, bool ordered) {
     const uint32_t writer = region.writers[offset];
     if (writer == kNotWritten) return false;
-    if (writer < firstCopyOfCore) FailRace(region, offset);
+    if (region.readers[offset] < firstCopyOfRound) region.readers[offset] = firstCopyOfCore;
+    if (IsOfAnotherCore(writer)) FailRace(region, offset);
     if (!ordered && !HasEnded(PIPE_MTE3, writer, PIPE_MTE2))
         FailUnordered(PIPE_MTE3, writer, PIPE_MTE2, "writing");
     return true;
@@ -127,15 +134,19 @@ uint8_t* NewGlobal(Role role, const char* name, const gert::Tensor& tensor) {
         Fail("memory", "%s takes %zu bytes, which is more than this machine has free", name, bytes);
     }
     uint32_t* writers = nullptr;
+    uint32_t* readers = nullptr;
     if (role == Role::Input) {
         ReadBytes(data, bytes);
         mprotect(data, pages, PROT_READ);
     } else {
         writers = static_cast<uint32_t*>(Allocate(bytes * sizeof(uint32_t)));
+        readers = static_cast<uint32_t*>(Allocate(bytes * sizeof(uint32_t)));
     }
-    regions[regionCount++] = {role, name, tensor, data, static_cast<int64_t>(bytes), writers};
+    regions[regionCount++] = {role, name, tensor, data, static_cast<int64_t>(bytes), writers, readers};
     return data;
 }
+
+void StartRound() { firstCopyOfRound = Issue(PIPE_MTE3); }
 
 // The number also stands for what the core's scalar unit writes, so it has ended from the start.
 void StartCore() {

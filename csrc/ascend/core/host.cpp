@@ -180,7 +180,7 @@ Launch Tile() {
     // The system's part of the workspace comes first, and the kernel is handed the rest.
     const size_t workspace = *context.GetWorkspaceSizes(1);
     return {blocks, context.GetTilingKey(), static_cast<uint8_t*>(data.GetData()), data.GetDataSize(),
-            workspace - Smaller<size_t>(workspace, chip.systemWorkspaceBytes)};
+            workspace - Smaller<size_t>(workspace, chip.systemWorkspaceBytes), context.GetScheduleMode() == 1};
 }
 
 }  // namespace emulator

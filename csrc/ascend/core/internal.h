@@ -57,7 +57,7 @@ constexpr int kRepeatBytes = 256;
 struct Chip : fe::PlatFormInfos {
     const char* soc;
     int64_t maxBuffers, maxQueueBuffers, maxCopyBlocks, maxGatherBytes, selectScratchBytes;
-    bool castToHalfSaturates, allowsEmptyCalls, hasShortGatherIndices;
+    bool castToHalfSaturates, allowsEmptyCalls, hasShortGatherIndices, syncsCores;
     int lastBit;
 };
 
@@ -122,6 +122,7 @@ struct Span {
 };
 
 int64_t AllocatedBytes();
+bool SetPipeOpen(bool isOpen);  // tells how it was
 Span CheckRange(const Local& tensor, int64_t offset, int64_t bytes, const char* role);
 Span CheckOperand(const Local& tensor, int64_t bytes, const char* role);
 void CheckDisjoint(const Span& a, const Span& b);
@@ -154,6 +155,7 @@ enum class Role { Input, Output, Workspace };
 
 uint8_t* NewGlobal(Role role, const char* name, const gert::Tensor& tensor);
 void StartCore();
+void StartRound();
 void RequireOutputsWritten(Site kernel);
 
 // ---- host.cpp
@@ -164,6 +166,7 @@ struct Launch {
     uint8_t* tiling;
     size_t tilingBytes;
     size_t workspaceBytes;
+    bool startsTogether;
 };
 
 void DefineOp();
@@ -172,6 +175,13 @@ void ReadAttrs();
 void InferOutputs(int64_t variant);
 Launch Tile();
 const char* ParamName(Role role, size_t index);
+
+// ---- cores.cpp
+
+extern Launch launch;
+
+// Runs `kernel` once for each block.
+void RunCores(void (*kernel)());
 
 // ---- numbers
 

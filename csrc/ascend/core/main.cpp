@@ -1,5 +1,4 @@
-// The program that one project is linked into. It describes the op, or runs it once: each block in turn, each
-// on a fresh core.
+// The program that one project is linked into. It describes the op, or runs it once.
 #include "internal.h"
 
 namespace emulator {
@@ -10,10 +9,9 @@ __attribute__((weak)) extern const char kKernelFile[];
 
 namespace {
 
-Launch launch = {};
-int64_t blockIndex = 0;
+uint8_t* arguments[2 * kMaxParams + 2];
 
-void ReadInputs(uint8_t** arguments) {
+void ReadInputs() {
     inputs.count = ReadNumber();
     for (size_t i = 0; i < inputs.count; ++i) {
         inputs.present[i] = ReadNumber();
@@ -25,19 +23,17 @@ void ReadInputs(uint8_t** arguments) {
     }
 }
 
-void RunBlocks(uint8_t** arguments) {
+void RunBlocks() {
     launch = Tile();
     gert::Tensor workspace;
     workspace.type = ge::DT_UINT8;
     workspace.shape.AppendDim(launch.workspaceBytes);
     arguments[inputs.count + outputs.count] = NewGlobal(Role::Workspace, "the workspace", workspace);
     arguments[inputs.count + outputs.count + 1] = launch.tiling;
-    for (blockIndex = 0; blockIndex < launch.blocks; ++blockIndex) {
+    RunCores([] {
         Begin("the kernel", {kKernelFile, 0});
-        StartCore();
         LaunchKernel(arguments);
-        ClosePipe();
-    }
+    });
     RequireOutputsWritten({kKernelFile, 0});
 }
 
@@ -55,25 +51,23 @@ void ReplyOutputs(uint8_t** data) {
 }
 
 void Run() {
-    static uint8_t* arguments[2 * kMaxParams + 2];
     ReadChip();
     const int64_t variant = ReadNumber();
     ReadAttrs();
-    ReadInputs(arguments);
+    ReadInputs();
     InferOutputs(variant);
     bool anyElement = false;
     for (size_t i = 0; i < outputs.count; ++i) {
         arguments[inputs.count + i] = NewGlobal(Role::Output, ParamName(Role::Output, i), outputs.items[i]);
         anyElement |= outputs.items[i].GetShapeSize() > 0;
     }
-    if (anyElement) RunBlocks(arguments);  // CANN launches nothing for empty outputs either
+    if (anyElement) RunBlocks();  // CANN launches nothing for empty outputs either
     ReplyCounters();
     ReplyOutputs(arguments + inputs.count);
 }
 
 }  // namespace
 
-int64_t BlockIndex() { return blockIndex; }
 int64_t BlockCount() { return launch.blocks; }
 uint64_t TilingKey() { return launch.key; }
 

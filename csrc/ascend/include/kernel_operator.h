@@ -20,7 +20,7 @@
 #define GET_TILING_DATA(name, address) GET_TILING_DATA_WITH_STRUCT(EmulatedTilingData, name, address)
 #define REGISTER_TILING_DEFAULT(type) using EmulatedTilingData = type
 #define TILING_KEY_IS(key) (::emulator::TilingKey() == (key))
-#define KERNEL_TASK_TYPE_DEFAULT(type)
+#define KERNEL_TASK_TYPE_DEFAULT(type) ::emulator::SetKernelType(type)
 
 #include "emulator/copy.h"
 #include "emulator/pipe.h"
@@ -31,9 +31,19 @@ namespace AscendC {
 
 inline int64_t GetBlockIdx() { return emulator::BlockIndex(); }
 inline int64_t GetBlockNum() { return emulator::BlockCount(); }
+inline void SyncAll(EMULATOR_SITE) {
+    TPipe* const own = TPipe::current;
+    emulator::SyncAll(site);
+    TPipe::current = own;
+}
 inline uint8_t* GetUserWorkspace(uint8_t* workspace) { return workspace; }
 constexpr int16_t GetDataBlockSizeInBytes() { return emulator::kBlockBytes; }
 constexpr int32_t CeilDivision(int32_t a, int32_t b) { return b == 0 ? 0 : (a + b - 1) / b; }
+
+template <typename T, typename U>
+struct IsSameType {
+    static constexpr bool value = __is_same(T, U);
+};
 
 template <typename... Args>
 void printf(const char* format, Args... args) {

@@ -6,23 +6,22 @@ integer that is wider than int32 is held as its low 32 bits, which is enough for
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from rknn_sobel.ascend.compiler.functions import DECOMPOSITIONS
 from rknn_sobel.ascend.compiler.program import BITS, FLOAT, HALF, INT16, INT32, MASK, Scalar, Value, Vector
 from rknn_sobel.ascend.compiler.vectors import Vectors
-from rknn_sobel.graph import Expr, Range
+from rknn_sobel.graph import Expr, Origin, Range
 from rknn_sobel.graph.operations import COMPARISONS, PRIMITIVES, ROUNDINGS
 
-NATIVE = PRIMITIVES - {"sin", "cos", "tan", "atan", "atan2", "reinterpret"}
+NATIVE = PRIMITIVES - DECOMPOSITIONS.keys()
 
 _BINARY = {"add": "Add", "sub": "Sub", "mul": "Mul", "div": "Div", "min": "Min", "max": "Max"}
 _UNARY = {"abs": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Ln"}
 _KEEP_LOW_BITS = ("add", "sub", "mul", "neg", "not", "and", "or", "xor", "shl", "where")
-_SMALL_POWERS = frozenset(range(-8, 9)) - {0}  # each product adds half an ulp of error
 _EXACT_IN_FLOAT = 2**24
 _DIVIDES_BY_PRODUCT = 2**21  # below this, a product's error is less than half of 1 / divisor
 
@@ -33,12 +32,15 @@ class Arithmetic(Vectors):
         check_type(expr)
         args = [value_of(arg) for arg in expr.args]
         keeps_low_bits = expr.op in _KEEP_LOW_BITS or (expr.op == "cast" and expr.dtype.kind in "iu")
-        for arg in expr.args:
-            if arg.dtype.kind in "iu" and not arg.range.fits(INT32) and not keeps_low_bits:
-                raise too_wide(expr, arg.dtype)
+        for arg in () if keeps_low_bits else expr.args:
+            check_operand(arg, expr.origin)
         result: Value
         if expr.op == "cast":
             result = self._cast(expr, args[0], value_of)
+        elif expr.op == "reinterpret":
+            if expr.dtype.itemsize > 4:
+                raise no_float64(expr.origin)
+            result = self.call("CopyBits", expr.dtype.name, self.vector(args[0], expr.args[0].dtype.name))
         elif expr.op in COMPARISONS:
             result = self._comparison(expr, *args)
         elif expr.dtype.kind == "b":
@@ -92,7 +94,7 @@ class Arithmetic(Vectors):
         if source.dtype.kind != "f":
             return self.wrapped(a, dtype)
         if not expr.range.fits(INT32):
-            raise too_wide(expr, dtype)
+            raise too_wide(expr.origin, dtype)
         mode = "TRUNC"
         if source.op in ROUNDINGS:
             mode, source = source.op.upper(), source.args[0]
@@ -149,19 +151,11 @@ class Arithmetic(Vectors):
                 return self.select(type, *args)
             case "neg":
                 return self.binary("Mul", type, a, -1)
-            case "pow" if expr.args[1].op == "const" and expr.args[1].value in _SMALL_POWERS:
-                return self.vector(self._power(a, int(expr.args[1].value)), type)
             case "tanh":
                 wide = self.call("HyperbolicTangent", FLOAT, self.vector(a, FLOAT), scratch=(FLOAT, FLOAT))
                 return self.vector(wide, type)
-            case "fmod":
-                operands, doublings = [self.vector(arg, FLOAT) for arg in args], str(_doublings(*expr.args))
-                return self.call("ExactFmod", FLOAT, *operands, doublings, scratch=(FLOAT, FLOAT, MASK))
-        raise expr.origin.refusal("np.power", "ascend", "Use --backend cpu")
-
-    def _power(self, a: Value, exponent: int) -> Vector:
-        base = self.vector(a, FLOAT) if exponent > 0 else self.binary("Div", FLOAT, Scalar.of(1), a)
-        return functools.reduce(functools.partial(self.binary, "Mul", FLOAT), [base] * abs(exponent))
+        operands, doublings = [self.vector(arg, FLOAT) for arg in args], str(_doublings(*expr.args))
+        return self.call("ExactFmod", FLOAT, *operands, doublings, scratch=(FLOAT, FLOAT, MASK))
 
     def _integer(self, expr: Expr, args: Sequence[Value]) -> Vector:
         op, type, a, b = expr.op, _integer_type(expr, args), args[0], args[-1]
@@ -208,12 +202,22 @@ def check_type(expr: Expr) -> None:
     if expr.dtype == np.float64 and not expr.exact.fits(FLOAT):
         widened = expr.op == "cast" and expr.args[0].dtype.kind == "f"
         if not widened:
-            raise expr.origin.refusal("float64", "ascend", "Convert with .astype(np.float32) first")
+            raise no_float64(expr.origin)
 
 
-def too_wide(expr: Expr, dtype: np.dtype) -> Exception:
+def check_operand(expr: Expr, origin: Origin) -> None:
+    """For a use that needs all of an integer's bits."""
+    if expr.dtype.kind in "iu" and not expr.range.fits(INT32):
+        raise too_wide(origin, expr.dtype)
+
+
+def no_float64(origin: Origin) -> Exception:
+    return origin.refusal("float64", "ascend", "Convert with .astype(np.float32) first")
+
+
+def too_wide(origin: Origin, dtype: np.dtype) -> Exception:
     what = f"{dtype} that may not fit 32 bits"
-    return expr.origin.refusal(what, "ascend", "Convert with .astype(np.int32), or clip it first")
+    return origin.refusal(what, "ascend", "Convert with .astype(np.int32), or clip it first")
 
 
 def _integer_type(expr: Expr, args: Sequence[Value]) -> str:

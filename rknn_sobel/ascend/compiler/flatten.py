@@ -1,34 +1,48 @@
-"""Element-wise outputs as one long row, so that tiles are full whatever the shape is."""
+"""Element-wise stages as one long row, so that tiles are full whatever the shape is."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from rknn_sobel.ascend.compiler.indices import ONE
-from rknn_sobel.graph import Expr, Graph, Input, Map, Stage, walk
+from rknn_sobel.graph import Buffer, Carry, Expr, Graph, Input, Map, Stage, State, walk
 from rknn_sobel.spec import Dim
 
 
-def flattened_outputs(graph: Graph) -> list[Stage]:
-    """The graph's outputs. One that reads only where it writes gets one axis, and so do its inputs."""
-    flat = {x: Input(x.name, x.dtype, (Dim.product(x.shape),), x.range) for x in graph.inputs}
+class Flattener:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._views: dict[Buffer, Buffer] = {}
 
-    def flatten(output: Stage) -> Stage:
-        length = Dim.product(output.shape)
-        axis = graph.builder.axis(length)
-        body = graph.rewrite(
-            output.body, {}, lambda load, _: graph.builder.load(flat[load.value], [Dim.of(axis)])
-        )
-        return Map(output.name, output.dtype, (length,), output.range, (axis,), body, output.origin)
+    def flattened(self, stage: Stage, is_stored: Callable[[Buffer], bool]) -> Stage:
+        """A stage that reads only where it writes, and only from memory, gets one axis, as do its operands."""
+        own = _long_axes(tuple(map(Dim.of, stage.axes)), stage.shape)
 
-    return [flatten(y) if all(_is_in_place(e, y) for e in walk([y.body])) else y for y in graph.outputs]
+        def is_in_place(expr: Expr) -> bool:
+            if expr.op != "load":
+                return expr.op not in ("index", "holds") or expr.axes.isdisjoint(stage.axes)
+            return is_stored(expr.value) and _long_axes(expr.index, expr.value.shape) == own
 
+        varying = (expr for expr in walk([stage.body]) if not expr.axes.isdisjoint(stage.axes))
+        if not isinstance(stage, Map | State | Carry) or not all(map(is_in_place, varying)):
+            return stage
+        builder, length = self._graph.builder, Dim.product(stage.shape)
+        axis = builder.axis(length)
 
-def _is_in_place(expr: Expr, output: Stage) -> bool:
-    if expr.op != "load":
-        return expr.op not in ("index", "holds")
-    own = _long_axes(tuple(map(Dim.of, output.axes)), output.shape)
-    return isinstance(expr.value, Input) and _long_axes(expr.index, expr.value.shape) == own
+        def load(expr: Expr, index: list[Dim | Expr]) -> Expr:
+            return (
+                expr
+                if expr.axes.isdisjoint(stage.axes)
+                else builder.load(self._view(expr.value), [Dim.of(axis)])
+            )
+
+        return replace(stage, shape=(length,), axes=(axis,), body=self._graph.rewrite(stage.body, {}, load))
+
+    def _view(self, buffer: Buffer) -> Buffer:
+        kind = Input if isinstance(buffer, Input) else Buffer
+        flat = kind(buffer.name, buffer.dtype, (Dim.product(buffer.shape),), buffer.range)
+        return self._views.setdefault(buffer, flat)
 
 
 def _long_axes(index: Sequence[Dim | Expr], shape: Sequence[Dim]) -> list[tuple[Dim | Expr, Dim]]:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rknn_sobel.graph import Origin
 from rknn_sobel.spec import Dim
 
 PITCH_UNIT = 32  # so that each row starts on a 32-byte boundary, whatever its type
@@ -23,11 +22,11 @@ class Step(NamedTuple):
 
 
 class Untileable(Exception):
-    """Neighbours in a tile are not near each other in what they read."""
+    """Neighbours in a tile are not near each other in this ``array``; or, with none, the layout is no use."""
 
-    def __init__(self, origin: Origin) -> None:
-        super().__init__(origin)
-        self.origin = origin
+    def __init__(self, array: str | None = None) -> None:
+        super().__init__(array)
+        self.array = array
 
 
 def tile_sizes(rows: int, pitch: int) -> dict[str, int]:

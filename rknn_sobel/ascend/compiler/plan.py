@@ -1,35 +1,32 @@
-"""The tile plan: which outputs are computed together, in tiles of what size, and in which bytes."""
+"""The tile plan of one sweep: how it lies over the tile, how large that is, and which bytes it takes."""
 
 from __future__ import annotations
 
 import bisect
 import functools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rknn_sobel.ascend import chips
-from rknn_sobel.ascend.compiler.arithmetic import NATIVE
-from rknn_sobel.ascend.compiler.flatten import flattened_outputs
-from rknn_sobel.ascend.compiler.indices import Untileable, tile_sizes
+from rknn_sobel.ascend.compiler.indices import ONE, PITCH_UNIT, ROWS, Untileable, round_up, tile_sizes
+from rknn_sobel.ascend.compiler.layouts import MOST_PLANES, NO_PHASES, Layout, layouts, refinements
 from rknn_sobel.ascend.compiler.lowering import Lowering
-from rknn_sobel.ascend.compiler.program import MASK, Tensor
+from rknn_sobel.ascend.compiler.program import BITS, MASK, Part, Tensor
+from rknn_sobel.ascend.compiler.reductions import REPEAT_FLOATS, TRANSPOSED_ROWS
 from rknn_sobel.ascend.compiler.slots import Slot, assign_slots
-from rknn_sobel.ascend.compiler.sweep import Sweep, looped_axes
-from rknn_sobel.errors import UnsupportedError
-from rknn_sobel.graph import Graph, Input, Stage, walk
-from rknn_sobel.graph.passes.decompose import decompose
+from rknn_sobel.ascend.compiler.sweep import Policy, Sweep
+from rknn_sobel.graph import Buffer, Graph, Stage
 from rknn_sobel.spec import Dim
 
 QUEUE_BUFFERS = 2
 _PITCHES = (32, 64, 96, 128, 192, 256, 384, 512, 640, 1024, 1536, 2048, 3072, 4096, 6144, 8192)
-_COMPARED_LANES = chips.REPEAT_BYTES // 2  # Compare takes whole steps, and a step of half has the most lanes
 _MOST_ROWS = 256
 # A size that only the call knows is taken to be a 1080p frame's.
 _TYPICAL_ROWS, _TYPICAL_COLUMNS = 1080, 1920
 _SLACK = 1.06  # long lines copy faster, so a wider tile wins if it takes no more tiles than this
-_MOST_OUTPUTS = 4  # in one sweep: each one makes the tile smaller
+_ENOUGH_LANES = 1024  # with fewer, other layouts are worth trying
 # A wide halo saves work but takes room. If it does not fit, the taps are computed one by one.
 _REACHES = (48, 4, 0)
 
@@ -48,7 +45,7 @@ class Needs:
     def __init__(self, lowering: Lowering) -> None:
         self.lowering, program = lowering, lowering.program
         self.slot_of = assign_slots(program.calls)
-        constants = [*program.offsets.values(), *program.tables]
+        constants = [*program.offsets.values(), *program.tables, *program.kept]
         self.work: dict[Tensor | Slot, set[Dim]] = {tensor: {tensor.bytes} for tensor in constants}
         self.work |= {slot: slot.sizes for slot in self.slot_of.values()}
         self.inputs, self.outputs = (
@@ -56,14 +53,25 @@ class Needs:
             for side in (lowering.inputs, lowering.outputs)
         )
         self.gathers = {call.result.bytes for call in program.calls if call.function == "Gather"}
-        self.lines = {w.strided[-1].length for w in (*lowering.inputs, *lowering.outputs) if w.strided}
-        tensors = (tensor for call in program.calls for tensor in (call.result, *call.scratch))
-        self.compares = any(tensor.type == MASK for tensor in tensors)
+        self.lines = {w.strided[-1].length for w in lowering.inputs if w.strided}
+        # Compare takes whole steps of the vector unit, and so do the calls that reduce.
+        units = [PITCH_UNIT]
+        for call in program.calls:
+            if call.function.startswith("Compare"):
+                units.append(8 * chips.REPEAT_BYTES // BITS[call.operands[0].tensor.type])
+            elif call.function == "ReduceRepeats" or any(tensor.type == MASK for tensor in call.scratch):
+                units.append(REPEAT_FLOATS)
+        self.pitch_unit = max(units)
+        self.row_unit = TRANSPOSED_ROWS if any(args[0] == ROWS for _, args in program.offsets) else 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TilePlan:
-    """One sweep, in tiles of ``rows`` by ``columns`` results. A row of values has ``pitch`` lanes."""
+    """One sweep, in tiles of ``rows`` by ``columns`` results. A row of values has ``pitch`` lanes.
+
+    A tile that ``is_elastic`` spans a row whose length only the call knows. ``pitch`` is then the longest that
+    it takes, and of shorter rows it takes more.
+    """
 
     chip: chips.Chip
     rows: int
@@ -84,7 +92,30 @@ class TilePlan:
 
     @property
     def columns(self) -> int:
-        return self.pitch - self.sweep.halo.columns
+        return self.pitch // self.sweep.layout.channels - self.sweep.halo.columns
+
+    @property
+    def is_elastic(self) -> bool:
+        return self.sweep.holds_rows and self.sweep.extents[self.sweep.column].constant is None
+
+    @property
+    def elastic_pitch(self) -> Dim:
+        return round_up(self.sweep.extents[self.sweep.column], self.needs.pitch_unit)
+
+    def rows_at(self, pitch: Dim) -> Dim:
+        """How many rows an elastic tile has."""
+        return Dim.apply("min", Dim.of(self.pitch) // pitch, _MOST_ROWS) if self.sweep.row else ONE
+
+    @cached_property
+    def _shapes(self) -> list[dict[str, int]]:
+        """The ``sizes`` of each shape that the tile may take."""
+        if not self.is_elastic:
+            return [self.sizes]
+        pitches = range(self.needs.pitch_unit, self.pitch + 1, self.needs.pitch_unit)
+        return [tile_sizes(self.rows_at(Dim.of(pitch)).offset, pitch) for pitch in pitches]
+
+    def _largest(self, sizes: Collection[Dim]) -> int:
+        return max((size.evaluate(shape) for size in sizes for shape in self._shapes), default=0)
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -115,24 +146,43 @@ class TilePlan:
     def fits(self) -> bool:
         return (
             self.buffer_bytes <= self.chip.usable_ub_bytes
-            and all(size.evaluate(self.sizes) <= chips.MAX_GATHER_BYTES for size in self.needs.gathers)
-            and all(count.evaluate(self.sizes) <= chips.MAX_COPY_BLOCKS for count in self.needs.lines)
+            and self._largest(self.needs.gathers) <= chips.MAX_GATHER_BYTES
+            and self._largest(self.needs.lines) <= chips.MAX_COPY_BLOCKS
         )
 
     @property
-    def steps(self) -> list[tuple[Dim, int]]:
-        """The length of each axis of the sweep, and how much of it one tile covers."""
-        spanned = {self.sweep.row: self.rows, self.sweep.column: self.columns}
-        return [(extent, spanned.get(axis, 1)) for axis, extent in self.sweep.extents.items()]
+    def steps(self) -> dict[str, Dim]:
+        """How much of each axis of the sweep one tile covers."""
+        sweep = self.sweep
+        spanned = {sweep.row: Dim.of(self.rows), sweep.column: Dim.of(self.columns)}
+        if self.is_elastic:
+            spanned = {sweep.row: self.rows_at(self.elastic_pitch), sweep.column: self.elastic_pitch}
+        return {axis: spanned.get(axis, ONE) for axis in sweep.extents}
 
     def tiles(self, sizes: Mapping[str, int]) -> int:
         """How many tiles a call with these sizes takes."""
-        return math.prod(-(-extent.evaluate(sizes) // step) for extent, step in self.steps)
+        extents = self.sweep.extents
+        return math.prod(
+            -(-extents[axis].evaluate(sizes) // step.evaluate(sizes)) for axis, step in self.steps.items()
+        )
+
+    @cached_property
+    def cost(self) -> int:
+        """About how many calls and copies it takes at typical sizes."""
+        lowering = self.lowering
+        calls = sum(
+            call.cost.evaluate(self.sizes) for call in lowering.program.calls if call.part != Part.PLACE
+        )
+        spanned = {self.sweep.row: self.rows, self.sweep.column: self.columns}
+        tiles = math.prod(
+            -(-_typical(self.sweep, axis) // spanned.get(axis, 1)) for axis in self.sweep.extents
+        )
+        return tiles * (calls + len(lowering.inputs) + len(lowering.outputs))
 
     def _side_by_side(self, needs: Mapping) -> dict:
         places, offset = {}, 0
         for owner, sizes in needs.items():
-            blocks = -(-max(size.evaluate(self.sizes) for size in sizes) // chips.BLOCK_BYTES)
+            blocks = -(-self._largest(sizes) // chips.BLOCK_BYTES)
             places[owner] = Place(offset, blocks * chips.BLOCK_BYTES)
             offset += places[owner].size
         return places
@@ -141,11 +191,17 @@ class TilePlan:
         sweep, halo, slots = self.sweep, self.sweep.halo, len(set(self.slot_of.values()))
         extents = " x ".join(str(sweep.extents[axis]) for axis in (sweep.row, sweep.column) if axis)
         outer = "".join(f", for each of {sweep.extents[axis]}" for axis in sweep.outer)
+        tile = f"{self.rows} x {self.columns}, with a halo of {halo.rows} x {halo.columns}"
+        if sweep.channel:
+            tile += f", and {sweep.layout.channels} interleaved channels"
+        elif sweep.layout.phases != NO_PHASES:
+            tile += f"; each place stands for {sweep.layout.phases.rows} x {sweep.layout.phases.columns}"
+        calls = [call for call in self.lowering.program.calls if call.part != Part.PLACE]
         return "\n".join(
             [
                 f"{', '.join(output.name for output in sweep.outputs)}: {extents}{outer}",
-                f"  tile:   {self.rows} x {self.columns}, with a halo of {halo.rows} x {halo.columns}",
-                f"  calls:  {len(self.lowering.inputs)} to copy in, {len(self.lowering.program.calls)} to "
+                f"  tile:   {f'whole rows, up to {self.pitch} elements in all' if self.is_elastic else tile}",
+                f"  calls:  {len(self.lowering.inputs)} to copy in, {len(calls)} to "
                 f"compute, {len(self.lowering.outputs)} to copy out",
                 f"  buffer: {self.buffer_bytes} of {self.chip.usable_ub_bytes} bytes: "
                 f"{QUEUE_BUFFERS} x {bytes_of(self.input_places)} in, "
@@ -159,86 +215,96 @@ def bytes_of(places: Mapping) -> int:
     return sum(place.size for place in places.values())
 
 
-def plan_tiles(graph: Graph, chip: chips.Chip) -> list[TilePlan]:
-    """The kernel's sweeps, which run one after another. Raises ``UnsupportedError`` for what has none."""
-    graph, plans = decompose(graph, NATIVE, "ascend"), []
-    for outputs in _groups(flattened_outputs(graph)):
+def plan_sweep(
+    graph: Graph, outputs: Sequence[Stage], chip: chips.Chip, stored: Collection[Buffer], is_elastic: bool
+) -> TilePlan | None:
+    """The cheapest plan that fits, if any does. It reads the ``stored`` stages, and others where it must."""
+    policy = Policy(stored, _REACHES[0], lambda length: is_elastic or length.constant is not None)
+    plain = replace(policy, holds_rows=lambda _: False)
+    unfused = replace(plain, stored=set(graph.stages))
+    everything = frozenset(buffer.name for buffer in (*graph.inputs, *graph.stages))
+    ladder = [
+        (policy, MOST_PLANES),
+        (plain, MOST_PLANES),
+        (unfused, MOST_PLANES),
+        (unfused, 1),
+        (replace(unfused, gathered=everything), 1),
+    ]
+    for rung, planes in ladder:
+        if plan := _cheapest(outputs, planes, functools.partial(_fitted, graph, outputs, chip, rung)):
+            return plan
+    return None
+
+
+def _cheapest(
+    outputs: Sequence[Stage], planes: int, fitted: Callable[[Layout], TilePlan | None]
+) -> TilePlan | None:
+    plans: list[TilePlan] = []
+    for layout in layouts(outputs[0], planes):
+        found = [plan for plan in map(fitted, (layout, *refinements(outputs, layout))) if plan]
+        plans += found
+        if any(
+            p.rows * p.pitch >= _ENOUGH_LANES and all(load.args for load in p.sweep.gathers) for p in found
+        ):
+            break
+    return min(plans, key=lambda plan: plan.cost, default=None)
+
+
+def _fitted(
+    graph: Graph, outputs: Sequence[Stage], chip: chips.Chip, policy: Policy, layout: Layout
+) -> TilePlan | None:
+    reaches = list(_REACHES)
+    while reaches:
         try:
-            plans.append(_plan(graph, outputs, chip))
-        except UnsupportedError:
-            if len(outputs) == 1:
-                raise
-            plans += [_plan(graph, [output], chip) for output in outputs]
-    return plans
-
-
-def _groups(outputs: Iterable[Stage]) -> list[list[Stage]]:
-    """Outputs of one size that read the same input are computed together, so that they share work."""
-    groups: list[list[Stage]] = []
-    for output in outputs:
-        fitting = (
-            group
-            for group in groups
-            if len(group) < _MOST_OUTPUTS
-            and _extents(group[0]) == _extents(output)
-            and _inputs_of(group[0]) & _inputs_of(output)
-        )
-        if (group := next(fitting, None)) is None:
-            groups.append(group := [])
-        group.append(output)
-    return groups
-
-
-def _extents(output: Stage) -> list[Dim]:
-    return [output.shape[position] for position in looped_axes(output)]
-
-
-def _inputs_of(stage: Stage) -> set[Input]:
-    found, seen = set(), {stage}
-    pending = [stage]
-    while pending:
-        for buffer in (expr.value for expr in walk([pending.pop().body]) if expr.op == "load"):
-            if isinstance(buffer, Input):
-                found.add(buffer)
-            elif isinstance(buffer, Stage) and buffer not in seen:
-                seen.add(buffer)
-                pending.append(buffer)
-    return found
-
-
-def _plan(graph: Graph, outputs: Sequence[Stage], chip: chips.Chip) -> TilePlan:
-    what = f"{outputs[0].name}, whose smallest tile does not fit the Unified Buffer of {chip.soc},"
-    refusal = outputs[0].origin.refusal(what, "ascend", "Split the op in two")
-    for row_at in (*reversed(range(len(_extents(outputs[0])) - 1)), None):
-        for reach in _REACHES:
-            try:
-                needs = Needs(Lowering(Sweep(graph, outputs, row_at, reach), chip))
-            except Untileable as error:
-                what = "a reshape or a wrapping pad that scatters the last axis"
-                refusal = error.origin.refusal(what, "ascend", "Use --backend cpu")
-                break
-            if costs := dict(_candidates(needs, chip)):
-                least = min(costs.values())
-                return max(
-                    (plan for plan in costs if costs[plan] <= least * _SLACK), key=lambda plan: plan.pitch
-                )
-    raise refusal
-
-
-def _candidates(needs: Needs, chip: chips.Chip) -> Iterator[tuple[TilePlan, int]]:
-    """The tallest tile of each pitch, and how many of it a typical call takes."""
-    sweep = needs.lowering.sweep
-    height = (sweep.extents[sweep.row].constant or _TYPICAL_ROWS) if sweep.row else 1
-    width = sweep.extents[sweep.column].constant or _TYPICAL_COLUMNS * (1 if sweep.row else _TYPICAL_ROWS)
-    most_rows = min(height, _MOST_ROWS)
-    for pitch in _PITCHES:
-        if pitch <= sweep.halo.columns or (needs.compares and pitch % _COMPARED_LANES):
+            sweep = Sweep(graph, outputs, layout, replace(policy, reach=reaches[0]))
+            needs = Needs(Lowering(sweep, chip))
+        except Untileable as error:
+            if error.array is None or error.array in policy.gathered:
+                return None
+            policy = replace(policy, gathered=policy.gathered | {error.array})
             continue
-        sized = functools.partial(TilePlan, chip, pitch=pitch, needs=needs)
-        most_rows = bisect.bisect(range(1, most_rows + 1), False, key=lambda rows: not sized(rows).fits)
-        if most_rows == 0:
+        if sweep.holds_rows:
+            return _with_whole_rows(needs, chip)
+        if plans := list(_candidates(needs, chip)):
+            least = min(plan.cost for plan in plans)
+            return max((plan for plan in plans if plan.cost <= least * _SLACK), key=lambda plan: plan.pitch)
+        reaches = [reach for reach in reaches[1:] if reach < max(sweep.halo)]
+    return None
+
+
+def _typical(sweep: Sweep, axis: str) -> int:
+    is_only = axis == sweep.column and len(sweep.extents) == 1
+    size = _TYPICAL_ROWS if axis != sweep.column else _TYPICAL_COLUMNS * (_TYPICAL_ROWS if is_only else 1)
+    return sweep.extents[axis].constant or size // sweep.phases(axis)
+
+
+def _most(sizes: range, sized: Callable[[int], TilePlan]) -> TilePlan | None:
+    """The plan of the last size that fits."""
+    fitting = bisect.bisect(sizes, False, key=lambda size: not sized(size).fits)
+    return sized(sizes[fitting - 1]) if fitting else None
+
+
+def _heights(needs: Needs) -> range:
+    sweep, unit = needs.lowering.sweep, needs.row_unit
+    return range(unit, min(_typical(sweep, sweep.row) if sweep.row else 1, _MOST_ROWS) + unit, unit)
+
+
+def _with_whole_rows(needs: Needs, chip: chips.Chip) -> TilePlan | None:
+    sweep, unit = needs.lowering.sweep, needs.pitch_unit
+    if (length := sweep.extents[sweep.column].constant) is None:
+        return _most(range(unit, _PITCHES[-1] + 1, unit), lambda pitch: TilePlan(chip, 1, pitch, needs))
+    return _most(_heights(needs), lambda rows: TilePlan(chip, rows, length + -length % unit, needs))
+
+
+def _candidates(needs: Needs, chip: chips.Chip) -> Iterator[TilePlan]:
+    """The tallest tile of each pitch."""
+    sweep, heights = needs.lowering.sweep, _heights(needs)
+    for pitch in _PITCHES:
+        if pitch // sweep.layout.channels <= sweep.halo.columns or pitch % needs.pitch_unit:
+            continue
+        if (plan := _most(heights, functools.partial(TilePlan, chip, pitch=pitch, needs=needs))) is None:
             return
-        plan = sized(most_rows)
-        yield plan, math.ceil(height / plan.rows) * math.ceil(width / plan.columns)
-        if plan.columns >= width:
+        yield plan
+        heights = heights[: heights.index(plan.rows) + 1]
+        if plan.columns >= _typical(sweep, sweep.column):
             return

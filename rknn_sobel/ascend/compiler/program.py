@@ -5,14 +5,16 @@ A type is a NumPy dtype's name, or ``MASK``: one bit for each lane, as ``Compare
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import contextlib
+import enum
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from rknn_sobel.ascend.compiler.indices import PITCH, ZERO, nominal
-from rknn_sobel.graph import Expr, Range
+from rknn_sobel.ascend.compiler.indices import ONE, PITCH, ZERO, nominal
+from rknn_sobel.graph import Buffer, Expr, Range
 from rknn_sobel.spec import Dim
 
 MASK, HALF, FLOAT, INT16, INT32, OFFSETS = "mask", "float16", "float32", "int16", "int32", "uint32"
@@ -27,7 +29,22 @@ _NOT_IN_PLACE = (
     "ExactFmod",
     "HyperbolicTangent",
     "ShiftBy",
+    "GatherGlobal",
+    "ReduceRepeats",
+    "FoldRows",
+    "FoldColumns",
+    "ScanRows",
+    "ScanLine",
+    "CopyBits",
 )
+
+
+class Part(enum.IntEnum):
+    """When a call is made. Only a fixed tensor passes from one part to another."""
+
+    PLACE = 0  # for a tile that meets the pads otherwise than the last one did
+    TILE = 1
+    FINISH = 2  # after the last tile of a reduction
 
 
 @dataclass(eq=False)
@@ -37,7 +54,7 @@ class Tensor:
     type: str
     count: Dim
     name: str | None = None
-    is_fixed: bool = False  # in a queue, or filled once before the first tile
+    is_fixed: bool = False  # in a queue, or kept from one tile to the next
     home: Operand | None = None
 
     @property
@@ -107,8 +124,23 @@ class Scalar:
         return replace(self, range=known)
 
 
+@dataclass(eq=False)
+class Cache:
+    """Holds a box of an array in global memory, which is taken as ``lines`` of ``length`` elements.
+
+    They are copied into ``raw``. Gather takes nothing narrower than 16 bits, so bytes go on to ``held``.
+    """
+
+    array: Buffer
+    lines: Dim
+    length: Dim
+    raw: Tensor
+    held: Tensor
+
+
 Value = Vector | Scalar
-Argument = Operand | Scalar | Dim | str
+Argument = Operand | Scalar | Dim | Cache | Buffer | str
+Scratch = str | tuple[str, Dim]  # a type, and a count if that is not the result's
 
 
 @dataclass(frozen=True)
@@ -120,7 +152,9 @@ class Call:
     args: tuple[Argument, ...]
     count: Dim
     note: str
+    part: Part
     scratch: tuple[Tensor, ...] = ()
+    cost: Dim = ONE  # about how many vector calls it stands for
 
     @property
     def operands(self) -> list[Operand]:
@@ -146,7 +180,8 @@ class Program:
     """The calls of one tile, and the constants that they read. New calls get ``note`` as their comment."""
 
     def __init__(self) -> None:
-        self.note = ""
+        self.note, self.part = "", Part.TILE
+        self.kept: list[Tensor] = []
         self.calls: list[Call] = []
         self.tables: dict[Tensor, np.ndarray] = {}
         self.offsets: dict[
@@ -161,21 +196,37 @@ class Program:
         type: str,
         count: Dim,
         *args: Value | Argument,
-        scratch: tuple[str, ...] = (),
+        scratch: tuple[Scratch, ...] = (),
         shared: bool = True,
-        unused: int = 0,
+        unused: Dim | int = 0,
+        cost: Dim = ONE,
+        result: Tensor | None = None,
     ) -> Vector:
         """The result, which if ``shared`` may be an equal call's. Its last ``unused`` lanes are not set."""
         plain = tuple(self.operand(arg) if isinstance(arg, Vector) else arg for arg in args)
-        key = (function, type, count, tuple(self._fills.get(arg, arg) for arg in plain))
+        key = (function, type, count, self.part, result, tuple(self._fills.get(arg, arg) for arg in plain))
         if not shared or key not in self._made:
-            spare = tuple(Tensor(kind, count, "spare") for kind in scratch)
-            result = Tensor(type, count)
+            sized = ((kind, count) if isinstance(kind, str) else kind for kind in scratch)
+            spare = tuple(Tensor(kind, size, "spare") for kind, size in sized)
+            self._made[key] = result = result or Tensor(type, count)
+            operands = (*plain, *map(Operand, spare))
             self.calls.append(
-                Call(function, result, (*plain, *map(Operand, spare)), count - unused, self.note, spare)
+                Call(function, result, operands, count - unused, self.note, self.part, spare, cost)
             )
-            self._made[key] = result
         return Vector(self._made[key], count, range_of(type))
+
+    @contextlib.contextmanager
+    def within(self, part: Part) -> Iterator[None]:
+        before, self.part = self.part, part
+        yield
+        self.part = before
+
+    def keep(self, tensor: Tensor) -> Tensor:
+        """Give it bytes of its own, so that it lasts from one tile to the next."""
+        if not tensor.is_fixed:
+            tensor.is_fixed = True
+            self.kept.append(tensor)
+        return tensor
 
     def fill(self, scalar: Scalar, count: Dim) -> Vector:
         """Each use has its own: a call is cheaper than a tensor that lives long."""
@@ -201,10 +252,12 @@ class Program:
         picked = self.call("Gather", source.type, offsets.count, source, offsets, base, unused=unused)
         return picked.within(source.range)
 
-    def ramp(self, type: str, count: Dim, row_step: Dim | int, column_step: Dim | int) -> Vector:
+    def ramp(
+        self, type: str, count: Dim, row_step: Dim | int, column_step: Dim | int, pitch: Dim = PITCH
+    ) -> Vector:
         """The offsets of a tile whose rows and columns are so many elements of ``type`` apart."""
         size = BITS[type] // 8
-        return self._offsets("FillRamp", count, PITCH, Dim.of(row_step) * size, Dim.of(column_step) * size)
+        return self._offsets("FillRamp", count, pitch, Dim.of(row_step) * size, Dim.of(column_step) * size)
 
     def interleaving(self, type: str, planes: int, count: Dim) -> Vector:
         """The offsets that take one lane from each of some planes in turn."""
@@ -235,14 +288,19 @@ class Program:
                 )
         vector.tensor.home = home
 
+    @property
+    def caches(self) -> list[Cache]:
+        return list(dict.fromkeys(arg for call in self.calls for arg in call.args if isinstance(arg, Cache)))
+
     def prune(self, outputs: Iterable[Tensor]) -> set[Tensor]:
         """Drop what no output needs, and tell which tensors are left."""
         needed, kept = set(outputs), []
-        for call in reversed(self.calls):
+        for call in reversed(sorted(self.calls, key=lambda call: call.part)):
             if call.result in needed or call.result.root in needed:
                 kept.append(call)
                 needed |= {operand.tensor for operand in call.operands}
-        self.calls = kept[::-1]
+                needed |= {t for arg in call.args if isinstance(arg, Cache) for t in (arg.raw, arg.held)}
+        self.calls, self.kept = kept[::-1], [tensor for tensor in self.kept if tensor in needed]
         self.tables = {tensor: values for tensor, values in self.tables.items() if tensor in needed}
         self.offsets = {key: tensor for key, tensor in self.offsets.items() if tensor in needed}
         return needed

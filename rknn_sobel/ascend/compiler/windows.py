@@ -16,8 +16,9 @@ import numpy as np
 
 from rknn_sobel.ascend.chips import BLOCK_BYTES
 from rknn_sobel.ascend.compiler.indices import ONE, PITCH, ROWS, ZERO, Untileable, round_up
+from rknn_sobel.ascend.compiler.storage import stored_bytes
 from rknn_sobel.ascend.compiler.sweep import Region, Result, Sweep
-from rknn_sobel.graph import Input
+from rknn_sobel.graph import Scatter, Table
 from rknn_sobel.graph.intervals import spread
 from rknn_sobel.spec import Dim
 
@@ -53,6 +54,7 @@ class Window:
     index: tuple[Dim, ...]
     levels: list[Level]
     regions: list[Region] = field(default_factory=list)
+    given_pitch: Dim | None = None
 
     @cached_property
     def cell(self) -> int:
@@ -72,9 +74,8 @@ class Window:
     @cached_property
     def pitch(self) -> Dim:
         """From one line to the next in the Unified Buffer, in elements."""
-        return round_up(
-            (self.run.length if self.run else ONE) * self.cell, BLOCK_BYTES // self.dtype.itemsize
-        )
+        length = (self.run.length if self.run else ONE) * self.cell
+        return self.given_pitch or round_up(length, BLOCK_BYTES // stored_bytes(self.dtype))
 
     @cached_property
     def size(self) -> Dim:
@@ -89,7 +90,9 @@ class Window:
 
 
 def input_windows(sweep: Sweep) -> list[Window]:
-    regions = [region for region in sweep.regions if isinstance(region.buffer, Input)]
+    regions = [
+        region for region in sweep.regions if region.body is None and not isinstance(region.buffer, Table)
+    ]
     readers = Counter(region.buffer for region in regions)
     windows: list[Window] = []
     for region in regions:
@@ -105,37 +108,44 @@ def input_windows(sweep: Sweep) -> list[Window]:
         for level in window.levels:
             level.label = f"{number}.{level.position}"
             # Lanes past a row's halo hold nothing of use, but a Gather reads something for them too.
+            last_column = (PITCH - 1) // sweep.layout.channels
             moved = spread(
-                level.core, {level.axis: ROWS + level.halo - 1 if sweep.tile_axes[level.axis] else PITCH - 1}
+                level.core,
+                {level.axis: ROWS + level.halo - 1 if sweep.tile_axes[level.axis] else last_column},
             )
             if moved is None or len(window.strided) > 2:
-                raise Untileable(window.regions[0].origin)
+                raise Untileable(window.name)
             level.length = (moved + level.high - level.low) // level.step + 1
     return windows
 
 
-def output_window(sweep: Sweep, result: Result) -> Window:
-    """An int64 is written as two int32, the low half first."""
-    output = result.output
-    levels = [
-        Level(position, axis, dim, 1, 0, 0, 0, ROWS if axis == sweep.row else PITCH)
-        for position, dim in enumerate(result.index)
-        if (axis := sweep.axis_of(dim, output.origin))
-    ]
-    if output.dtype == np.int64:
-        return Window(output.name, np.dtype("int32"), (*output.shape, Dim.of(2)), result.index, levels)
-    return Window(output.name, output.dtype, output.shape, result.index, levels)
+def output_window(sweep: Sweep, result: Result, words: int) -> Window:
+    """An element is written as so many ``words``, the low one first."""
+    output, levels = result.output, []
+    for position, dim in enumerate(result.index):
+        if axis := sweep.axis_of(dim, output):
+            phases = sweep.phases(axis)
+            step, beside = (phases, 0) if axis == sweep.row else (1, phases - 1)
+            levels.append(Level(position, axis, dim, step, 0, beside, 0))
+    shape = (Dim.product(output.shape),) if isinstance(output, Scatter) else output.shape
+    pitch = PITCH * len(result.bodies) * words
+    return Window(output.name, output.dtype, (*shape, Dim.of(words)), result.index, levels, given_pitch=pitch)
 
 
 def _window_of(sweep: Sweep, region: Region, most_cell_bytes: int) -> Window:
     buffer = region.buffer
-    axes = [sweep.axis_of(dim, region.origin) for dim in region.index]
-    strides = [dim.stride(axis) or 0 if axis else 0 for dim, axis in zip(region.index, axes, strict=True)]
-    kept, cell_bytes = len(axes), buffer.dtype.itemsize
+    axes = [sweep.axis_of(dim, buffer) for dim in region.index]
+    strides = [
+        dim.stride(axis) or 0 if axis and axis != sweep.channel else 0
+        for dim, axis in zip(region.index, axes, strict=True)
+    ]
+    kept, cell_bytes = len(axes), stored_bytes(buffer.dtype)
     while kept and strides[kept - 1] <= 0 < (extent := buffer.shape[kept - 1].constant or 0):
         if cell_bytes * extent > most_cell_bytes:
             break
         kept, cell_bytes = kept - 1, cell_bytes * extent
+    if sweep.channel and sweep.channel in axes[:kept]:
+        raise Untileable
     levels = []
     for position, (dim, axis, stride) in enumerate(zip(region.index[:kept], axes, strides, strict=False)):
         if axis:

@@ -158,6 +158,7 @@ def _encode_chip(chip: chips.Chip, cores: int, last_bit: int) -> bytes:
         numbers(chip.arch, cores, chip.ub_bytes, chip.system_workspace_bytes, chip.select_scratch_bytes),
         numbers(chips.MAX_BUFFERS, chips.MAX_QUEUE_BUFFERS, chips.MAX_COPY_BLOCKS, chips.MAX_GATHER_BYTES),
         numbers(chip.cast_to_half_saturates, chip.allows_empty_calls, chip.short_gather_indices, last_bit),
+        numbers(chip.syncs_cores),
         numbers(len(chip.calls)),
         *(text(call) + texts(dtypes) for call, dtypes in chip.calls.items()),
         numbers(len(chip.casts)),

@@ -1,4 +1,4 @@
-"""The text of Compute, and of what fills its constants before the first tile."""
+"""The text of a sweep's vector calls, and of what fills its constants before the first tile."""
 
 from __future__ import annotations
 
@@ -8,12 +8,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.ascend.compiler.indices import ZERO
-from rknn_sobel.ascend.compiler.program import HALF, INT32, MASK, Argument, Call, Operand, Scalar, Tensor
+from rknn_sobel.ascend.compiler.program import (
+    HALF,
+    INT32,
+    MASK,
+    Argument,
+    Cache,
+    Call,
+    Operand,
+    Part,
+    Scalar,
+    Tensor,
+)
 from rknn_sobel.ascend.naming import KernelNames, c_type
 from rknn_sobel.ascend.writer.interface import Field
 from rknn_sobel.ascend.writer.literals import float_literal, literal
 from rknn_sobel.ascend.writer.scope import Scope
-from rknn_sobel.graph import Expr
+from rknn_sobel.graph import Buffer, Expr
 from rknn_sobel.spec import Dim
 from rknn_sobel.support.templates import comment
 
@@ -32,7 +43,9 @@ _RESULT_WORDS = {
     "Abs": "absolute",
     "Sqrt": "root",
     "Duplicate": "constant",
-    "Gather": "picked",
+    **dict.fromkeys(["Gather", "GatherGlobal"], "picked"),
+    **dict.fromkeys(["ReduceRepeats", "FoldRows", "FoldColumns"], "reduced"),
+    **dict.fromkeys(["ScanRows", "ScanLine"], "running"),
 }
 
 
@@ -43,23 +56,47 @@ class TableText:
     values: list[str]
 
 
+@dataclass(frozen=True)
+class CacheText:
+    member: str
+    c_type: str
+    arguments: str  # of its Init
+
+
 class Compute:
-    """``params`` are those of the tiling data that ``lines`` use."""
+    """``place``, ``lines`` and ``finish`` are the parts of a program. ``params`` are those that they use."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self._plan, program = scope, scope.plan, scope.plan.lowering.program
-        self._calls = program.calls
-        self._names = KernelNames("input", "output", "tile")
-        self._variables: dict[Tensor, str] = {}
-        self._earlier = {call.result: self._overwritten_by(call) for call in self._calls}
+        self._earlier = {call.result: self._overwritten_by(call) for call in program.calls}
         self.params: dict[Field, None] = {}
         self.fills = [
             f"{helper}({scope.part(tensor)}, {', '.join(scope.size(n).text for n in (*args, tensor.count))});"
             for (helper, args), tensor in program.offsets.items()
         ]
         self.tables = [self._table(tensor, values) for tensor, values in program.tables.items()]
-        self.lines = [*self._views(), *self._statements()]
-        self.uses_tile = any("tile." in line for line in self.lines if not line.startswith("//"))
+        members = KernelNames(*(field.member for field in scope.interface.fields))
+        self.caches = {cache: self._cache(cache, members) for cache in program.caches}
+        self.place, self.lines, self.finish = (
+            self._function([call for call in program.calls if call.part == part]) for part in Part
+        )
+
+    def _function(self, calls: list[Call]) -> list[str]:
+        self._calls, self._names = calls, KernelNames("input", "output", "tile")
+        self._variables: dict[Tensor, str] = {}
+        return [*self._views(), *self._statements()]
+
+    def _cache(self, cache: Cache, members: KernelNames) -> CacheText:
+        scope, tensors = self._scope, (cache.raw, cache.held)
+        sizes = (scope.size(size).text for size in (cache.lines, cache.length))
+        arguments = (
+            scope.interface.memory[cache.array.name].member,
+            *sizes,
+            *map(scope.part, tensors),
+            str(cache.raw.count),
+        )
+        types = ", ".join(c_type(tensor.type) for tensor in tensors)
+        return CacheText(members.new(cache.array.name, "Cache_"), f"Cache<{types}>", ", ".join(arguments))
 
     def _table(self, tensor: Tensor, values: np.ndarray) -> TableText:
         if np.dtype(tensor.type).kind == "f":
@@ -67,8 +104,9 @@ class Compute:
         return TableText(self._scope.part(tensor), "int32_t", [literal(n, INT32) for n in values.tolist()])
 
     def _views(self) -> Iterator[str]:
+        used = {t.root for call in self._calls for t in (call.result, *(o.tensor for o in call.operands))}
         for owner in (*self._plan.input_places, *self._plan.output_places, *self._plan.work_places):
-            if isinstance(owner, Tensor):
+            if isinstance(owner, Tensor) and owner in used:
                 yield self._declaration(owner, owner.name, self._scope.part(owner))
 
     def _declaration(self, tensor: Tensor, name: str | None, source: str) -> str:
@@ -112,6 +150,10 @@ class Compute:
         if isinstance(arg, Operand):
             is_offsets = call.function == "Gather" and arg is call.args[1] and arg.tensor.type == INT32
             return self._operand(arg) + (".ReinterpretCast<uint32_t>()" if is_offsets else "")
+        if isinstance(arg, Cache):
+            return self.caches[arg].member
+        if isinstance(arg, Buffer):
+            return self._scope.interface.memory[arg.name].member
         if isinstance(arg, Scalar):
             return self._scalar(arg)
         return self._scope.size(arg).text if isinstance(arg, Dim) else arg

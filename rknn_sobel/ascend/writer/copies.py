@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from rknn_sobel.ascend.compiler.addressing import Key
 from rknn_sobel.ascend.compiler.indices import ZERO, first_of
 from rknn_sobel.ascend.compiler.program import Tensor
 from rknn_sobel.ascend.compiler.windows import Level, Window
@@ -36,6 +37,22 @@ class Copies:
             self.spans[formula] = scope.spans[frame.axis].removeprefix("tile.")
         self.reads = [self._copy(window, tensor) for window, tensor in lowering.inputs.items()]
         self.writes = [self._copy(window, tensor) for window, tensor in lowering.outputs.items()]
+        self.keys = list(dict.fromkeys(map(self._key, lowering.keys))) or ["0"]
+
+    def _key(self, key: Key) -> str:
+        sweep = self._scope.plan.sweep
+        axes = key.dim.names.intersection(sweep.tile_axes)
+        firsts = {axis: ZERO if axis == sweep.channel else first_of(axis) for axis in axes}
+        first = self._scope.size(key.dim.substitute(firsts)).text
+        if key.size is None and not key.is_test:
+            return first
+        (axis,) = axes
+        span = self._formula(key.dim, axis, sweep.along(key.halo, axis))
+        return (
+            f"SignKey({span}, {first})"
+            if key.size is None
+            else f"PadKey({span}, {self._scope.size(key.size)}, {first})"
+        )
 
     def _formula(self, dim: Dim, axis: str, halo: int) -> str:
         """The span of ``dim`` over a tile and its halo."""
@@ -74,7 +91,7 @@ class Copies:
         stride = Dim.product(window.shape[lines.position + 1 :]) * lines.step if lines else ZERO
         return Copy(
             local,
-            f"{self._scope.interface.arrays[window.name].member}[{start}]",
+            f"{self._scope.interface.memory[window.name].member}[{start}]",
             f"{{{count(lines)}, {count(window.run) * window.cell}, {size(stride)}, {size(window.pitch)}}}",
             count(planes).text if planes else None,
         )

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from rknn_sobel.ascend.compiler import TilePlan
-from rknn_sobel.ascend.compiler.lowering import stored_type
+from rknn_sobel.ascend.compiler import Route, Schedule, TilePlan
+from rknn_sobel.ascend.compiler.storage import stored_bytes, stored_type
 from rknn_sobel.ascend.naming import KernelNames, c_type, capitalized, snake_case
 from rknn_sobel.codegen import host
 from rknn_sobel.codegen.dialects import ASCEND_KERNEL, HOST_SIZES
@@ -19,12 +18,13 @@ from rknn_sobel.graph import Buffer, Expr, Graph
 from rknn_sobel.spec import Attrs, AttrValue, Dim
 from rknn_sobel.support.templates import c_string
 
+WORKSPACE_UNIT = 512  # each array in the workspace starts on such a boundary, where copies are fastest
 _KINDS = {int: "Int", float: "Float", str: "String"}
 
 
 @dataclass(frozen=True)
 class Array:
-    """An input or an output. ``argument`` and ``member`` are its names in the kernel."""
+    """An input, an output or a stored stage. ``argument`` and ``member`` are its names in the kernel."""
 
     buffer: Buffer
     argument: str
@@ -101,8 +101,10 @@ class Attr:
 
 
 class Interface:
-    def __init__(self, graph: Graph, plans: Sequence[TilePlan], attrs: Attrs) -> None:
-        self.graph, self.name = graph, graph.op.name
+    """``name`` is the op's type in CANN. ``arrays`` are its inputs and outputs, and ``memory`` has the workspace's too."""
+
+    def __init__(self, graph: Graph, schedule: Schedule, attrs: Attrs, op_type: str) -> None:
+        self.graph, self.name, self.routes = graph, op_type, schedule.routes
         if ASCEND_KERNEL.reserves(self.name):
             raise UnsupportedError(
                 f"{graph.op.location}: {self.name} cannot name a C++ class. Rename the op."
@@ -110,11 +112,24 @@ class Interface:
         self.file = snake_case(self.name)
         self.entry = self.file + ("_op" if ASCEND_KERNEL.reserves(self.file) else "")
         arguments = KernelNames("workspace", "tiling", "tilingData", "pipe", "kernel")
-        members = KernelNames("inQueue_", "outQueue_", "workBuffer_", "work_")
+        members = KernelNames(
+            "inQueue_", "outQueue_", "workBuffer_", "work_", "rows_", "pitch_", "lanes_", "keys_"
+        )
         self.arrays = {
             buffer.name: Array(buffer, arguments.new(buffer.name), members.new(buffer.name, "Gm_"))
             for buffer in (*graph.inputs, *graph.outputs)
         }
+        stored = {stage.name: stage for route in self.routes for stage in route.stored}
+        self.memory = self.arrays | {
+            name: Array(stage, arguments.new(name), members.new(name, "Gm_"))
+            for name, stage in stored.items()
+        }
+        loops = dict.fromkeys(counter for stage in stored.values() for counter in stage.loops)
+        self.counters = {counter: arguments.new("round") for counter in loops}
+        self.counter_members = {counter: members.new("round", "_") for counter in loops}
+        # A sweep may read what any core wrote before. A chip that cannot make its cores wait uses one.
+        self.syncs_cores = bool(stored) and schedule.chip.syncs_cores
+        self.is_one_core = bool(stored) and not schedule.chip.syncs_cores
         self.inputs, self.outputs = (
             [self.arrays[b.name] for b in side] for side in (graph.inputs, graph.outputs)
         )
@@ -137,7 +152,6 @@ class Interface:
         }
         self.sizes = {name: field.member for name, field in self.size_fields.items()}
         self.params = {expr: self._param(expr, fields, members) for expr in graph.params}
-        self.tile_counts = [" * ".join(self._tiles(*step) for step in plan.steps) for plan in plans]
 
     @property
     def fields(self) -> list[Field]:
@@ -168,14 +182,36 @@ class Interface:
         for check in sorted(self.graph.checks, key=lambda check: -check.dim.offset):
             strictest[check if check.equal else check.dim - check.dim.offset] = check
         checks = {host.check(check, self._host_name): str(check) for check in strictest.values()}
-        for array in self.arrays.values():
-            words = Dim.of(2 if array.buffer.dtype == np.int64 else 1)
+        for name, array in self.memory.items():
+            words = Dim.of(2 if array.buffer.dtype == np.int64 and name in self.arrays else 1)
             count = host.dim(math.prod(array.buffer.shape, start=words), self._host_name)
             checks.setdefault(f"{count} <= INT32_MAX", f"{array.buffer.name} to be smaller")
         return list(checks.items())
 
-    def _tiles(self, extent: Dim, step: int) -> str:
-        return host.dim(extent, self._host_name) if step == 1 else f"Tiles({self.host_size(extent)}, {step})"
+    def condition(self, route: Route) -> str:
+        return " && ".join(f"{self.host_size(length)} <= {most}" for length, most in route.limits.items())
+
+    def tile_counts(self, route: Route) -> list[str]:
+        """For each sweep, how many cores it could keep busy."""
+        return list(dict.fromkeys(map(self._tiles, route.plans)))
+
+    def workspace_arrays(self, route: Route) -> list[tuple[str, str]]:
+        """Each one's name, and its size in bytes."""
+        homes = (stage for stage, home in route.stored.items() if home is stage)
+        return [
+            (stage.name, self.host_size(Dim.product(stage.shape) * stored_bytes(stage.dtype)))
+            for stage in homes
+        ]
+
+    def _tiles(self, plan: TilePlan) -> str:
+        counts = [
+            host.dim(plan.sweep.extents[axis], self._host_name)
+            if step.constant == 1
+            else f"Tiles({self.host_size(plan.sweep.extents[axis])}, {self.host_size(step)})"
+            for axis, step in plan.steps.items()
+            if axis not in plan.sweep.serial
+        ]
+        return " * ".join(counts) or "1"
 
     def _host_name(self, size: str) -> str:
         return self.size_fields[size].value

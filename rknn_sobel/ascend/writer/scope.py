@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping
 
 from rknn_sobel.ascend.compiler import TilePlan
-from rknn_sobel.ascend.compiler.indices import PITCH, ROWS, first_of, lanes, last_of
+from rknn_sobel.ascend.compiler.indices import PITCH, PITCH_UNIT, ROWS, first_of, lanes, last_of
 from rknn_sobel.ascend.compiler.plan import Place
 from rknn_sobel.ascend.compiler.program import MASK, Tensor
 from rknn_sobel.ascend.compiler.slots import Slot
@@ -20,15 +20,22 @@ from rknn_sobel.spec import Dim
 class Scope:
     """``symbols`` has the C++ for each name that a ``Dim`` may use, and ``spans`` for each axis of a tile."""
 
+    pitch = Dim.of("pitch_")  # of an elastic tile
+
     def __init__(self, plan: TilePlan, interface: Interface) -> None:
         self.plan, self.interface, sweep = plan, interface, plan.sweep
         halos = sorted({0, *(region.halo.rows for region in sweep.regions)})
         self.lane_counts = {rows: f"kLanes{rows or ''}" for rows in halos}
         self._tile_sizes = {ROWS: "kRows", PITCH: "kPitch"}
         self._tile_sizes |= {lanes(rows): name for rows, name in self.lane_counts.items()}
+        self._values: Mapping[str, Dim | int] = plan.sizes
+        if plan.is_elastic:
+            self._tile_sizes = {ROWS: "rows_", PITCH: "pitch_", lanes(): "lanes_"}
+            self._values = dict(zip(plan.sizes, (Dim.of("rows_"), self.pitch // PITCH_UNIT), strict=True))
 
-        self.fields = KernelNames("rows", "columns")
+        self.fields = KernelNames("rows", "columns", "channels", "isFirst")
         self.words = {axis: "rows" if is_row else "columns" for axis, is_row in sweep.tile_axes.items()}
+        self.words |= {sweep.channel: "channels"} if sweep.channel else {}
         framed = {
             f.axis: self.fields.new("unpadded", capitalized(self.words[f.axis]))
             for f in sweep.frames.values()
@@ -36,6 +43,7 @@ class Scope:
         self.spans = {axis: f"tile.{field}" for axis, field in (self.words | framed).items()}
         self.outer = {axis: self.fields.new(sweep.extents[axis].name or "plane") for axis in sweep.outer}
         self.symbols = interface.sizes | {axis: f"tile.{field}" for axis, field in self.outer.items()}
+        self.symbols |= interface.counter_members | {name: name for name in ("rows_", "pitch_")}
         for axis, span in self.spans.items():
             self.symbols |= {str(first_of(axis)): f"{span}.first", str(last_of(axis)): f"{span}.last"}
 
@@ -51,7 +59,7 @@ class Scope:
                 multiple = varying.evaluate(sizes) // size.evaluate(sizes)
                 if varying == size * multiple:
                     return ASCEND_KERNEL.index(Dim.of(name) * multiple + dim.offset, str)
-        return ASCEND_KERNEL.index(dim.substitute(sizes), self.symbols.__getitem__)
+        return ASCEND_KERNEL.index(dim.substitute(self._values), self.symbols.__getitem__)
 
     def part(self, tensor: Tensor) -> str:
         """The ``LocalTensor`` of a tensor that has a place or a slot."""

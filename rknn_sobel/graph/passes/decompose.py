@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from rknn_sobel.graph.builder import Builder
 from rknn_sobel.graph.graph import Graph
-from rknn_sobel.graph.ir import FLOAT16, FLOAT32, Expr, walk
+from rknn_sobel.graph.ir import FLOAT16, FLOAT32, Expr, Table, walk
 from rknn_sobel.graph.operations import OPERATIONS
 from rknn_sobel.graph.stages import Stage
 
@@ -19,8 +19,13 @@ _BY_FUNCTION = {row.numpy: name for name, row in OPERATIONS.items()}
 _MIRRORED: dict[Any, str] = {np.greater: "lt", np.greater_equal: "le"}
 
 
-def decompose(graph: Graph, native: Collection[str], backend: str) -> Graph:
-    """A graph of ``native`` operations alone. One that cannot be written in them is refused."""
+def decompose(
+    graph: Graph, native: Collection[str], backend: str, own: Mapping[str, Callable[..., Any]] | None = None
+) -> Graph:
+    """A graph of ``native`` operations alone. One that cannot be written in them is refused.
+
+    The backend's ``own`` decompositions go before the table's.
+    """
     lacking = OPERATIONS.keys() - native
     if not any(expr.op in lacking for expr in graph.exprs):
         return graph
@@ -30,7 +35,7 @@ def decompose(graph: Graph, native: Collection[str], backend: str) -> Graph:
         for expr in (expr for expr in walk(stage.roots) if expr.op in lacking):
             args = [graph.rewrite(arg, {}, known=known) for arg in expr.args]
             graph.builder.origin = expr.origin
-            known[expr] = _Decomposer(graph.builder, native, expr, backend).make(expr.op, args)
+            known[expr] = _Decomposer(graph.builder, native, expr, backend, own or {}).make(expr.op, args)
         (stage := replace(stage)).change(lambda root: graph.rewrite(root, {}, known=known))
         return stage
 
@@ -43,11 +48,12 @@ class _Decomposer:
     native: Collection[str]
     source: Expr
     backend: str
+    own: Mapping[str, Callable[..., Any]]
 
     def make(self, op: str, args: Sequence[Expr]) -> Expr:
         if op in self.native:
             return self.builder.make(op, *args)
-        if (formula := OPERATIONS[op].decomposition) is None:
+        if (formula := self.own.get(op, OPERATIONS[op].decomposition)) is None:
             name = OPERATIONS[self.source.op].numpy.__name__
             raise self.source.origin.refusal(f"np.{name}", self.backend, "Use --backend cpu")
         dtype = args[0].dtype
@@ -63,6 +69,18 @@ class _Term(NDArrayOperatorsMixin):
 
     def astype(self, dtype: Any) -> _Term:
         return _Term(self._decomposer, self._decomposer.builder.cast(self.expr, np.dtype(dtype)))
+
+    def view(self, dtype: Any) -> _Term:
+        return _Term(
+            self._decomposer, self._decomposer.builder.cast(self.expr, np.dtype(dtype), "reinterpret")
+        )
+
+    def look_up(self, table: Table) -> _Term:
+        return _Term(self._decomposer, self._decomposer.builder.load(table, [self.expr]))
+
+    @property
+    def constant(self) -> Any:
+        return self.expr.value if self.expr.op == "const" else None
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any) -> _Term:
         if ufunc in _MIRRORED:

@@ -49,7 +49,7 @@ from rknn_sobel.spec import Attrs, AttrValue, Dim, Op, Shape, TensorSpec, numpy2
 from rknn_sobel.spec.layout import DECLARED, PLANAR, Arrangement, Layout
 
 _MOST_AXES = 6
-_WITHOUT_LOOPS = ("ascend",)  # for these backends, a fixed loop is always unrolled
+_WITHOUT_LOOPS = ("ascend --app",)  # for these backends, a fixed loop is always unrolled
 
 
 @dataclass(frozen=True)

@@ -241,6 +241,12 @@ public:
     }
     uint32_t GetBlockDim() const { return blocks_; }
 
+    ge::graphStatus SetScheduleMode(uint32_t mode) {
+        scheduleMode_ = mode;
+        return ge::GRAPH_SUCCESS;
+    }
+    uint32_t GetScheduleMode() const { return scheduleMode_; }
+
     ge::graphStatus SetTilingKey(uint64_t key) {
         key_ = key;
         return ge::GRAPH_SUCCESS;
@@ -261,6 +267,7 @@ public:
 
 private:
     uint32_t blocks_ = 0;
+    uint32_t scheduleMode_ = 0;
     uint64_t key_ = 0;
     size_t workspace_ = 0;
     TilingData data_;

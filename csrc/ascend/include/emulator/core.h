@@ -7,6 +7,8 @@ using half = _Float16;
 
 enum pipe_t { PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_S, PIPE_ALL };
 
+enum KernelMetaType { KERNEL_TYPE_AIV_ONLY, KERNEL_TYPE_MIX_AIV_1_0 };
+
 namespace AscendC {
 
 enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
@@ -66,7 +68,7 @@ constexpr int kBlockBytes = 32;
     X(Add) X(Sub) X(Mul) X(Div) X(Min) X(Max) X(And) X(Or) X(Adds) X(Muls) X(Mins) X(Maxs) X(ShiftLeft)  \
     X(ShiftRight) X(Abs) X(Sqrt) X(Exp) X(Ln) X(Not) X(Relu) X(Cast) X(Compare) X(CompareEQ) X(Compares) \
     X(ComparesEQ) X(Select) X(Duplicate) X(CreateVecIndex) X(Gather) X(Transpose) X(TransposeBlock)      \
-    X(DataCopy) X(DataCopyPad) X(DataCopyLocal)
+    X(WholeReduceSum) X(WholeReduceMin) X(WholeReduceMax) X(DataCopy) X(DataCopyPad) X(DataCopyLocal)
 // clang-format on
 
 enum class Call : uint8_t {
@@ -107,6 +109,8 @@ struct Padding {
 
 int64_t BlockIndex();
 int64_t BlockCount();
+void SetKernelType(KernelMetaType type);
+void SyncAll(Site site);
 uint64_t TilingKey();
 void ReadTiling(void* destination, const uint8_t* address, size_t bytes, Site site);
 void Print(const char* format, ...);
@@ -154,6 +158,9 @@ void Duplicate(const Local& dst, const void* value, int64_t count, Site site);
 void CreateVecIndex(const Local& dst, const void* first, int64_t count, Site site);
 void Gather(const Local& dst, const Local& src, const Local& offsets, uint32_t base, int64_t count,
             Site site);
+// The strides are the manual's: in results for the destination, and in blocks for the source.
+void WholeReduce(Call call, const Local& dst, const Local& src, int64_t mask, int64_t repeats, int64_t dstStride,
+                 int64_t blockStride, int64_t repeatStride, Site site);
 void TransposeBlock(const Local& dst, const Local& src, Site site);
 void Transpose(const Local& dst, const Local& src, const Local& scratch,
                const AscendC::TransposeParamsExt& params, Site site);

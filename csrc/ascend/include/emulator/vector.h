@@ -45,6 +45,19 @@ ONE_TENSOR(Ln)
 ONE_TENSOR(Not)
 ONE_TENSOR(Relu)
 
+// The least and the greatest come with their index. Only that order is promised on every chip.
+#define WHOLE_REDUCE(name)                                                                                \
+    template <typename T>                                                                                 \
+    void name(const LocalTensor<T>& dst, const LocalTensor<T>& src, int32_t mask, int32_t repeats,        \
+              int32_t dstStride, int32_t blockStride, int32_t repeatStride, EMULATOR_SITE) {              \
+        emulator::WholeReduce(emulator::Call::name, dst.view, src.view, mask, repeats, dstStride,         \
+                              blockStride, repeatStride, site);                                           \
+    }
+WHOLE_REDUCE(WholeReduceSum)
+WHOLE_REDUCE(WholeReduceMin)
+WHOLE_REDUCE(WholeReduceMax)
+
+#undef WHOLE_REDUCE
 #undef TWO_TENSORS
 #undef TENSOR_AND_SCALAR
 #undef ONE_TENSOR
