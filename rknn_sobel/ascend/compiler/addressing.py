@@ -222,6 +222,10 @@ class Addressing:
         """A whole tile, from a value for each row or for each column."""
         if self._sweep.row is None:
             return replace(line, count=lanes())
+        if not is_row and self._program.part == Part.PLACE:  # more calls, but no ramp
+            return self._program.call("RepeatRow", line.type, lanes(halo.rows), line, PITCH).within(
+                line.range
+            )
         steps = (1, 0) if is_row else (0, 1)
         return self._program.gather(line, self._program.ramp(line.type, lanes(halo.rows), *steps))
 
@@ -289,7 +293,7 @@ class Addressing:
         for is_row, line in lines.items():
             suggest_name(line, "rowOffsets" if is_row else "columnOffsets")
         over = self._over(lanes(halo.rows))
-        tiles = [self.spread_out(line, is_row, halo) for is_row, line in lines.items()]
+        tiles = [self.spread_out(line, is_row, halo) for is_row, line in sorted(lines.items(), reverse=True)]
         tiles = tiles or [over.vector(Scalar.of(0), INT32)]
         offsets = over.binary("Add", INT32, *tiles) if len(tiles) == 2 else tiles[0]
         suggest_name(offsets, "offsets")

@@ -180,6 +180,9 @@ class Arithmetic(Vectors):
                 return self.binary("Sub", type, either, both)
             case "shl" if count is not None:  # a chip's own ShiftLeft keeps the sign bit
                 return self.binary("Mul", type, a, 1 << count)
+            case "shr" if count is not None and isinstance(a, Vector) and a.type == FLOAT and a.is_whole:
+                scaled = self.binary("Mul", FLOAT, a, 2.0**-count)
+                return self.cast(scaled, INT16 if expr.exact.fits(INT16) else INT32, "FLOOR")
             case "shr" if count is not None:
                 return self.shift_right(type, a, count)
             case "shl" | "shr":
@@ -234,7 +237,10 @@ def _integer_type(expr: Expr, args: Sequence[Value]) -> str:
         is_usable = BITS[type] <= max(16, 8 * expr.dtype.itemsize) and (in_floats or type in (INT16, INT32))
         if is_usable and all(known.fits(type) for known in ranges):
             return type
-    return INT16 if Range.of_dtype(expr.dtype).fits(INT16) else INT32
+    is_short = Range.of_dtype(expr.dtype).fits(INT16)
+    if in_floats and not is_short and present and INT32 not in present and all(r.fits(FLOAT) for r in ranges):
+        return FLOAT  # which is on the way from 16 bits to int32
+    return INT16 if is_short else INT32
 
 
 def _saturation_covers(expr: Expr, dtype: np.dtype) -> bool:

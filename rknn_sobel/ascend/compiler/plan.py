@@ -18,14 +18,17 @@ from rknn_sobel.ascend.compiler.reductions import REPEAT_FLOATS, TRANSPOSED_ROWS
 from rknn_sobel.ascend.compiler.slots import Slot, assign_slots
 from rknn_sobel.ascend.compiler.sweep import Policy, Sweep
 from rknn_sobel.graph import Buffer, Graph, Stage
+from rknn_sobel.graph.ir import SMALL_AXIS
 from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
 
 QUEUE_BUFFERS = 2
-_PITCHES = (32, 64, 96, 128, 192, 256, 384, 512, 640, 1024, 1536, 2048, 3072, 4096, 6144, 8192)
+_PITCHES = (32, 64, 96, 128, 160, 192, 224, 256, 320, 384, 512, 640, 1024, 1536, 2048, 3072, 4096, 6144, 8192)
 _MOST_ROWS = 256
 # A size that only the call knows is taken to be a 1080p frame's.
 _TYPICAL_ROWS, _TYPICAL_COLUMNS = 1080, 1920
 _SLACK = 1.06  # long lines copy faster, so a wider tile wins if it takes no more tiles than this
+_OVERLAP_SLACK = 1.01  # and reads no more than this
 _ENOUGH_LANES = 1024  # with fewer, other layouts are worth trying
 # A wide halo saves work but takes room. If it does not fit, the taps are computed one by one.
 _REACHES = (48, 4, 0)
@@ -62,7 +65,14 @@ class Needs:
             elif call.function == "ReduceRepeats" or any(tensor.type == MASK for tensor in call.scratch):
                 units.append(REPEAT_FLOATS)
         self.pitch_unit = max(units)
-        self.row_unit = TRANSPOSED_ROWS if any(args[0] == ROWS for _, args in program.offsets) else 1
+        # Tiles that all start at the same phase of a repeat have the same offsets.
+        calls = (key.dim.atom for key in lowering.keys if lowering.sweep.row in key.dim.names)
+        periods = [
+            call.b.constant or 1 for call in calls if isinstance(call, Call) and call.function == "mod"
+        ]
+        self.row_unit = max((period for period in periods if period <= SMALL_AXIS), default=1)
+        if any(args[0] == ROWS for _, args in program.offsets):
+            self.row_unit = TRANSPOSED_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +176,11 @@ class TilePlan:
             -(-extents[axis].evaluate(sizes) // step.evaluate(sizes)) for axis, step in self.steps.items()
         )
 
+    @property
+    def overlap(self) -> float:
+        """How many times each element is read, because of the halo."""
+        return (1 + self.sweep.halo.rows / self.rows) * (1 + self.sweep.halo.columns / self.columns)
+
     @cached_property
     def cost(self) -> int:
         """About how many calls and copies it takes at typical sizes."""
@@ -267,7 +282,12 @@ def _fitted(
             return _with_whole_rows(needs, chip)
         if plans := list(_candidates(needs, chip)):
             least = min(plan.cost for plan in plans)
-            return max((plan for plan in plans if plan.cost <= least * _SLACK), key=lambda plan: plan.pitch)
+            cheap = [plan for plan in plans if plan.cost <= least * _SLACK]
+            leanest = min(plan.overlap for plan in cheap)
+            return max(
+                (plan for plan in cheap if plan.overlap <= leanest * _OVERLAP_SLACK),
+                key=lambda plan: plan.pitch,
+            )
         reaches = [reach for reach in reaches[1:] if reach < max(sweep.halo)]
     return None
 

@@ -36,6 +36,7 @@ _NOT_IN_PLACE = (
     "ScanRows",
     "ScanLine",
     "CopyBits",
+    "RepeatRow",
 )
 
 
@@ -256,8 +257,10 @@ class Program:
         self, type: str, count: Dim, row_step: Dim | int, column_step: Dim | int, pitch: Dim = PITCH
     ) -> Vector:
         """The offsets of a tile whose rows and columns are so many elements of ``type`` apart."""
-        size = BITS[type] // 8
-        return self._offsets("FillRamp", count, pitch, Dim.of(row_step) * size, Dim.of(column_step) * size)
+        steps = (Dim.of(step) * (BITS[type] // 8) for step in (row_step, column_step))
+        if self.part == Part.PLACE:  # which is seldom run, and so need not take room for good
+            return self.call("FillRamp", OFFSETS, count, pitch, *steps)
+        return self._offsets("FillRamp", count, pitch, *steps)
 
     def interleaving(self, type: str, planes: int, count: Dim) -> Vector:
         """The offsets that take one lane from each of some planes in turn."""

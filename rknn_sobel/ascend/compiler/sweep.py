@@ -22,7 +22,8 @@ from rknn_sobel.graph.passes.stencils import Index, find_stencils
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
 
-# A stage is stored if a tile would compute it at more places than this, unless it is very short.
+# Unless it is very short, a stage is stored if a tile would compute it at more places than this, or a reduction
+# again for each step of an axis that it lacks.
 _MOST_RECOMPUTED, _FEW_OPERATIONS = 4, 3
 
 
@@ -238,7 +239,8 @@ class Sweep:
             return is_plain and is_simple and is_row and self._policy.holds_rows(length)
         places = {tuple(dim for dim in region.index if dim.constant is None) for region in regions}
         most = _MOST_RECOMPUTED * self.layout.phases.rows * self.layout.phases.columns
-        return len(places) <= most or len(exprs) <= _FEW_OPERATIONS
+        is_repeated = isinstance(self.outputs[0], Reduce) and not names >= self.extents.keys() and not frames
+        return (len(places) <= most and not is_repeated) or len(exprs) <= _FEW_OPERATIONS
 
     def _padded_alike(self, buffer: Buffer, found: Sequence[Expr]) -> list[Index]:
         """The loads' indices. A padded stencil's middle tap gets the pad too, so that it joins the others."""

@@ -20,7 +20,9 @@ from rknn_sobel.ascend.compiler.storage import stored_bytes
 from rknn_sobel.ascend.compiler.sweep import Region, Result, Sweep
 from rknn_sobel.graph import Scatter, Table
 from rknn_sobel.graph.intervals import spread
+from rknn_sobel.graph.passes.borders import PADS
 from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
 
 _MOST_SKIPPED_BYTES = 2 * BLOCK_BYTES  # beyond this, a line for each element takes less room than the gaps
 _NEAR = 32  # indices whose constants differ by no more share a window
@@ -30,7 +32,8 @@ _NEAR = 32  # indices whose constants differ by no more share a window
 class Level:
     """An axis of a window: every ``step``-th element from ``core + low`` to ``core + high``.
 
-    ``core`` follows the tile's ``axis``, for ``halo`` places past the tile's end.
+    ``core`` follows the tile's ``axis``, for ``halo`` places past the tile's end. A ``pad`` is applied to
+    the whole range, so that loads share a window whatever their offsets under it.
     """
 
     position: int  # among the array's axes
@@ -40,6 +43,7 @@ class Level:
     low: int
     high: int
     halo: int
+    pad: Call | None = None  # of which only the function and the size count
     length: Dim = ONE  # in a full tile
     label: str = ""  # unique in a sweep, for ``first_of``
 
@@ -152,14 +156,27 @@ def _window_of(sweep: Sweep, region: Region, most_cell_bytes: int) -> Window:
             is_run = position == kept - 1 and stride * cell_bytes <= most_cell_bytes
             step = 1 if is_run else max(stride, 1)
             halo = sweep.along(region.halo, axis)
-            levels.append(Level(position, axis, dim - dim.offset, step, dim.offset, dim.offset, halo))
+            pad = dim.atom if isinstance(dim.atom, Call) and dim.atom.function in PADS else None
+            inner = pad.a if pad else dim
+            levels.append(
+                Level(position, axis, inner - inner.offset, step, inner.offset, inner.offset, halo, pad)
+            )
     index = tuple(ZERO if axis else dim for dim, axis in zip(region.index[:kept], axes, strict=False))
     return Window(buffer.name, buffer.dtype, buffer.shape, index, levels)
 
 
 def _can_share(window: Window, other: Window) -> bool:
     def kind(levels: Sequence[Level]) -> list[object]:
-        return [(level.position, level.core, level.step, level.low % level.step) for level in levels]
+        return [
+            (
+                level.position,
+                level.core,
+                level.step,
+                level.low % level.step,
+                level.pad and (level.pad.function, level.pad.b),
+            )
+            for level in levels
+        ]
 
     return (
         (window.name, window.index, kind(window.levels)) == (other.name, other.index, kind(other.levels))

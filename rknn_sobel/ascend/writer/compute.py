@@ -39,11 +39,12 @@ _RESULT_WORDS = {
     **dict.fromkeys(["Cast", "ToHalf"], "converted"),
     **dict.fromkeys(["AndBits", "OrBits"], "bits"),
     **dict.fromkeys(["ShiftRight", "ShiftBy"], "shifted"),
+    "FillRamp": "ramp",
     "Sub": "difference",
     "Abs": "absolute",
     "Sqrt": "root",
     "Duplicate": "constant",
-    **dict.fromkeys(["Gather", "GatherGlobal"], "picked"),
+    **dict.fromkeys(["Gather", "GatherGlobal", "RepeatRow"], "picked"),
     **dict.fromkeys(["ReduceRepeats", "FoldRows", "FoldColumns"], "reduced"),
     **dict.fromkeys(["ScanRows", "ScanLine"], "running"),
 }

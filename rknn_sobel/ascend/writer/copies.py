@@ -65,6 +65,8 @@ class Copies:
             formula = self._formula(level.core + level.low, level.axis, level.halo)
         else:
             formula = f"{self._formula(level.core, level.axis, level.halo)} + Span({level.low}, {level.high})"
+        if level.pad:
+            formula = ASCEND_KERNEL.apply(level.pad.function, Text(formula), scope.size(level.pad.b)).text
         if formula == own:
             return own
         formula = f"Inside({formula}, {scope.size(window.shape[level.position])})"

@@ -37,7 +37,8 @@ class _SweepText:
         self.counters = {interface.counters[c]: interface.counter_members[c] for c in sweep.outputs[0].loops}
         sizes = ("rows_", "pitch_") if plan.is_elastic else ("kRows", "kColumns")
         self._spanned = dict(zip((sweep.row, sweep.column), sizes, strict=True))
-        order = [*sweep.outer, *filter(None, (sweep.row, sweep.column))]
+        # Down the picture, tile after tile meets the pads in the same way.
+        order = [*sweep.outer, *filter(None, (sweep.row, sweep.column)[:: -1 if self.compute.place else 1])]
         self._axes = {
             counter: [axis for axis in order if (axis in sweep.serial) == (counter == "step")]
             for counter in ("number", "step")
