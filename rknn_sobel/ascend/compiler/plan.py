@@ -28,7 +28,6 @@ _MOST_ROWS = 256
 # A size that only the call knows is taken to be a 1080p frame's.
 _TYPICAL_ROWS, _TYPICAL_COLUMNS = 1080, 1920
 _SLACK = 1.06  # long lines copy faster, so a wider tile wins if it takes no more tiles than this
-_OVERLAP_SLACK = 1.01  # and reads no more than this
 _ENOUGH_LANES = 1024  # with fewer, other layouts are worth trying
 # A wide halo saves work but takes room. If it does not fit, the taps are computed one by one.
 _REACHES = (48, 4, 0)
@@ -47,10 +46,11 @@ class Needs:
 
     def __init__(self, lowering: Lowering) -> None:
         self.lowering, program = lowering, lowering.program
-        self.slot_of = assign_slots(program.calls)
+        parts = [assign_slots([call for call in program.calls if call.part == part]) for part in Part]
+        self.slot_of = {tensor: slot for part in parts for tensor, slot in part.items()}
+        self.slots = [{slot: slot.sizes for slot in part.values()} for part in parts]
         constants = [*program.offsets.values(), *program.tables, *program.kept]
-        self.work: dict[Tensor | Slot, set[Dim]] = {tensor: {tensor.bytes} for tensor in constants}
-        self.work |= {slot: slot.sizes for slot in self.slot_of.values()}
+        self.constants = {tensor: {tensor.bytes} for tensor in constants}
         self.inputs, self.outputs = (
             {tensor: {tensor.bytes} for tensor in side.values()}
             for side in (lowering.inputs, lowering.outputs)
@@ -143,8 +143,12 @@ class TilePlan:
 
     @cached_property
     def work_places(self) -> dict[Tensor | Slot, Place]:
-        """The constants and the slots."""
-        return self._side_by_side(self.needs.work)
+        """The constants, and then the slots. Those of the program's parts lie on one another."""
+        places = self._side_by_side(self.needs.constants)
+        start = bytes_of(places)
+        for slots in self.needs.slots:
+            places |= self._side_by_side(slots, start)
+        return places
 
     @property
     def buffer_bytes(self) -> int:
@@ -176,11 +180,6 @@ class TilePlan:
             -(-extents[axis].evaluate(sizes) // step.evaluate(sizes)) for axis, step in self.steps.items()
         )
 
-    @property
-    def overlap(self) -> float:
-        """How many times each element is read, because of the halo."""
-        return (1 + self.sweep.halo.rows / self.rows) * (1 + self.sweep.halo.columns / self.columns)
-
     @cached_property
     def cost(self) -> int:
         """About how many calls and copies it takes at typical sizes."""
@@ -194,8 +193,8 @@ class TilePlan:
         )
         return tiles * (calls + len(lowering.inputs) + len(lowering.outputs))
 
-    def _side_by_side(self, needs: Mapping) -> dict:
-        places, offset = {}, 0
+    def _side_by_side(self, needs: Mapping, offset: int = 0) -> dict:
+        places = {}
         for owner, sizes in needs.items():
             blocks = -(-self._largest(sizes) // chips.BLOCK_BYTES)
             places[owner] = Place(offset, blocks * chips.BLOCK_BYTES)
@@ -203,7 +202,7 @@ class TilePlan:
         return places
 
     def __str__(self) -> str:
-        sweep, halo, slots = self.sweep, self.sweep.halo, len(set(self.slot_of.values()))
+        sweep, halo, slots = self.sweep, self.sweep.halo, max(map(len, self.needs.slots))
         extents = " x ".join(str(sweep.extents[axis]) for axis in (sweep.row, sweep.column) if axis)
         outer = "".join(f", for each of {sweep.extents[axis]}" for axis in sweep.outer)
         tile = f"{self.rows} x {self.columns}, with a halo of {halo.rows} x {halo.columns}"
@@ -227,7 +226,7 @@ class TilePlan:
 
 
 def bytes_of(places: Mapping) -> int:
-    return sum(place.size for place in places.values())
+    return max((place.offset + place.size for place in places.values()), default=0)
 
 
 def plan_sweep(
@@ -282,12 +281,7 @@ def _fitted(
             return _with_whole_rows(needs, chip)
         if plans := list(_candidates(needs, chip)):
             least = min(plan.cost for plan in plans)
-            cheap = [plan for plan in plans if plan.cost <= least * _SLACK]
-            leanest = min(plan.overlap for plan in cheap)
-            return max(
-                (plan for plan in cheap if plan.overlap <= leanest * _OVERLAP_SLACK),
-                key=lambda plan: plan.pitch,
-            )
+            return max((plan for plan in plans if plan.cost <= least * _SLACK), key=lambda plan: plan.pitch)
         reaches = [reach for reach in reaches[1:] if reach < max(sweep.halo)]
     return None
 

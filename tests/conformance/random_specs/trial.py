@@ -30,11 +30,6 @@ class Outcome:
     pack: int = 1  # how many specs shared the build
 
 
-def tier_of(backend):
-    """The highest that the backend takes."""
-    return 1 if backend == "ascend" or backend in CHIPS else 2
-
-
 def spec_for(seed, tier):
     return write_spec(random.Random(seed), tier)
 
