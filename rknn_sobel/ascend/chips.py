@@ -8,6 +8,7 @@ the Kirin headers implement and the manual lists for ascend910b.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -149,8 +150,22 @@ CHIPS = {
 DEFAULT_SOC = "kirinx90"
 
 
+# The compiler's --soc_version also names the part: Ascend910B3, Ascend910B2C, Ascend910B4-1.
+_PART = re.compile(r"(ascend[39]10b)([1-4]c?(-1)?)?|(kirin\w+)")
+
+
 def chip_named(soc: str) -> Chip:
-    """The chip that ``soc`` names, in upper or lower case."""
-    if soc.lower() not in CHIPS:
-        raise InputError(f"unknown chip {soc!r}. Choose one of {', '.join(CHIPS)}.")
-    return CHIPS[soc.lower()]
+    """The chip that ``soc`` names, or one of whose parts it names, in upper or lower case."""
+    found = _PART.fullmatch(soc.strip().lower())
+    if not found or (found[1] or found[0]) not in CHIPS:
+        raise InputError(
+            f"unknown chip {soc!r}. Choose one of {', '.join(CHIPS)}, or a part such as Ascend910B3."
+        )
+    return CHIPS[found[1] or found[0]]
+
+
+def soc_version(soc: str) -> str:
+    """The name that CANN's converter wants. For a chip with several parts, the first unless ``soc`` names one."""
+    name = soc.strip().lower()
+    name += "1" * (name == chip_named(soc).soc and name.startswith("ascend"))
+    return re.sub(r"^([A-Z]+?)(X?\d)", lambda found: found[1].title() + found[2], name.upper())

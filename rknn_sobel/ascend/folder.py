@@ -54,13 +54,18 @@ def _read_record(folder: Path) -> dict[str, list[str]]:
     """With no readable record, every file that differs counts as edited."""
     try:
         entries = json.loads((folder / RECORD).read_bytes()).items()
-    except (OSError, ValueError, AttributeError):
+    except (OSError, ValueError, AttributeError, RecursionError):
         return {}
     return {
         name: [digest for digest in digests if isinstance(digest, str)]
         for name, digests in entries
-        if isinstance(digests, list) and not name.startswith("/") and ".." not in PurePosixPath(name).parts
+        if isinstance(digests, list) and _is_inside(name)
     }
+
+
+def _is_inside(name: str) -> bool:
+    parts = PurePosixPath(name).parts
+    return bool(parts) and name.isprintable() and not name.startswith("/") and ".." not in parts
 
 
 def _write_record(folder: Path, digests: Mapping[str, list[str]]) -> None:

@@ -6,6 +6,7 @@ import argparse
 import os
 
 from rknn_sobel import onnx_io
+from rknn_sobel.ascend.op_types import op_type_for
 from rknn_sobel.cli import options
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io.tensors import TensorType
@@ -32,4 +33,6 @@ def run(args: argparse.Namespace) -> int:
         for side in (model.graph.input, model.graph.output)
     )
     print(f"Wrote {args.output}: {model.graph.node[0].op_type}({inputs}) -> {outputs}")
+    if args.stack == "ascend" and op_type_for(op.name) != op.name:
+        print(f"CANN has its own {op.name}, so the node is a {op_type_for(op.name)}, as in the op's project.")
     return 0

@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from rknn_sobel.ascend.op_types import op_type_for
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import layout, nodes, vendor
 from rknn_sobel.onnx_io.tensors import TensorType
@@ -15,7 +16,6 @@ from rknn_sobel.spec import Op, Shape, TensorSpec
 from rknn_sobel.spec.layout import DECLARED, LAYOUT_ATTR, PLANAR, Arrangement, Layout
 
 STACKS = ("rknn", "ascend")
-# The Ascend project's ONNX plugin registers the op as "ai.onnx::11::<Op>".
 _ASCEND_OPSET, _ASCEND_IR_VERSION = 11, 6
 
 
@@ -37,7 +37,9 @@ def one_node_model(
     inputs = list(zip(op.inputs_for(len(input_shapes)), input_shapes, strict=True))
     outputs = list(zip(op.outputs, op.output_shapes(input_shapes, values), strict=True))
     reads, writes = ([tensor.name for tensor, _ in side] for side in (inputs, outputs))
-    node = helper.make_node(op.op_type if stack == "rknn" else op.name, reads, writes, f"{op.name}_0")
+    node = helper.make_node(
+        op.op_type if stack == "rknn" else op_type_for(op.name), reads, writes, f"{op.name}_0"
+    )
     node.attribute.extend(nodes.attribute_protos(op, values))
     opset, ir_version = _ASCEND_OPSET, _ASCEND_IR_VERSION
     if stack == "rknn":

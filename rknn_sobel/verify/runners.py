@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rknn_sobel.errors import InputError, RunError
+from rknn_sobel.errors import RunError
 from rknn_sobel.graph import Graph, trace_for
 from rknn_sobel.rknn.plugin import LEFT_TO_CPU, build_plugin
 from rknn_sobel.rknn.standin import one_node_model
@@ -140,26 +140,11 @@ class AscendRunner(Runner):
         return list(self.op.split_results(self._run(*arrays)))
 
     def _run_folder(self, folder: Path, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        from rknn_sobel.ascend.emulator import EmulatedProject
+        from rknn_sobel.ascend.emulator.specs import ProjectOp
 
-        project = self._run = self._run or EmulatedProject(folder, self.soc or _own_soc(folder))
-        self.place = project.description
-        if project.op_type != self.op.name:
-            raise InputError(
-                f"{folder}: is a project for {project.op_type}, not for {self.op.name}. "
-                "Name its spec with --op."
-            )
-        known = {name: value for name, value in self.attrs.items() if name in project.attrs}
-        return list(project.run(arrays, known).outputs)
-
-
-def _own_soc(folder: Path) -> str:
-    """The first chip that the project's OpDef is made for."""
-    from rknn_sobel.ascend import chips
-    from rknn_sobel.ascend.emulator.build import ProjectBuild
-
-    made_for = ProjectBuild(folder.absolute(), patience=10).description.configs
-    return next((soc for soc in made_for if soc in chips.CHIPS), chips.DEFAULT_SOC)
+        self._run = self._run or ProjectOp(folder, self.op, self.soc)
+        self.place = self._run.description
+        return list(self._run(arrays, self.attrs))
 
 
 def runner_for(

@@ -1,13 +1,13 @@
 import numpy as np
 
 from rknn_sobel.ascend.chips import CHIPS
-from rknn_sobel.ascend.compiler import plan_tiles
+from rknn_sobel.ascend.compiler import schedule
 from rknn_sobel.graph import trace
 from rknn_sobel.oracle import inputs
 
 
 def plans_of(op, soc="kirinx90"):
-    return plan_tiles(trace(op, backend="ascend"), CHIPS[soc])
+    return schedule(trace(op, backend="ascend"), CHIPS[soc]).plans
 
 
 def noise(op, seed=0, **sizes):

@@ -99,8 +99,14 @@ class Loops:
             case Reduce():
                 is_first = Text(" && ".join(f"{self._names[axis]} == 0" for axis in stage.reduced))
                 return APP_VALUES.apply("where", is_first, body, APP_VALUES.apply(stage.op, place, body))
-            case Scan() | Scatter() | Sort() | State() | Carry():
-                raise stage.origin.refusal(stage.construct, "ascend")
+            case Scan():
+                before = self._element(
+                    stage, [dim - int(dim.name == stage.along) for dim in stage.position], {}
+                )
+                is_first = Text(f"{self._names[stage.along]} == 0")
+                return APP_VALUES.apply("where", is_first, body, APP_VALUES.apply(stage.op, before, body))
+            case Scatter() | Sort() | State() | Carry():
+                raise stage.origin.refusal(stage.construct, "ascend --app", "Leave out --app")
         assert_never(stage)
 
     def _value(self, expr: Expr, values: dict[Expr, Text]) -> Text:

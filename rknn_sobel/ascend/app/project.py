@@ -12,6 +12,7 @@ from rknn_sobel.ascend import chips
 from rknn_sobel.ascend.app.loops import Loops
 from rknn_sobel.ascend.app.pictures import picture_files
 from rknn_sobel.ascend.naming import c_type, snake_case
+from rknn_sobel.ascend.op_types import op_type_for
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import trace_for
 from rknn_sobel.spec import Attrs, Op, Shape, TensorSpec
@@ -30,16 +31,22 @@ class _Tensor:
 
 
 def app_files(
-    op: Op, soc: str = chips.DEFAULT_SOC, attrs: Attrs | None = None, shapes: Sequence[Shape] | None = None
+    op: Op,
+    soc: str = chips.DEFAULT_SOC,
+    attrs: Attrs | None = None,
+    shapes: Sequence[Shape] | None = None,
+    op_type: str | None = None,
 ) -> dict[str, bytes]:
     """Every file of the app, by its path in the app's folder.
 
     An ``.omc`` has fixed ``attrs`` and input ``shapes``, so these must be the ones of the model.
     """
-    return source_files(op, soc, attrs, shapes) | picture_files()
+    return source_files(op, soc, attrs, shapes, op_type) | picture_files()
 
 
-def source_files(op: Op, soc: str, attrs: Attrs | None, shapes: Sequence[Shape] | None) -> dict[str, bytes]:
+def source_files(
+    op: Op, soc: str, attrs: Attrs | None, shapes: Sequence[Shape] | None, op_type: str | None = None
+) -> dict[str, bytes]:
     """``app_files`` without the pictures."""
     chip = chips.chip_named(soc)
     if not chip.runs_harmonyos:
@@ -47,10 +54,11 @@ def source_files(op: Op, soc: str, attrs: Attrs | None, shapes: Sequence[Shape] 
         raise InputError(f"{chip.soc} does not run HarmonyOS apps. Use --soc {phones}, or leave out --app.")
     values = op.coerce_attrs(attrs)
     shapes = shapes or op.example_shapes(values)
-    graph = trace_for(op, values, shapes, backend="ascend")
+    graph = trace_for(op, values, shapes, backend="ascend --app")
     binding = graph.bind(shapes, values)
     context = {
         "op": op,
+        "model": f"{op_type or op_type_for(op.name)}.omc",
         "soc": chip.soc,
         "bundle": f"com.example.{snake_case(op.name)}"[:_LONGEST_BUNDLE_NAME].rstrip("_"),
         "inputs": _tensors(op.inputs, shapes),

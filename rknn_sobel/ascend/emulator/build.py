@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -43,18 +44,25 @@ _DESCRIPTION = "description.json"
 
 
 class ProjectBuild:
-    """A project's compiled host code, with a copy of its sources, in the build cache."""
+    """A project's compiled host code, with a copy of its sources, in the build cache.
 
-    def __init__(self, folder: Path, patience: float) -> None:
+    Of a project with several ops, it has the one of ``op_type``.
+    """
+
+    def __init__(self, folder: Path, patience: float, op_type: str | None = None) -> None:
         for needed in ("op_host", "op_kernel"):
             if not _sources(folder / needed):
                 raise InputError(
                     f"{folder}: is not an Ascend C project: it has no {needed}/*.cpp. "
                     "Name a folder that `rknn-sobel ascend` wrote."
                 )
+        files = op_files(folder)
+        if len(set(files.values())) > 1 and op_type not in files:
+            raise InputError(f"{folder}: has the ops {', '.join(files)}. Name one as op_type.")
+        self._others = sorted(set(files.values()) - {files[op_type]}) if op_type in files else []
         self._folder = folder
         self._patience = patience
-        self._key = [_emulator_key(), *(digest_of([folder / name]) for name in _SOURCE_FOLDERS)]
+        self._key = [_emulator_key(), *(digest_of([folder / name]) for name in _SOURCE_FOLDERS), self._others]
         self._host = cached("ascend-host", self._key, self._build_host)
         self.description: Description = describe(
             Reply(json.loads((self._host / _DESCRIPTION).read_text()), [], "")
@@ -70,7 +78,8 @@ class ProjectBuild:
             if (self._folder / name).is_dir():
                 shutil.copytree(self._folder / name, work / name, copy_function=shutil.copyfile)
         for number, source in enumerate(_sources(work / "op_host")):
-            self._compile_host(source, work / f"host{number}.o", work)
+            if source.name not in self._others:
+                self._compile_host(source, work / f"host{number}.o", work)
         self._link(sorted(work.glob("*.o")), work / _PROGRAM, work)
         (work / _DESCRIPTION).write_text(json.dumps(ask(work / _PROGRAM, [], self._patience).lines))
         (work / _PROGRAM).unlink()
@@ -120,6 +129,15 @@ class ProjectBuild:
             toolchain.cc(arguments, cxx=cxx)
         except BuildError as error:
             raise BuildError(str(error).replace(str(root), str(self._folder))) from None
+
+
+def op_files(folder: Path) -> dict[str, str]:
+    """Each op type that a project registers, with the name of its file in op_host."""
+    return {
+        found.decode(): source.name
+        for source in _sources(folder / "op_host")
+        for found in re.findall(rb"(?m)^\s*OP_ADD\(\s*(\w+)", source.read_bytes())
+    }
 
 
 def _sources(folder: Path) -> list[Path]:

@@ -50,7 +50,7 @@ class EmulatedProject:
 
     ``cores`` replaces the chip's usual number. ``last_bit`` (-1 or 1) moves every result of Div, Sqrt, Exp
     and Ln by one ulp, as a chip may. Code that writes no new output for ``patience`` seconds of CPU time is
-    stopped.
+    stopped. ``op_type`` chooses among a project's several ops.
     """
 
     def __init__(
@@ -61,11 +61,12 @@ class EmulatedProject:
         cores: int | None = None,
         last_bit: int = 0,
         patience: float = 10.0,
+        op_type: str | None = None,
     ) -> None:
         self.chip = chips.chip_named(soc)
         if (cores is not None and cores < 1) or last_bit not in (-1, 0, 1) or patience <= 0:
             raise InputError("cores and patience must be positive, and last_bit must be -1, 0 or 1.")
-        self._build = ProjectBuild(Path(folder).absolute(), patience)
+        self._build = ProjectBuild(Path(folder).absolute(), patience, op_type)
         op = self._build.description
         if self.chip.soc not in op.configs:
             raise InputError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from rknn_sobel.ascend.compiler import Route, Schedule, TilePlan
 from rknn_sobel.ascend.compiler.storage import stored_bytes, stored_type
 from rknn_sobel.ascend.naming import KernelNames, c_type, capitalized, snake_case
+from rknn_sobel.ascend.op_types import parameter_names
 from rknn_sobel.codegen import host
 from rknn_sobel.codegen.dialects import ASCEND_KERNEL, HOST_SIZES
 from rknn_sobel.codegen.printer import number
@@ -19,14 +21,16 @@ from rknn_sobel.spec import Attrs, AttrValue, Dim
 from rknn_sobel.support.templates import c_string
 
 WORKSPACE_UNIT = 512  # each array in the workspace starts on such a boundary, where copies are fastest
+_AS_GENERATED = c_string("as generated")
 _KINDS = {int: "Int", float: "Float", str: "String"}
 
 
 @dataclass(frozen=True)
 class Array:
-    """An input, an output or a stored stage. ``argument`` and ``member`` are its names in the kernel."""
+    """An input, an output or a stored stage. ``argument`` and ``member`` are its names in the kernel, and ``declared`` in the OpDef."""
 
     buffer: Buffer
+    declared: str
     argument: str
     member: str
 
@@ -54,6 +58,7 @@ class Attr:
     """``kind`` is the OpDef's method. If ``is_fixed``, the kernel is right for ``value`` alone."""
 
     name: str
+    declared: str  # its name in the OpDef
     variable: str
     kind: str
     value: AttrValue
@@ -73,6 +78,17 @@ class Attr:
         return f"{{{', '.join(self.elements)}}}" if self.is_list else self.elements[0]
 
     @property
+    def declaration(self) -> str:
+        """CANN writes a default into C++ as it stands, so none may be an infinity, a NaN or an odd string."""
+        if any(element.lstrip("-") in ("INFINITY", "NAN") for element in self.elements):
+            return f"AttrType(REQUIRED).{self.kind}()"
+        return f"AttrType(OPTIONAL).{self.kind}({_AS_GENERATED if self._is_odd else self.default})"
+
+    @property
+    def _is_odd(self) -> bool:
+        return isinstance(self.value, str) and not re.fullmatch(r"[\w .+/-]*", self.value, re.ASCII)
+
+    @property
     def onnx_type(self) -> str:
         return self.kind.removeprefix("List").upper() + "S" * self.is_list
 
@@ -83,12 +99,13 @@ class Attr:
         terms = [f"{name} != nullptr", *[f"{name}->GetSize() == {len(elements)}"] * self.is_list]
         if self.is_fixed and self.is_list:
             terms += [f"{name}->GetData()[{at}] == {element}" for at, element in enumerate(elements)]
+        elif self.is_fixed and self.kind == "String":
+            same = " || ".join(
+                f"strcmp({name}, {text}) == 0" for text in (*elements, *[_AS_GENERATED] * self._is_odd)
+            )
+            terms.append(f"({same})" if self._is_odd else same)
         elif self.is_fixed:
-            terms += [
-                f"strcmp({name}, {elements[0]}) == 0"
-                if self.kind == "String"
-                else f"*{name} == {elements[0]}"
-            ]
+            terms.append(f"*{name} == {elements[0]}")
         return " && ".join(terms)
 
     @property
@@ -115,13 +132,19 @@ class Interface:
         members = KernelNames(
             "inQueue_", "outQueue_", "workBuffer_", "work_", "rows_", "pitch_", "lanes_", "keys_"
         )
+        declared_as = parameter_names(graph.op)
         self.arrays = {
-            buffer.name: Array(buffer, arguments.new(buffer.name), members.new(buffer.name, "Gm_"))
+            buffer.name: Array(
+                buffer,
+                declared_as["tensor", buffer.name],
+                arguments.new(buffer.name),
+                members.new(buffer.name, "Gm_"),
+            )
             for buffer in (*graph.inputs, *graph.outputs)
         }
         stored = {stage.name: stage for route in self.routes for stage in route.stored}
         self.memory = self.arrays | {
-            name: Array(stage, arguments.new(name), members.new(name, "Gm_"))
+            name: Array(stage, name, arguments.new(name), members.new(name, "Gm_"))
             for name, stage in stored.items()
         }
         loops = dict.fromkeys(counter for stage in stored.values() for counter in stage.loops)
@@ -138,6 +161,7 @@ class Interface:
         self.attrs = {
             a.name: Attr(
                 a.name,
+                declared_as["attr", a.name],
                 f"attr_{a.name}",
                 "List" * a.is_tuple + _KINDS[a.kind],
                 attrs[a.name],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from rknn_sobel import __version__
@@ -17,7 +17,7 @@ from rknn_sobel.ascend.writer.interface import WORKSPACE_UNIT, Interface
 from rknn_sobel.ascend.writer.scope import Scope
 from rknn_sobel.codegen.wrapping import wrapped
 from rknn_sobel.graph import Graph
-from rknn_sobel.spec import Attrs
+from rknn_sobel.spec import Attrs, Op
 from rknn_sobel.support.files import resource
 from rknn_sobel.support.templates import comment, render
 
@@ -82,12 +82,12 @@ class Sources:
             "op": self.interface,
             "soc": schedule.chip.soc,
             "workspace_unit": WORKSPACE_UNIT,
-            "made_by": f"Made by rknn-sobel {__version__} from {comment(graph.op.location)}.",
+            "made_by": made_by([graph.op]),
         }
 
     def render(self, path: str, **context: Any) -> dict[str, bytes]:
         """One file, by its name in the project. In ``path``, OP stands for the op's name."""
-        text = render(__package__, f"{path}.j2", **self._context, **context)
+        text = render(__package__, f"{path}.j2", **(self._context | context))
         text = wrapped(text) if path.endswith((".cpp", ".cc", ".h")) else text
         return {path.replace("OP", self.interface.file): text.encode()}
 
@@ -117,6 +117,10 @@ class Sources:
             queue_buffers=QUEUE_BUFFERS,
         )
         return header if _words(header) <= words else self._helpers(words | _words(header))
+
+
+def made_by(ops: Iterable[Op]) -> str:
+    return f"Made by rknn-sobel {__version__} from {', '.join(dict.fromkeys(comment(op.location) for op in ops))}."
 
 
 def _words(files: Mapping[str, bytes]) -> set[str]:

@@ -122,7 +122,7 @@ def parse_arguments(argv):
 
 def main(argv=None):
     args = parse_arguments(argv)
-    tiers = {backend: args.tier for backend in args.backend}
+    tiers = dict.fromkeys(args.backend, args.tier)
     if args.show is not None:
         specs = {tier: spec_for(args.show, tier) for tier in tiers.values()}
         print(*specs.values())

@@ -78,10 +78,12 @@ void NpuModel::Destroy::operator()(NN_Tensor* tensor) const {
 
 NpuModel::NpuModel(const void* omc, size_t size, const std::vector<Tensor>& inputs,
                    const std::vector<Tensor>& outputs) {
-    if (HMS_HiAICompatibility_CheckFromBuffer(omc, size) != HIAI_COMPATIBILITY_COMPATIBLE) {
-        throw std::runtime_error(
-            std::string("HMS_HiAICompatibility_CheckFromBuffer: this is no model for this device.") +
-            kConvertAgain);
+    // As in Huawei's sample, the answer is only logged: a model that fails this check may still build and run.
+    const auto compatibility = HMS_HiAICompatibility_CheckFromBuffer(omc, size);
+    if (compatibility != HIAI_COMPATIBILITY_COMPATIBLE) {
+        OH_LOG_Print(LOG_APP, LOG_ERROR, 0, "NpuModel",
+                     "HMS_HiAICompatibility_CheckFromBuffer answers %{public}d. Going on.",
+                     static_cast<int>(compatibility));
     }
     const Owned<OH_NNCompilation> compilation(
         CALL(OH_NNCompilation_ConstructWithOfflineModelBuffer, omc, size));
