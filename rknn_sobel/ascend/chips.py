@@ -165,7 +165,7 @@ def chip_named(soc: str) -> Chip:
 
 
 def soc_version(soc: str) -> str:
-    """The name that CANN's converter wants. For a chip with several parts, the first unless ``soc`` names one."""
+    """The name that CANN's converter wants: of the chip's first part, unless ``soc`` names another."""
     name = soc.strip().lower()
     name += "1" * (name == chip_named(soc).soc and name.startswith("ascend"))
     return re.sub(r"^([A-Z]+?)(X?\d)", lambda found: found[1].title() + found[2], name.upper())

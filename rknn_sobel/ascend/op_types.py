@@ -38,7 +38,7 @@ def variant_type(name: str, number: int) -> str:
 
 
 def parameter_names(op: Op) -> dict[tuple[str, str], str]:
-    """The OpDef's name for each ("tensor" or "attr", name). CANN's generated code uses them as C++ variables."""
+    """The OpDef's name for each ("tensor" or "attr", name). CANN makes C++ variables of them."""
     wanted = [("tensor", tensor.name) for tensor in (*op.inputs, *op.outputs)] + [
         ("attr", name) for name in op.attrs
     ]

@@ -97,8 +97,8 @@ def _shapes(node: nodes.ModelNode, model: nodes.Model) -> list[Shape]:
         is_declared = any(value.name == name for value in model.proto.graph.output)
         if tensor.shape not in (None, shape) or (is_declared and tensor.dtype not in (None, spec.dtype)):
             raise InputError(
-                f"node {node.name}: {name} is {tensor}, but {node.op.name} gives {spec.dtype} {format_shape(shape)}. "
-                "Export the model with the spec's dtypes and layout."
+                f"node {node.name}: {name} is {tensor}, but {node.op.name} gives "
+                f"{spec.dtype} {format_shape(shape)}. Export the model with the spec's dtypes and layout."
             )
     return shapes
 

@@ -47,8 +47,8 @@ _LANE_NUMBERS = Range(0, 2**16)
 class Key:
     """A number that is worked out for each tile. While no key changes, the kept offsets and masks stay right.
 
-    It is ``dim`` at the tile's first lane. But with a ``size``, all tiles in which ``dim`` stays below that and
-    not below 0 count alike; and with ``is_test``, all tiles in which it has one sign.
+    It is ``dim`` at the tile's first lane. But with a ``size``, all tiles in which ``dim`` stays from 0 to
+    below that count alike; and with ``is_test``, all tiles in which it has one sign.
     """
 
     dim: Dim
@@ -240,7 +240,7 @@ class Addressing:
         ]
 
     def _in_lanes(self, terms: Sequence[_Term]) -> list[_Term] | None:
-        """The terms with a step for each lane of a row, if interleaved channels and columns are evenly spaced."""
+        """The terms with a step for each lane of a row, if its channels and columns are evenly spaced."""
         sweep = self._sweep
         if sweep.channel is None:
             return list(terms)
@@ -270,7 +270,7 @@ class Addressing:
         return self._program.gather(source, offsets, start)
 
     def _gather(self, source: Vector, terms: Sequence[_Term], halo: Step) -> Vector:
-        """Any other elements. Their offsets are worked out anew only for a tile that meets a pad differently."""
+        """Any other elements. Their offsets are made anew only for a tile that meets a pad differently."""
         start = sum((term.index * term.stride for term in terms if not term.axis), ZERO)
         moving, size = tuple(term for term in terms if term.axis), BITS[source.type] // 8
         make, identity = functools.partial(self._offsets, moving, size, halo), (moving, size, halo)

@@ -16,7 +16,7 @@ class Flattener:
         self._views: dict[Buffer, Buffer] = {}
 
     def flattened(self, stage: Stage, is_stored: Callable[[Buffer], bool]) -> Stage:
-        """A stage that reads only where it writes, and only from memory, gets one axis, as do its operands."""
+        """One that reads only where it writes, and only from memory, gets one axis, as do its operands."""
         own = _long_axes(tuple(map(Dim.of, stage.axes)), stage.shape)
 
         def is_in_place(expr: Expr) -> bool:

@@ -49,7 +49,7 @@ def _turns() -> list[Table]:
 
 
 def _reduced(x: Any) -> tuple[Any, Any]:
-    """``abs(x)`` as quarter turns and a rest within an eighth. Integers wrap as turns do, so any size is right."""
+    """``abs(x)`` as quarter turns and a rest. Integers wrap as turns do, so any size is right."""
     size = abs(x)
     bits = size.view(np.int32)
     row = np.minimum(np.maximum((bits >> 23) - _LEAST_EXPONENT, 0), _EXPONENTS - 1)

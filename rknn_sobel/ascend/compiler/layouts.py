@@ -56,7 +56,7 @@ def serial_axes(stage: Stage) -> list[str]:
 
 
 def sets_rows(stage: Scatter) -> bool:
-    """Whether it only assigns runs of elements, at places that follow from the axes, as ``y[t] = row`` does."""
+    """Whether it only assigns runs of elements, at places that follow from the axes: ``y[t] = row``."""
     place, axes = stage.place, list(looped_axes(stage))
     is_plain = stage.op is None and stage.is_unique and place.op == "index" and place.range.low >= 0
     return is_plain and (not axes or place.value.stride(axes[-1]) == 1)

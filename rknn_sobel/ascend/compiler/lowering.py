@@ -55,7 +55,7 @@ MOST_TABLE_ELEMENTS = 2048  # the kernel has them on its stack while it fills th
 
 
 class Lowering:
-    """``inputs`` and ``outputs`` have the tensor of each window, and ``keys`` tell when to make the PLACE calls."""
+    """``inputs`` and ``outputs`` have each window's tensor. ``keys`` tell when to make the PLACE calls."""
 
     def __init__(self, sweep: Sweep, chip: Chip) -> None:
         self.sweep, self._chip = sweep, chip

@@ -79,8 +79,8 @@ class Needs:
 class TilePlan:
     """One sweep, in tiles of ``rows`` by ``columns`` results. A row of values has ``pitch`` lanes.
 
-    A tile that ``is_elastic`` spans a row whose length only the call knows. ``pitch`` is then the longest that
-    it takes, and of shorter rows it takes more.
+    A tile that ``is_elastic`` spans a row whose length only the call knows. ``pitch`` is then the longest
+    that it takes, and of shorter rows it takes more.
     """
 
     chip: chips.Chip

@@ -298,7 +298,7 @@ class Program:
     def prune(self, outputs: Iterable[Tensor]) -> set[Tensor]:
         """Drop what no output needs, and tell which tensors are left."""
         needed, kept = set(outputs), []
-        for call in reversed(sorted(self.calls, key=lambda call: call.part)):
+        for call in sorted(self.calls, key=lambda call: call.part)[::-1]:
             if call.result in needed or call.result.root in needed:
                 kept.append(call)
                 needed |= {operand.tensor for operand in call.operands}

@@ -1,4 +1,4 @@
-"""A kernel as sweeps, one after another and in loops. What one leaves for a later one lies in the workspace."""
+"""A kernel as sweeps, one after another and in loops. They pass results on through the workspace."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _MOST_OUTPUTS = 4  # in one sweep: each one makes the tile smaller
 
 @dataclass(frozen=True)
 class Route:
-    """A way to compute the op. ``stored`` has each stage in the workspace, with the one whose bytes it uses."""
+    """``stored`` has each stage in the workspace, with the one whose bytes it uses."""
 
     plans: list[TilePlan]
     stored: Mapping[Stage, Stage]

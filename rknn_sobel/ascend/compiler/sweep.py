@@ -22,8 +22,8 @@ from rknn_sobel.graph.passes.stencils import Index, find_stencils
 from rknn_sobel.spec import Dim
 from rknn_sobel.spec.dims import Call
 
-# Unless it is very short, a stage is stored if a tile would compute it at more places than this, or a reduction
-# again for each step of an axis that it lacks.
+# Unless it is very short, a stage is stored if a tile would compute it at more places than this, or a
+# reduction again for each step of an axis that it lacks.
 _MOST_RECOMPUTED, _FEW_OPERATIONS = 4, 3
 
 
@@ -152,7 +152,7 @@ class Sweep:
         return [Dim.of(axis) * self.phases(axis) + phase for phase in range(self.phases(axis))]
 
     def _at(self, stage: Stage, point: Sequence[Dim]) -> Expr:
-        """A phase is simplified first on an axis of its own length, which rids it of the others' conditions."""
+        """A phase is simplified first on an axis of its own length, which drops the others' conditions."""
         values, back = dict(zip(stage.domain, point, strict=True)), {}
         for (own, extent), place in zip(stage.domain.items(), point, strict=True):
             for axis in (axis for axis in place.names if self.phases(axis) > 1):

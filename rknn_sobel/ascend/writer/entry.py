@@ -1,4 +1,4 @@
-"""The body of a kernel's entry point: its routes, their arrays in the workspace, and their sweeps in loops."""
+"""The body of a kernel's entry point: its routes, their arrays in the workspace, and their sweeps."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ _KINDS = {int: "Int", float: "Float", str: "String"}
 
 @dataclass(frozen=True)
 class Array:
-    """An input, an output or a stored stage. ``argument`` and ``member`` are its names in the kernel, and ``declared`` in the OpDef."""
+    """``declared`` is its name in the OpDef, and ``argument`` and ``member`` are those in the kernel."""
 
     buffer: Buffer
     declared: str
@@ -118,7 +118,7 @@ class Attr:
 
 
 class Interface:
-    """``name`` is the op's type in CANN. ``arrays`` are its inputs and outputs, and ``memory`` has the workspace's too."""
+    """``name`` is the op's type. ``arrays`` are its inputs and outputs; ``memory`` adds the workspace's."""
 
     def __init__(self, graph: Graph, schedule: Schedule, attrs: Attrs, op_type: str) -> None:
         self.graph, self.name, self.routes = graph, op_type, schedule.routes

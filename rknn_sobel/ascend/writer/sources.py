@@ -64,7 +64,8 @@ class _SweepText:
         for counter, axes in self._axes.items():
             for axis in reversed(axes):
                 if axis in self._spanned:
-                    yield f"{self.scope.spans[axis]} = TakeSpan({counter}, {self.extents[axis]}, {self._spanned[axis]});"
+                    span = f"TakeSpan({counter}, {self.extents[axis]}, {self._spanned[axis]})"
+                    yield f"{self.scope.spans[axis]} = {span};"
                 else:
                     value = (
                         counter if axis == axes[0] else f"TakeSpan({counter}, {self.extents[axis]}, 1).first"
@@ -120,7 +121,8 @@ class Sources:
 
 
 def made_by(ops: Iterable[Op]) -> str:
-    return f"Made by rknn-sobel {__version__} from {', '.join(dict.fromkeys(comment(op.location) for op in ops))}."
+    places = dict.fromkeys(comment(op.location) for op in ops)
+    return f"Made by rknn-sobel {__version__} from {', '.join(places)}."
 
 
 def _words(files: Mapping[str, bytes]) -> set[str]:

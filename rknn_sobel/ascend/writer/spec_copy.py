@@ -1,4 +1,4 @@
-"""The source of a spec and the files that it reads, for a project's ``gen_data.py`` to run where rknn-sobel is not installed."""
+"""A spec's source and the files that it reads, for a project's ``gen_data.py`` to run without rknn-sobel."""
 
 from __future__ import annotations
 
@@ -75,8 +75,8 @@ def data_files(op: Op, attrs: Attrs, sources: Mapping[str, bytes], script: bytes
 
 def _not_movable(op: Op, cause: str) -> UnsupportedError:
     return UnsupportedError(
-        f"{op.location}: the project's copy of this spec would not work elsewhere: {cause}. Keep its files in its "
-        'own folder, open each as Path(__file__).parent / "name", and use plain import statements.'
+        f"{op.location}: the project's copy of this spec would not work elsewhere: {cause}. "
+        'Keep its files in its folder, open each as Path(__file__).parent / "name", and use plain imports.'
     )
 
 

@@ -1,7 +1,7 @@
 """Runs a project's copy of its spec. ``spec_copy`` starts this file as a script, in a folder of its own.
 
-Its arguments are the folders from which missing files may be taken. It writes trial.json: the files that it took,
-those that the spec read elsewhere, and what went wrong.
+Its arguments are the folders from which missing files may be taken. It writes trial.json: the files that
+it took, those that the spec read elsewhere, and what went wrong.
 """
 
 from __future__ import annotations
