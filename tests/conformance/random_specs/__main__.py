@@ -112,7 +112,9 @@ def parse_arguments(argv):
     parser.add_argument("--count", type=int, default=2000, help="how many specs (default: %(default)s)")
     parser.add_argument("--first", type=int, default=0, help="the first spec's number")
     parser.add_argument("--backend", nargs="+", choices=trial.TARGETS, default=trial.BACKENDS)
-    parser.add_argument("--tier", type=int, choices=(1, 2), default=2, help="default: %(default)s")
+    parser.add_argument(
+        "--tier", type=int, choices=(1, 2), help="default: the highest that each backend takes"
+    )
     parser.add_argument("--pack", type=int, default=8, help="specs in one build (default: %(default)s)")
     parser.add_argument("--log", type=Path, default=Path("random-specs.jsonl"), help="kept, to resume from")
     parser.add_argument("--summary", action="store_true", help="only print the log's counts")
@@ -122,7 +124,7 @@ def parse_arguments(argv):
 
 def main(argv=None):
     args = parse_arguments(argv)
-    tiers = dict.fromkeys(args.backend, args.tier)
+    tiers = {backend: args.tier or trial.tier_of(backend) for backend in args.backend}
     if args.show is not None:
         specs = {tier: spec_for(args.show, tier) for tier in tiers.values()}
         print(*specs.values())

@@ -13,7 +13,7 @@ from rknn_sobel.oracle.judge import Judge
 from rknn_sobel.verify.runners import PluginRunner
 from tests.conformance.random_specs.spec import pack
 from tests.conformance.random_specs.traced import compile_graph
-from tests.conformance.random_specs.writer import write_spec
+from tests.conformance.random_specs.writer import IN_32_BITS, write_spec
 from tests.cpu import fenced
 
 BACKENDS = ("graph", "cpu", "opencl", "ascend")
@@ -28,6 +28,11 @@ class Outcome:
     verdict: str  # "right", "refused" or "wrong"; a crash or a failed build is wrong
     reason: str = ""
     pack: int = 1  # how many specs shared the build
+
+
+def tier_of(backend):
+    """The highest that the backend takes."""
+    return IN_32_BITS if backend == "ascend" or backend in CHIPS else 2
 
 
 def spec_for(seed, tier):
@@ -98,7 +103,7 @@ def _built(op, attrs, backend):
     if backend == "graph":
         compiled = compile_graph(op, attrs)
     elif backend in CHIPS:
-        compiled = api.compile_op(op, "ascend", attrs, soc=backend)
+        compiled = api.compile_op(op, "ascend", attrs, soc=backend, verify=False)
     else:
         compiled = api.compile_op(op, backend, attrs)
     return contextlib.nullcontext(lambda arrays: op.split_results(compiled(*arrays)))

@@ -15,6 +15,7 @@ from tests.conformance.random_specs.spec import SIZES, Case, Spec, Tensor
 
 _LAYOUTS = ("HW", "HW", "NHW", "NHW", "NHWc", "NHWc", "NcHW", "HWc", "W", "NW", "Wc")
 _LOOSE_ZEROS = ("min", "max", "clip", "sum", "sort", "partition", "median", "percentile", "quantile")
+IN_32_BITS = "2, in 32 bits"  # a tier: each int64 value is cut to int32, and no value is a float64
 _SAMPLE_SIZES = {"N": 2, "H": 13, "W": 14}
 
 # How far above the least valid size each case reaches, as (N, H, W): none, less than a vector, many tiles.
@@ -24,7 +25,8 @@ _REACHES = ((0, 0, 0), (1, 3, 8), (2, 12, 40), (0, 6, 140), (1, 70, 20), (0, 40,
 class Writer:
     def __init__(self, random, tier):
         self.random = random
-        self.dtypes = statements.DTYPES if tier == 1 else staged.DTYPES
+        self.dtypes = staged.DTYPES if tier == 2 else statements.DTYPES
+        self.narrows = tier == IN_32_BITS
         self.exact = random.randrange(10) < 9
         self.body, self.values, self.unused = [], [], []
         self.defaults, self.attrs = {}, {}
@@ -75,7 +77,7 @@ class Writer:
             statement = write(self)
             text = statement.text if "$" in statement.text else f"$ = {statement.text}"
             text = text.replace("$", name)
-            sample = self._run(text, name, statement)
+            text, sample = self._run(text, name, statement)
         except (statements.NotHere, TypeError, OverflowError):
             self.defaults, self.attrs = before
             return False
@@ -97,13 +99,16 @@ class Writer:
         with np.errstate(all="ignore"):
             exec(text, self.scope)
         sample = self.scope[name]
+        if self.narrows and sample.dtype == np.int64:
+            text, sample = f"{text}\n{name} = {name}.astype(np.int32)", sample.astype(np.int32)
+            self.scope[name] = sample
         assert sample.shape == tuple(dim.evaluate(sizes) for dim in statement.dims), text
         is_constant = (sample == sample.flat[0]).all()
         if sample.dtype.name not in self.dtypes or sample.size > 20_000:
             raise statements.NotHere
         if is_constant and not self.chance(10):
             raise statements.NotHere
-        return sample
+        return text, sample
 
     def cases(self):
         least = dict(_SAMPLE_SIZES)
@@ -142,7 +147,7 @@ def write_spec(random, tier=2):
     wanted = len(writer.values) + random.randint(2, 7)
     for _ in range(60):
         if len(writer.values) < wanted:
-            is_staged = tier == 2 and writer.chance(45)
+            is_staged = tier != 1 and writer.chance(45)
             writer.add_statement(writer.choice(staged.EXACT if is_staged else statements.EXACT))
     for _ in range(6):
         if len(writer.unused) > 1:
@@ -153,7 +158,7 @@ def write_spec(random, tier=2):
 
     # An inexact step comes last: any step after it could make its error as large as it liked.
     tolerance = 0.0
-    inexact = staged.spectrum if tier == 2 and writer.chance(40) else statements.inexact
+    inexact = staged.spectrum if tier != 1 and writer.chance(40) else statements.inexact
     if not writer.exact and any(writer.add_statement(inexact) for _ in range(5)):
         results = [*(value for value in results if value in writer.unused), writer.values[-1]]
         tolerance = 4e-3 if results[-1].dtype == np.float16 else 1e-5
