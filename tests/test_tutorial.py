@@ -33,4 +33,4 @@ def test_the_tutorial(toolkit, tmp_path):
         for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block["text"], re.MULTILINE):
             type_in(command, shown, tmp_path, environment)
     assert b"cstShrink" in (tmp_path / "denoise.rknn").read_bytes()
-    assert (tmp_path / "shrink_ascend" / "op_kernel" / "shrink.cpp").is_file()
+    assert (tmp_path / "shrink_ascend" / "op_kernel" / "shrink_custom.cpp").is_file()

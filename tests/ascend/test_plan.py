@@ -34,7 +34,11 @@ def test_a_tile_is_as_tall_as_the_buffer_allows(soc):
 
 def test_places_are_aligned_and_apart():
     for plan in plans_of(tier1.packed_moves()):
-        for places in (plan.input_places, plan.output_places, plan.work_places):
+        work = [
+            {owner: plan.work_places[owner] for owner in (*plan.needs.constants, *slots)}
+            for slots in plan.needs.slots
+        ]
+        for places in (plan.input_places, plan.output_places, *work):
             assert all(place.offset % BLOCK_BYTES == 0 for place in places.values())
             assert all(a.offset + a.size <= b.offset for a, b in itertools.pairwise(places.values()))
 
@@ -76,11 +80,14 @@ def test_outputs_of_one_size_share_a_sweep():
         ("int64[W]", "x.astype(np.int8)", "int8[W]", "the int64 input x"),
         ("int32[W]", "(x * np.int64(3) // 5).astype(np.int32)", "int32[W]", "int64 that may not fit"),
         ("int32[W,2]", "x.sum(-1)", "int64[W]", "int64 that may not fit"),
-        ("float32[W]", "np.arctan(x)", "float32[W]", "np.arctan"),
-        ("uint8[W]", "np.arange(256).astype(np.uint8)[x]", "uint8[W]", "indexing with an array"),
-        ("float32[H,W]", "x.max(-1)", "float32[H]", "max over a named axis"),
-        ("float32[H,W]", "x.cumsum(-1)", "float32[H,W]", "np.cumsum"),
-        ("uint8[H,W]", "x.reshape(-1)", "uint8[H*W]", "reshape"),
+        (
+            "uint8[H,W]",
+            "x.cumsum(-1).astype(np.int64)",
+            "int64[H,W]",
+            "int64 that may not fit .* dtype=np.int32",
+        ),
+        ("uint8[H,W]", "x.mean(-1).astype(np.float32)", "float32[H]", "float64|int64"),
+        ("float32[W]", "x * 0.5 + np.arange(x.size)", "float64[W]", "float64"),
         (
             "uint8[H,5000]",
             "x + np.arange(5000).astype(np.uint8)[::-1] ** 2",

@@ -97,7 +97,7 @@ def test_the_test_data_the_model_and_the_kernel_agree_on_attributes():
     (y,) = EmulatedProject("op").run([x]).outputs
     assert y.tobytes() == Path("op/test/y.bin").read_bytes() == op(x, margin=3, level=9).tobytes()
     ours = onnx_io.one_node_model(op, "ascend", [(5, 20)], {"margin": 3, "level": 9})
-    assert onnx.load("op/test/Scale.onnx").graph == ours.graph
+    assert onnx.load("op/test/ScaleCustom.onnx").graph == ours.graph
 
 
 def test_gen_data_runs_a_spec_that_lies_in_a_package():
@@ -133,22 +133,24 @@ def test_the_host_refuses_what_the_kernel_cannot_do(shape, attrs, words):
 
 def test_the_onnx_plugin_passes_each_kind_of_attribute_on():
     write_project(rs.load_op("scale.py"), "op")
-    plugin = "op/framework/onnx_plugin/scale_plugin.cc"
+    plugin = "op/framework/onnx_plugin/scale_custom_plugin.cc"
     subprocess.run(["g++", "-std=c++17", "-Wall", "-Werror", f"-I{STUBS}", plugin, "-o", "parse"], check=True)
 
     def parsed(*attributes):
         given = [json.dumps({"attribute": attributes}, indent=2, sort_keys=True)] if attributes else []
-        return subprocess.check_output(["./parse", *given], encoding="utf-8").splitlines()
+        lines = subprocess.check_output(["./parse", *given], encoding="utf-8").splitlines()
+        assert {f"ai.onnx::{opset}::ScaleCustom" for opset in range(9, 24)} <= set(lines)
+        return [line for line in lines if "::" not in line]
 
     defaults = ["margin=2", "level=1", "gain=0.333333343", "taps=0.5", "taps=2", 'mode=a"b\\ */ é']
-    assert parsed() == parsed({"name": "gain", "f": "0.333333"}) == ["ai.onnx::11::Scale", *defaults]
+    assert parsed() == parsed({"name": "gain", "f": "0.333333"}) == defaults
     assert parsed(
         {"name": "level", "i": -(2**40), "type": 2},
         {"name": "other", "t": {"name": "margin", "i": 7}, "type": 4},
         {"name": "gain", "f": "2.5e-01", "type": 1},
         {"name": "taps", "floats": [0.10000000149011612, -3.0], "type": 6},
         {"name": "mode", "s": r"\"x\": {\303\251}", "type": 3},
-    )[1:] == ["margin=2", f"level={-(2**40)}", "gain=0.25", "taps=0.100000001", "taps=-3", 'mode="x": {é}']
+    ) == ["margin=2", f"level={-(2**40)}", "gain=0.25", "taps=0.100000001", "taps=-3", 'mode="x": {é}']
 
 
 def test_the_script_builds_and_installs_with_a_stub_of_cann():
@@ -197,7 +199,18 @@ def test_generating_again_replaces_only_what_was_not_edited():
     assert contents("op") == fresh | {Path("op/notes.txt"): b"mine"}
 
 
-@pytest.mark.parametrize("record", [None, "", "[1]", '{"README.md": 1}'])
+BAD_RECORDS = [
+    "",
+    "[]",
+    "[1]",
+    "null",
+    "[" * 100_000,
+    '{"README.md": 1}',
+    r'{"": [], ".": ["a"], "\u0000": [], "../x": []}',
+]
+
+
+@pytest.mark.parametrize("record", [None, *BAD_RECORDS], ids=range(len(BAD_RECORDS) + 1))
 def test_generating_again_names_the_edits_and_stops(record, capsys):
     main(["ascend", "-o", "op"])
     edited = ["op_host/sobel_custom.cpp", "op_kernel/sobel_custom.cpp"]
@@ -207,7 +220,8 @@ def test_generating_again_names_the_edits_and_stops(record, capsys):
         Path("op/.rknn-sobel.json").write_text(record)
     before = contents("op")
     assert main(["ascend", "-o", "op"]) == 2
-    assert f"edits to {', '.join(edited)}, so" in capsys.readouterr().err
+    (line,) = capsys.readouterr().err.splitlines()
+    assert f"edits to {', '.join(edited)}, so" in line
     assert contents("op") == before
     for name in edited:
         Path("op", name).unlink()
@@ -218,9 +232,15 @@ def test_generating_again_names_the_edits_and_stops(record, capsys):
     ("arguments", "words"),
     [
         ("--soc z80 -o op", "unknown chip"),
+        ("--soc Ascend910B9 -o op", "unknown chip"),
+        ("--op Sobel8 --op Sign --app -o op", "runs one op"),
+        ("--op Sobel8 --op Sign --shape 5 -o op", "--shape is for one op"),
+        ("--op Sobel8 --op Sign --attr level=1 -o op", "none of the ops has"),
+        ("--op scale.py --op ./scale.py -o op", "two ops would both be"),
+        ("--op scale.py --attr levl=1 -o op", "levl"),
         ("--soc ascend910b --app -o op", "does not run HarmonyOS"),
         ("--shape 1x2x9x3 -o op", "too small"),
-        ("--op GridSample -o op", "cannot be compiled for 'ascend'"),
+        ("--op GatherND -o op", "cannot be compiled for 'ascend'"),
         ("-o scale.py", "is a file"),
         ("-o scale.py/op", "scale.py"),
     ],

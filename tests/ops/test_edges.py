@@ -87,7 +87,7 @@ def test_top_k_refuses_a_k_beyond_the_axis(k):
 @pytest.mark.long
 @pytest.mark.parametrize("name", sorted(api.builtin_ops()))
 def test_passes_check(name):
-    rs.check(name, ["numpy", "cpu", "opencl"] + ["ascend"] * (name in ("Ceil", "Sign", "Mod", "Trilu")))
+    rs.check(name, ["numpy", "cpu", "opencl"] + ["ascend"] * (name not in ("DeformConv", "GatherND", "TopK")))
 
 
 def test_the_built_ins_import_with_numpy_alone():

@@ -220,7 +220,7 @@ def no_float64(origin: Origin) -> Exception:
 
 def too_wide(origin: Origin, dtype: np.dtype) -> Exception:
     what = f"{dtype} that may not fit 32 bits"
-    return origin.refusal(what, "ascend", "Convert with .astype(np.int32), or clip it first")
+    return origin.refusal(what, "ascend", "Use .astype(np.int32) or dtype=np.int32, or clip it first")
 
 
 def _integer_type(expr: Expr, args: Sequence[Value]) -> str:

@@ -235,11 +235,12 @@ class Lowering:
     def _write(self, result: Result, values: Iterable[Value], count: Dim) -> Tensor:
         stage, over, type = result.output, self._over(count), stored_type(result.output.dtype)
         is_output = any(stage.name == output.name for output in self.sweep.graph.outputs)
+        origin = stage.body.origin if isinstance(stage, Map) else stage.origin
         if stage.dtype == np.float64 and is_output:
-            raise stage.body.origin.refusal("a float64 output", "ascend", "End with .astype(np.float32)")
+            raise origin.refusal("a float64 output", "ascend", "End with .astype(np.float32)")
         words = 2 if stage.dtype == np.int64 and is_output else 1
         if words == 2 and not stage.range.fits(INT32):
-            raise too_wide(stage.body.origin, stage.dtype)
+            raise too_wide(origin, stage.dtype)
         planes = (
             over.shift_right(INT32, value, 31) if word else self._as_stored(value, stage, count)
             for value in values

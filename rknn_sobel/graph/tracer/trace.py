@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 import traceback
@@ -12,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from rknn_sobel.errors import Error, InputError, SpecError
+from rknn_sobel.errors import Error, InputError, SpecError, UnsupportedError
 from rknn_sobel.graph.builder import Builder
 from rknn_sobel.graph.graph import Graph
 from rknn_sobel.graph.ir import FLOAT32, Origin, walk
 from rknn_sobel.graph.lowering import lower
+from rknn_sobel.graph.passes.fixed_loops import is_better_unrolled
 from rknn_sobel.graph.passes.merge_duplicates import merge_duplicates
 from rknn_sobel.graph.passes.narrow_sorts import narrow_sorts
 from rknn_sobel.graph.scalars import Scalar
@@ -51,6 +53,7 @@ from rknn_sobel.spec.layout import DECLARED, PLANAR, Arrangement, Layout
 
 _MOST_AXES = 6
 _WITHOUT_LOOPS = ("ascend --app",)  # for these backends, a fixed loop is always unrolled
+_WITH_SLOW_LOOPS = ("ascend",)  # and for these, where that is better
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,22 @@ def trace(
     ``fix`` names attributes and sizes to fix although tracing does not need their values; sizes take theirs
     from ``shapes``. ``backend`` is for the message if the spec is refused, and may have no loops.
     """
+    graph = _trace(op, attrs, shapes, wire, backend, fix, rolls=backend not in _WITHOUT_LOOPS)
+    if backend in _WITH_SLOW_LOOPS and is_better_unrolled(graph):
+        with contextlib.suppress(UnsupportedError):
+            return _trace(op, attrs, shapes, wire, backend, fix, rolls=False)
+    return graph
+
+
+def _trace(
+    op: Op,
+    attrs: Attrs | None,
+    shapes: Sequence[Shape] | None,
+    wire: Wire | None,
+    backend: str,
+    fix: Collection[str],
+    rolls: bool,
+) -> Graph:
     values = op.coerce_attrs(attrs)
     if shapes is None and any(tensor.group for tensor in op.inputs):
         shapes = op.example_shapes(values)
@@ -95,7 +114,7 @@ def trace(
     traced_constants: set[Origin] = set()
     answers: list[bool] = []
     lessons = Lessons()
-    rolls, deadline = backend not in _WITHOUT_LOOPS, time.monotonic() + MOST_SECONDS
+    deadline = time.monotonic() + MOST_SECONDS
     lengths = OpenLengths()
 
     def attempt(*guesses: bool) -> Graph:

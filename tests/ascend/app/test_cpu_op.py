@@ -57,7 +57,8 @@ def test_attributes_scalars_functions_and_names_that_cpp_has(tmp_path):
     assert wrong_outputs(tmp_path, op, arrays, {"gain": 0.1, "taps": (4, 7)}) == []
 
 
-def test_reductions_over_axes_too_long_to_unroll(tmp_path):
+def test_scans_and_reductions_over_axes_too_long_to_unroll(tmp_path):
     results = {"x.max(-1)": "int16[H,9]", "x.min((1, 2))": "int16[H]", "x.sum(2, np.int32)": "int32[H,9]"}
+    results |= {f"x.cumsum({axis}, np.int32)": "int32[H,9,200]" for axis in (0, 2)}
     x = np.random.default_rng(0).integers(-30000, 30000, (3, 9, 200), np.int16)
     assert wrong_outputs(tmp_path, tier1.make_op({"x": "int16[H,9,200]"}, results), [x]) == []

@@ -83,6 +83,12 @@ def test_whichever_call_fails_it_is_reported_and_nothing_is_kept(page):
     assert reported >= set(re.findall(r"\b((?:OH_NN|HMS_)\w+)(?<!_Destroy)\(", declared))
 
 
+def test_a_model_that_fails_only_the_compatibility_check_is_logged_and_runs(page):
+    answer = page.call("loadModel", MODEL.replace(b"omc\n", b"omc?", 1))
+    assert answer.error == "" and "CheckFromBuffer" in answer.logged
+    assert page.show("runNpu", RGBA).differences == 0
+
+
 def test_loading_again_replaces_the_model(page):
     assert [page.call("loadModel", MODEL).handles for _ in range(3)] == [3, 3, 3]
 

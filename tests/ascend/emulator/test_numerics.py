@@ -109,6 +109,20 @@ def shift_left(a, bits):
     return (shifted & np.iinfo(a.dtype).max) | (a & a.dtype.type(sign))
 
 
+def sums_of_even_blocks(a, _):
+    lanes = a.reshape(-1, 4, 2, 32 // a.itemsize)[:16, :, 0].reshape(16, -1)[:, :32]
+    while lanes.shape[1] > 1:
+        lanes = lanes[:, ::2] + lanes[:, 1::2]
+    return lanes
+
+
+def extremes(a, _, find):
+    """Each with its index, whose bits are stored as they are."""
+    lanes = a.reshape(-1, 256 // a.itemsize)[:32, :50]
+    index = find(lanes, axis=1)
+    return np.stack([lanes[np.arange(32), index], index.astype(f"u{a.itemsize}").view(a.dtype)], 1)
+
+
 def calls_of(chip):
     """Yields the source dtype, the C++ and the reference of each case."""
 
@@ -151,6 +165,10 @@ def calls_of(chip):
     gather = "auto i = M.Get<int32_t>(); CreateVecIndex(i, 0, 64); Muls(i, i, int(3 * sizeof(T)), 64); "
     gather += "Gather(d, a, M.Get<uint32_t>(), 5 * sizeof(T), 64)"
     yield from each("Gather", gather, lambda a, _: a[5::3][:64])
+    yield from each("WholeReduceSum", "WholeReduceSum(d, a, 32, 16, 1, 2, 8)", sums_of_even_blocks)
+    for word, find in (("Min", np.argmin), ("Max", np.argmax)):
+        reference = functools.partial(extremes, find=find)
+        yield from each(f"WholeReduce{word}", f"WholeReduce{word}(d, a, 50, 32, 1, 1, 8)", reference)
     yield from each("DataCopyLocal", "DataCopy(d, a, n)", lambda a, _: a)
     yield from each(
         "TransposeBlock",

@@ -114,6 +114,7 @@ OH_NN_ReturnCode OH_NNCompilation_SetDevice(OH_NNCompilation* compilation, size_
 
 OH_NN_ReturnCode OH_NNCompilation_Build(OH_NNCompilation* compilation) {
     CHECK(!compilation->built && compilation->device == kNpu);
+    if (compilation->text.substr(0, 3) != "omc") return OH_NN_INVALID_PARAMETER;
     std::istringstream lines(std::string(compilation->text.substr(4)));
     for (std::string line, side; std::getline(lines, line);) {
         std::istringstream words(line);

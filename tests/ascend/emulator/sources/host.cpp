@@ -42,6 +42,7 @@ static ge::graphStatus Tile(gert::TilingContext* context) {
     tiling.SaveToBuffer(raw->GetData(), raw->GetCapacity());
     if (which != -4) raw->SetDataSize(tiling.GetDataSize());
     context->SetTilingKey(which);
+    if (*attrs->GetInt(2) > 1) context->SetScheduleMode(1);
     context->SetBlockDim(*attrs->GetInt(2) < 0 ? platform.GetCoreNumAiv() : *attrs->GetInt(2));
     context->GetWorkspaceSizes(1)[0] = platform.GetLibApiWorkSpaceSize() + 1024;
     return ge::GRAPH_SUCCESS;

@@ -5,6 +5,7 @@
 using namespace AscendC;
 
 #define CASE(name, ...) if (TILING_KEY_IS(__LINE__))
+#define MIXED KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIV_1_0)
 constexpr auto kNone = RoundMode::CAST_NONE;
 constexpr auto kTensors = SELMODE::VSEL_TENSOR_TENSOR_MODE;
 constexpr auto kToPlanar = TransposeType::TRANSPOSE_NHWC2NCHW;
@@ -164,7 +165,34 @@ extern "C" __global__ __aicore__ void probe(GM_ADDR xAddress, GM_ADDR, GM_ADDR y
     CASE(endless_loop) { Abs(a, a, 16); for (;;) {} }  // hang: no new output
     CASE(endless_copies) { PipeBarrier<PIPE_ALL>(); for (;;) DataCopy(y, a.ReinterpretCast<uint8_t>(), 256); }  // hang: no new output
 
+    CASE(reduce_of_integers) { WholeReduceSum(ints, ints[64], 8, 1, 1, 1, 8); }  // dtype: not for int32
+    CASE(reduce_of_too_many_lanes) { WholeReduceSum(a, b, 129, 1, 1, 1, 8); }  // count: the mask is 129
+    CASE(reduce_of_too_many_steps) { WholeReduceSum(a, b, 16, 256, 0, 1, 0); }  // count: repeatTime is 256
+    CASE(reduce_with_a_wide_stride) { WholeReduceMin(a, b, 16, 1, 1, 1, 65536); }  // argument: stride is 65536
+    CASE(reduce_into_half_a_pair) { WholeReduceMax(a[1], b, 16, 1, 1, 1, 8); }  // alignment: multiple of 4 bytes
+    CASE(reduce_from_an_unaligned_source) { WholeReduceMax(a, b[1], 16, 1, 1, 1, 8); }  // alignment: source starts 2 bytes
+    CASE(reduce_past_the_source) { WholeReduceSum(a, b, 128, 3, 1, 1, 8); }  // ub-bounds: the source needs 768
+    CASE(reduce_with_no_room_for_the_index) { WholeReduceMax(a[254], b, 128, 2, 1, 1, 8); }  // ub-bounds: the destination needs 8
+    CASE(reduce_onto_the_source) { WholeReduceSum(a, a, 128, 2, 1, 1, 8); }  // overlap: share 4 bytes
+    CASE(reduce_of_an_undefined_lane) { Abs(never, b, 127); WholeReduceSum(a, never, 128, 1, 1, 1, 8); give(a); }  // undefined: part of an output
+
+    CASE(sync_on_310b, ascend310b) { SyncAll(); }  // cores: ascend310b
+    CASE(sync_in_a_plain_kernel_on_two_cores, ascend910b) { SyncAll(); }  // cores: KERNEL_TYPE_MIX_AIV_1_0
+    CASE(sync_without_the_schedule_mode, ascend910b) { MIXED; SyncAll(); }  // cores: SetScheduleMode
+    CASE(sync_with_buffers_on_two_cores, ascend910b) { MIXED; SyncAll(); }  // cores: Call Reset
+    CASE(sync_on_one_of_two_cores, ascend910b) { MIXED; pipe.Reset(); if (GetBlockIdx() == 1) SyncAll(); }  // cores: wait for ever
+    CASE(two_cores_pass_data_without_a_sync, ascend910b) { if (GetBlockIdx() == 0) spare.SetValue(0, 1); else spare.GetValue(0); }  // race: another core writes
+    CASE(two_cores_overwrite_what_one_still_reads, ascend910b) { MIXED; pipe.Reset(); spare.SetValue(0, 1); SyncAll(); if (GetBlockIdx() == 0) spare.GetValue(0); else spare.SetValue(0, 2); }  // race: another core reads
+
     // These keep every rule.
+    CASE(reduce_of_the_defined_lanes) { Abs(never, b, 127); WholeReduceSum(a[1], never, 127, 1, 1, 1, 8); give(a); }
+    CASE(two_cores_pass_data_after_a_sync, ascend910b) {
+        MIXED;
+        pipe.Reset();
+        spare.SetValue(GetBlockIdx(), 7);
+        SyncAll();
+        for (int i = 0; i < 128; ++i) y.SetValue(128 * GetBlockIdx() + i, spare.GetValue(1 - GetBlockIdx()));
+    }
     CASE(in_place) { Add(a, a, a, 256); Cast(shorts, a, RoundMode::CAST_RINT, 256); give(a); }
     CASE(buffers_that_just_fit) { pipe.InitBuffer(extra, 120832 - 5120); give(a); }
     CASE(count_of_zero_on_910b, ascend910b) { Abs(a, a, 0); give(a); }
