@@ -10,7 +10,7 @@ _MOST_OPERATIONS = 4000
 
 
 def is_better_unrolled(graph: Graph) -> bool:
-    """If the loops only repeat element-wise steps; or have 64-bit values, whose ranges only unrolling shows."""
+    """If the loops repeat element-wise steps; or have 64-bit values, whose ranges only unrolling shows."""
     counts = {c: graph.builder.extents[c].constant for stage in graph.stages for c in stage.loops}
     inside = [stage for stage in graph.stages if any(counts[counter] for counter in stage.loops)]
     exprs = [(stage, expr) for stage in inside for expr in walk(stage.roots)]
