@@ -32,6 +32,9 @@ def greedy(scores):
         scores[order[t]] -= 100
     return order
 
+def finite(x):
+    return np.clip(np.nan_to_num(x), -1e18, 1e18)
+
 def newton(x):
     y = x + 1
     for _ in range(50):
@@ -67,6 +70,7 @@ GROUPS = {
         "u.ravel()[i % u.size]": "uint8[H,W]",
         "h[i[:, 0] % h.shape[0]]": "float16[H,W]",
         "u.T.reshape(u.shape)": "uint8[H,W]",
+        "f[np.clip(np.floor(g := finite(f)).astype(int) + 1, 0, len(f) - 1), (g > 0) * 0]": "float32[H,W]",
         "np.roll(f, 5, 1)": "float32[H,W]",
         "np.diff(np.pad(np.take_along_axis(i, i % i.shape[1], 1), 1, 'edge'), axis=1)": "int32[H+2,W+1]",
     },
@@ -122,7 +126,8 @@ def test_a_softmax_keeps_its_rows_in_the_buffer_and_takes_rows_of_any_length():
     compiled, rng = op.compile("ascend"), np.random.default_rng(0)
     longest = compiled.kernel_for((1, 1, 1)).plans[0].pitch
     for shape in [(1, 300, 1), (1, 3, longest), (1, 3, longest + 1), (12, 197, 197)]:
-        assert wrong_outputs(compiled, [x := rng.standard_normal(shape, np.float32)]) == []
+        x = rng.standard_normal(shape, np.float32)
+        assert wrong_outputs(compiled, [x]) == []
     stats = compiled.kernel_for(x.shape).stats
     assert stats.vector_calls <= 20_000 and stats.calls["WholeReduceSum"] > 0
     assert (stats.bytes_read, stats.bytes_written, stats.scalar_accesses) == (x.nbytes, x.nbytes, 0)
@@ -138,6 +143,16 @@ def test_a_table_that_fits_is_read_once_and_a_smooth_warp_copies_only_its_boxes(
         assert wrong_outputs(compiled, arrays) == []
         stats = compiled.kernel_for(*(array.shape for array in arrays)).stats
         assert stats.bytes_read - 2 * rows.nbytes <= most * x.nbytes
+
+
+def test_a_reshaped_input_is_read_in_boxes_and_each_part_of_a_join_is_computed_alone():
+    grouped = "x.reshape(x.shape[0], 4, -1).max(-1)"
+    joined = "np.concatenate([x[:, :3] + 1, np.arctan(x[:, 3:5]), x[:, 5:] * 2], 1)"
+    op = op_of({grouped: "float32[N,4]", joined: "float32[N,32,H,W]"}, {"x": "float32[N,32,H,W]"}, rtol=1e-5)
+    compiled, (x,) = op.compile("ascend"), noise(op, N=2, H=30, W=70)
+    assert wrong_outputs(compiled, [x]) == []
+    kernel = compiled.kernel_for(x.shape)
+    assert (len(kernel.plans), kernel.stats.bytes_read, kernel.stats.scalar_accesses) == (4, 2 * x.nbytes, 0)
 
 
 def test_a_fixed_loop_of_element_wise_steps_is_one_sweep():

@@ -7,8 +7,8 @@ scatter asks, for each of its elements, which updates go there.
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
+from rknn_sobel.ascend.compiler.rewriting import rewritten
 from rknn_sobel.graph import Buffer, Graph, Map, Range, Reduce, Scan, Scatter, Sort, Stage
 from rknn_sobel.graph.intervals import LARGEST_SIZE
 from rknn_sobel.graph.ir import INT32
@@ -20,37 +20,23 @@ MOST_BINS = 256  # beyond that, comparing each update with each bin takes longer
 def as_reductions(graph: Graph) -> Graph:
     if not any(isinstance(stage, Sort | Scatter) for stage in graph.stages):
         return graph
-    return _Rewriter(graph).rewritten()
+    return rewritten(graph, _Counting(graph).expanded)
 
 
-class _Rewriter:
+class _Counting:
     def __init__(self, graph: Graph) -> None:
-        self._graph, self._builder = graph, graph.builder
+        self._builder = graph.builder
         self._names = {buffer.name for buffer in (*graph.inputs, *graph.all_stages)}
         self._counts: set[Buffer] = set()  # whose elements together number fewer than 2**31
 
-    def rewritten(self) -> Graph:
-        graph, stages = self._graph, []
-        new: dict[Buffer, Stage] = {}
-        for old in graph.all_stages:
-            (stage := replace(old)).change(lambda root: graph.redirect(root, new))
-            self._builder.origin = stage.origin
-            *helpers, new[old] = self._expanded(stage)
-            stages += [*helpers, new[old]] if old in graph.stages else []
-        return replace(graph, stages=stages, outputs=[new[output] for output in graph.outputs])
-
-    def _expanded(self, stage: Stage) -> list[Stage]:
+    def expanded(self, stage: Stage) -> list[Stage]:
         if isinstance(stage, Sort):
             return self._sort(stage)
         if isinstance(stage, Scatter) and stage.op and stage.dtype.kind != "b":
             size, points = (Dim.product(extents).constant for extents in (stage.shape, stage.over.values()))
             if (size or math.inf) <= MOST_BINS and points != 1:
                 return self._histogram(stage)
-        if isinstance(stage, Map):
-            stage.range = stage.body.range
-        elif (
-            isinstance(stage, Reduce | Scan) and stage.op == "add" and stage.dtype.itemsize >= INT32.itemsize
-        ):
+        if isinstance(stage, Reduce | Scan) and stage.op == "add" and stage.dtype.itemsize >= INT32.itemsize:
             source = stage.body.args[0] if stage.body.op == "cast" else stage.body
             own = [Dim.of(axis) for axis, extent in stage.domain.items() if extent != Dim.of(1)]
             if (

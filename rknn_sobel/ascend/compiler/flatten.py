@@ -1,4 +1,4 @@
-"""Element-wise stages as one long row, so that tiles are full whatever the shape is."""
+"""Arrays under other shapes: element-wise stages as one long row, and an input as its reshape has it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from rknn_sobel.ascend.compiler.indices import ONE
 from rknn_sobel.graph import Buffer, Carry, Expr, Graph, Input, Map, Stage, State, walk
+from rknn_sobel.graph.ir import calls_in
 from rknn_sobel.spec import Dim
 
 
@@ -43,6 +44,34 @@ class Flattener:
         kind = Input if isinstance(buffer, Input) else Buffer
         flat = kind(buffer.name, buffer.dtype, (Dim.product(buffer.shape),), buffer.range)
         return self._views.setdefault(buffer, flat)
+
+
+def without_reshapes(graph: Graph) -> Graph:
+    """A load that only divides its axes to find an input's own reads a view of that input, with no divisions."""
+    views: dict[tuple[str, tuple[Dim, ...]], Input] = {}
+
+    def load(expr: Expr, index: list[Dim | Expr]) -> Expr:
+        array, extents = expr.value, graph.builder.extents
+        if isinstance(array, Input) and not expr.args and calls_in(expr):
+            address, axes, size = array.address(index), list[str](), ONE
+            while found := [
+                a
+                for a in expr.axes
+                if a not in axes and address.substitute({a: Dim.of(a) + 1}) - address == size
+            ]:
+                axes.insert(0, min(found))
+                size *= extents[axes[0]]
+            shape = tuple(extents[axis] for axis in axes)
+            view, place = Input(array.name, array.dtype, shape, array.range), [Dim.of(axis) for axis in axes]
+            if view.address(place) == address and size == Dim.product(array.shape):
+                return graph.builder.load(views.setdefault((array.name, shape), view), place)
+        return graph.builder.load(array, index)
+
+    def changed(stage: Stage) -> Stage:
+        (stage := replace(stage)).change(lambda root: graph.rewrite(root, {}, load))
+        return stage
+
+    return graph.copy(changed) if any(calls_in(*stage.roots) for stage in graph.all_stages) else graph
 
 
 def _long_axes(index: Sequence[Dim | Expr], shape: Sequence[Dim]) -> list[tuple[Dim | Expr, Dim]]:

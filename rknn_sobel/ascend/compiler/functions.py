@@ -16,6 +16,7 @@ from rknn_sobel.spec import Dim
 _SMALL_POWERS = frozenset(range(-8, 9)) - {0}  # each product adds half an ulp of error
 _LEAST_EXPONENT, _EXPONENTS = 126, 130  # as a float32 stores them: from 0.5 up
 _MIDDLE_BITS = 7  # times a mantissa, they fit an int32
+_MIDDLE = 2**_MIDDLE_BITS - 1
 _PRECISION = 256
 
 
@@ -26,9 +27,9 @@ def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
 
 @functools.cache
 def _turns() -> list[Table]:
-    """For each exponent, the fraction of a turn that a step of the mantissa is, in three parts.
+    """For each exponent, the fraction of a turn that a step of the mantissa is, in four parts.
 
-    The first is in 2**-32 turns, and the second has the next bits. The third is the rest, as a float.
+    The first is in 2**-32 turns, and two have the next bits. The last is the rest, as a float.
     """
 
     def arccot(n: int) -> int:
@@ -37,12 +38,13 @@ def _turns() -> list[Table]:
         )
 
     turn, low_bits = 8 * (4 * arccot(5) - arccot(239)), 40  # Machin's formula
-    bits = 32 + _MIDDLE_BITS + low_bits
+    bits = 32 + 2 * _MIDDLE_BITS + low_bits
     exponents = range(_LEAST_EXPONENT - 150, _LEAST_EXPONENT - 150 + _EXPONENTS)
     fractions = [(1 << (_PRECISION + bits + exponent)) // turn % (1 << bits) for exponent in exponents]
     parts = {
         "turns_high": np.array([f >> (bits - 32) for f in fractions], np.uint32).view(np.int32),
-        "turns_middle": np.array([(f >> low_bits) % (1 << _MIDDLE_BITS) for f in fractions], np.int32),
+        "turns_upper": np.array([(f >> (low_bits + _MIDDLE_BITS)) & _MIDDLE for f in fractions], np.int32),
+        "turns_lower": np.array([(f >> low_bits) & _MIDDLE for f in fractions], np.int32),
         "turns_low": np.array([f % (1 << low_bits) / 2 ** (bits - 32) for f in fractions], np.float32),
     }
     return [Table(name, x.dtype, (Dim.of(_EXPONENTS),), Range.of_values(x), x) for name, x in parts.items()]
@@ -53,13 +55,13 @@ def _reduced(x: Any) -> tuple[Any, Any]:
     size = abs(x)
     bits = size.view(np.int32)
     row = np.minimum(np.maximum((bits >> 23) - _LEAST_EXPONENT, 0), _EXPONENTS - 1)
-    high, middle, low = map(row.look_up, _turns())
+    high, upper, lower, low = map(row.look_up, _turns())
     mantissa = (bits & 0x7FFFFF) + 0x800000
-    more = mantissa * middle
+    least = mantissa * lower
+    more = mantissa * upper + (least >> _MIDDLE_BITS)
     phase = mantissa * high + (more >> _MIDDLE_BITS)
-    fine = (more & (1 << _MIDDLE_BITS) - 1).astype(np.float32) / 2**_MIDDLE_BITS + mantissa.astype(
-        np.float32
-    ) * low
+    dropped = ((more & _MIDDLE) << _MIDDLE_BITS) + (least & _MIDDLE)
+    fine = dropped.astype(np.float32) / 4**_MIDDLE_BITS + mantissa.astype(np.float32) * low
     quarters = (phase + (1 << 29)) >> 30
     rest = ((phase - (quarters << 30)).astype(np.float32) + fine) * (2 * math.pi / 2**32)
     is_small = size < math.pi / 4
@@ -123,7 +125,7 @@ def _power(a: Any, b: Any) -> Any:
     if (exponent := b.constant) in _SMALL_POWERS:
         return functools.reduce(operator.mul, [a if exponent > 0 else 1 / a] * abs(int(exponent)))
     size = np.where((b == 0) | (abs(a) == 1), 1, np.exp(b * np.log(abs(a))))
-    is_whole = np.floor(b) == b
+    size, is_whole = np.where(b == 1, abs(a), size), np.floor(b) == b
     signed = np.where(_has_sign(a) & is_whole & (np.floor(b / 2) * 2 != b), -size, size)
     return np.where((a < 0) & (a > -np.inf) & ~is_whole, np.nan, signed)
 

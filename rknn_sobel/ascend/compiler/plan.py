@@ -281,7 +281,10 @@ def _fitted(
             return _with_whole_rows(needs, chip)
         if plans := list(_candidates(needs, chip)):
             least = min(plan.cost for plan in plans)
-            return max((plan for plan in plans if plan.cost <= least * _SLACK), key=lambda plan: plan.pitch)
+            cheap = [plan for plan in plans if plan.cost <= least * _SLACK]
+            if any(cache.lines != ONE for cache in needs.lowering.program.caches):
+                return min(cheap, key=lambda plan: plan.pitch)  # a square tile has the smallest box in a warp
+            return max(cheap, key=lambda plan: plan.pitch)
         reaches = [reach for reach in reaches[1:] if reach < max(sweep.halo)]
     return None
 

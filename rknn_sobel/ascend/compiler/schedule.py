@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from rknn_sobel.ascend.chips import Chip
 from rknn_sobel.ascend.compiler.arithmetic import NATIVE
 from rknn_sobel.ascend.compiler.counting import as_reductions
-from rknn_sobel.ascend.compiler.flatten import Flattener
+from rknn_sobel.ascend.compiler.flatten import Flattener, without_reshapes
 from rknn_sobel.ascend.compiler.functions import DECOMPOSITIONS
 from rknn_sobel.ascend.compiler.layouts import looped_axes
+from rknn_sobel.ascend.compiler.narrowing import narrow_indices
+from rknn_sobel.ascend.compiler.pieces import Piece, pieces_of
 from rknn_sobel.ascend.compiler.plan import TilePlan, plan_sweep
 from rknn_sobel.ascend.compiler.sweep import may_fuse
 from rknn_sobel.graph import Buffer, Carry, Graph, Input, Map, Reduce, Scan, Scatter, Stage, State
@@ -58,7 +60,8 @@ class Schedule:
 
 def schedule(graph: Graph, chip: Chip) -> Schedule:
     """Raises ``UnsupportedError`` for what the chip cannot compute."""
-    graph = elide_copies(as_reductions(decompose(graph, NATIVE, "ascend", DECOMPOSITIONS)), Reduce, Scan)
+    graph = without_reshapes(narrow_indices(decompose(graph, NATIVE, "ascend", DECOMPOSITIONS)))
+    graph = elide_copies(as_reductions(graph), Reduce, Scan)
     routes = [_Planner(graph, chip, is_elastic=True).route()]
     if routes[0].limits:
         routes.append(_Planner(graph, chip, is_elastic=False).route())
@@ -100,6 +103,12 @@ class _Planner:
         return self._flattener.flattened(stage, is_stored)
 
     def _plans(self, stages: Sequence[Stage]) -> list[TilePlan]:
+        if (
+            len(stages) == 1
+            and not isinstance(stages[0], Piece)
+            and (pieces := pieces_of(self._graph, stages[0]))[1:]
+        ):
+            return [plan for piece in pieces for plan in self._plans([piece])]
         plan = plan_sweep(self._graph, stages, self._chip, frozenset(self._stored), self._is_elastic)
         if plan is None and len(stages) > 1:
             return [plan for stage in stages for plan in self._plans([stage])]

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from rknn_sobel.ascend.compiler.frames import Frame, padded_stencils
 from rknn_sobel.ascend.compiler.indices import ONE, Step, Untileable
 from rknn_sobel.ascend.compiler.layouts import NO_PHASES, Layout, looped_axes, serial_axes, sets_rows
+from rknn_sobel.ascend.compiler.pieces import Piece
 from rknn_sobel.graph import Buffer, Carry, Expr, Graph, Map, Reduce, Scan, Scatter, Stage, Table, walk
 from rknn_sobel.graph.intervals import LARGEST_SIZE
 from rknn_sobel.graph.ir import Origin, loads
@@ -163,7 +164,7 @@ class Sweep:
 
     def _may_overrun(self) -> bool:
         """Whether it is harmless to compute the phases that an axis of odd length lacks at its end."""
-        return not self.gathers and all(
+        return not (self.gathers or isinstance(self.outputs[0], Piece)) and all(
             _pad_of(dim, size) or (not isinstance(region.buffer, Table) and (dim.stride(axis) or 0) > 0)
             for region in self.regions
             if region.body is None

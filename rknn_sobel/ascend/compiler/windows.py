@@ -16,6 +16,7 @@ import numpy as np
 
 from rknn_sobel.ascend.chips import BLOCK_BYTES
 from rknn_sobel.ascend.compiler.indices import ONE, PITCH, ROWS, ZERO, Untileable, round_up
+from rknn_sobel.ascend.compiler.pieces import Piece
 from rknn_sobel.ascend.compiler.storage import stored_bytes
 from rknn_sobel.ascend.compiler.sweep import Region, Result, Sweep
 from rknn_sobel.graph import Scatter, Table
@@ -126,14 +127,18 @@ def input_windows(sweep: Sweep) -> list[Window]:
 def output_window(sweep: Sweep, result: Result, words: int) -> Window:
     """An element is written as so many ``words``, the low one first."""
     output, levels = result.output, []
-    for position, dim in enumerate(result.index):
+    shape, index = output.shape, result.index
+    if isinstance(output, Piece):
+        shape, index = output.whole, tuple(map(Dim.__add__, index, output.start))
+    elif isinstance(output, Scatter):
+        shape = (Dim.product(shape),)
+    for position, dim in enumerate(index):
         if axis := sweep.axis_of(dim, output):
             phases = sweep.phases(axis)
             step, beside = (phases, 0) if axis == sweep.row else (1, phases - 1)
             levels.append(Level(position, axis, dim, step, 0, beside, 0))
-    shape = (Dim.product(output.shape),) if isinstance(output, Scatter) else output.shape
     pitch = PITCH * len(result.bodies) * words
-    return Window(output.name, output.dtype, (*shape, Dim.of(words)), result.index, levels, given_pitch=pitch)
+    return Window(output.name, output.dtype, (*shape, Dim.of(words)), index, levels, given_pitch=pitch)
 
 
 def _window_of(sweep: Sweep, region: Region, most_cell_bytes: int) -> Window:
