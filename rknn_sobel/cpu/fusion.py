@@ -86,7 +86,7 @@ def place_steps(steps: list[Step]) -> list[Nest]:
     follows: dict[Step, _Path] = {}
     for step in reversed(steps):
         homes = {nests[reader] for reader in step.readers}
-        is_movable = isinstance(step.lead, Map | Reduce | Scan | Sort) and not step.is_tiled
+        is_movable = isinstance(step.lead, Map | Reduce | Scan | Sort)
         if len(homes) == 1 and is_movable and (nest := homes.pop()).root.lead.loops == step.lead.loops:
             path = _follow(step, follows)
             slides = bool(path) and _slides(path[-1][1])
@@ -127,7 +127,9 @@ def _follow(step: Step, follows: dict[Step, _Path]) -> _Path:
         axes, places, gathered = set(), set(), dict[Expr, int]()
         for reader in step.readers:
             loop, reader_places = follows[reader][depth]
-            others = (reader.extents.keys() | reader.reduced.keys()) - {loop, *reader.small}
+            others = (reader.extents.keys() | reader.reduced.keys()) - {loop, *reader.small} | {
+                reader.channel
+            }
             for load in reader.loads_of(step):
                 moved = {a: item for a, item in step.index_of(load).items() if loop in _names(item)}
                 if len(moved) != 1:
