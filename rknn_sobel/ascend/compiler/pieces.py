@@ -24,7 +24,8 @@ class Piece(Map):
 def pieces_of(graph: Graph, stage: Stage) -> list[Stage]:
     """Cut along an axis of fixed length that lies before a tile's rows; or else the stage itself."""
     exprs, looped = walk([stage.body]), list(looped_axes(stage))
-    for axis in looped[:-1] if isinstance(stage, Map) and len(exprs) > _FEW_OPERATIONS else ():
+    operations = _operations(stage)
+    for axis in looped[:-1] if isinstance(stage, Map) and operations > _FEW_OPERATIONS else ():
         length = stage.domain[axis].constant or 0
         tests = [expr.value for expr in exprs if expr.op == "holds" and expr.value.names == {axis}]
         cuts = {
@@ -36,10 +37,21 @@ def pieces_of(graph: Graph, stage: Stage) -> list[Stage]:
         if 2 < len(ends) <= _MOST_PIECES + 1:
             spans = list(itertools.starmap(range, itertools.pairwise(ends)))
             pieces = [_piece(graph, stage, axis, span) for span in spans]
-            work = sum(len(span) * len(walk([piece.body])) for span, piece in zip(spans, pieces, strict=True))
-            if work <= _WORTH * length * len(exprs):
+            work = sum(len(span) * _operations(piece) for span, piece in zip(spans, pieces, strict=True))
+            if work <= _WORTH * length * operations:
                 return pieces
     return [stage]
+
+
+def _operations(stage: Stage) -> int:
+    """Its own, and those of the maps that it is likely to compute on the way."""
+    count, seen, pending = 0, {stage}, [stage]
+    while pending:
+        exprs = walk([pending.pop().body])
+        count += len(exprs)
+        pending += (new := {expr.value for expr in exprs if isinstance(expr.value, Map)} - seen)
+        seen |= new
+    return count
 
 
 def _piece(graph: Graph, stage: Stage, axis: str, span: range) -> Stage:
