@@ -19,6 +19,7 @@ from rknn_sobel.graph import Buffer, Carry, Graph, Input, Map, Reduce, Scan, Sca
 from rknn_sobel.graph.ir import loads
 from rknn_sobel.graph.passes.decompose import decompose
 from rknn_sobel.graph.passes.elide_copies import elide_copies
+from rknn_sobel.graph.passes.narrow_floats import narrow_floats
 from rknn_sobel.graph.passes.share_storage import share_storage
 from rknn_sobel.spec import Dim
 
@@ -60,7 +61,8 @@ class Schedule:
 
 def schedule(graph: Graph, chip: Chip) -> Schedule:
     """Raises ``UnsupportedError`` for what the chip cannot compute."""
-    graph = without_reshapes(narrow_indices(decompose(graph, NATIVE, "ascend", DECOMPOSITIONS)))
+    graph = decompose(narrow_floats(graph), NATIVE, "ascend", DECOMPOSITIONS)
+    graph = without_reshapes(narrow_indices(graph))
     graph = elide_copies(as_reductions(graph), Reduce, Scan)
     routes = [_Planner(graph, chip, is_elastic=True).route()]
     if routes[0].limits:
