@@ -87,6 +87,8 @@ def test_the_model_of_the_onnx_command_has_the_projects_type(capsys):
     assert main(shlex.split("onnx --op Sign --stack ascend -o sign.onnx")) == 0
     assert "CANN has its own Sign" in capsys.readouterr().out
     assert onnx.load("sign.onnx").graph.node[0].op_type == Project(rs.load_op("Sign")).op_type == "SignCustom"
+    assert ascend("--model sign.onnx --op Sign") == 0
+    assert onnx.load("op/model/sign.onnx").graph.node[0].op_type == "SignCustom"
 
 
 def test_a_project_that_has_an_op_under_its_own_name_keeps_that_and_takes_both_types():

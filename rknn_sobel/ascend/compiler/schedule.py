@@ -19,7 +19,6 @@ from rknn_sobel.graph import Buffer, Carry, Graph, Input, Map, Reduce, Scan, Sca
 from rknn_sobel.graph.ir import loads
 from rknn_sobel.graph.passes.decompose import decompose
 from rknn_sobel.graph.passes.elide_copies import elide_copies
-from rknn_sobel.graph.passes.narrow_floats import narrow_floats
 from rknn_sobel.graph.passes.share_storage import share_storage
 from rknn_sobel.spec import Dim
 
@@ -61,7 +60,7 @@ class Schedule:
 
 def schedule(graph: Graph, chip: Chip) -> Schedule:
     """Raises ``UnsupportedError`` for what the chip cannot compute."""
-    graph = decompose(narrow_floats(graph), NATIVE, "ascend", DECOMPOSITIONS)
+    graph = decompose(graph, NATIVE, "ascend", DECOMPOSITIONS)
     graph = without_reshapes(narrow_indices(graph))
     graph = elide_copies(as_reductions(graph), Reduce, Scan)
     routes = [_Planner(graph, chip, is_elastic=True).route()]
