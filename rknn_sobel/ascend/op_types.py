@@ -16,7 +16,8 @@ _FAMILIES = re.compile(
 )
 # Besides C++'s words: what the aclnn call that CANN writes has as parameters and variables of its own.
 _OWN_VARIABLES = re.compile(
-    r"workspace_?[Ss]ize|executor|ret|socSupportInfo|tensorDesc|(in|out)putDesc|attrDesc"
+    r"workspaceSize|executor(Space)?|nnopExecutor|timeStamp|(dfx|tiling)Id|opType|(input|output|attr)Desc|tmp\d+"
+    r"|supportList|socSupportList|strlen"
 )
 
 
@@ -46,11 +47,15 @@ def parameter_names(op: Op) -> dict[tuple[str, str], str]:
     taken: set[str] = set()
     for kind, name in wanted:
         given = name
-        while ASCEND_KERNEL.reserves(given) or _OWN_VARIABLES.fullmatch(given) or _in_aclnn(given) in taken:
+        while _is_reserved(given) or _is_reserved(_in_aclnn(given)) or _in_aclnn(given) in taken:
             given += f"_{kind}"
         taken.add(_in_aclnn(given))
         names[kind, name] = given
     return names
+
+
+def _is_reserved(name: str) -> bool:
+    return ASCEND_KERNEL.reserves(name) or _OWN_VARIABLES.fullmatch(name) is not None
 
 
 def _in_aclnn(name: str) -> str:
