@@ -60,32 +60,6 @@ std::string Describe(const Size* shape, size_t rank, size_t bytes) {
     return (text.empty() ? "1" : text) + " (" + std::to_string(bytes) + " bytes)";
 }
 
-Owned<OH_NNExecutor> Build(const void* omc, size_t size, size_t& device) {
-    const Owned<OH_NNCompilation> compilation(
-        CALL(OH_NNCompilation_ConstructWithOfflineModelBuffer, omc, size));
-    device = FindNpu();
-    CALL(OH_NNCompilation_SetDevice, compilation.get(), device);
-    CALL(HMS_HiAIOptions_SetBandMode, compilation.get(), HIAI_BANDMODE_NORMAL);
-    HiAI_ExecuteDevice npuOnly = HIAI_EXECUTE_DEVICE_NPU;
-    CALL(HMS_HiAIOptions_SetModelDeviceOrder, compilation.get(), &npuOnly, 1);
-    CALL(OH_NNCompilation_Build, compilation.get());
-    return Owned<OH_NNExecutor>(CALL(OH_NNExecutor_Construct, compilation.get()));
-}
-
-// As in Huawei's sample, a model that fails the compatibility check is tried all the same.
-Owned<OH_NNExecutor> Load(const void* omc, size_t size, size_t& device) {
-    if (HMS_HiAICompatibility_CheckFromBuffer(omc, size) == HIAI_COMPATIBILITY_COMPATIBLE) {
-        return Build(omc, size, device);
-    }
-    const std::string doubt = "HMS_HiAICompatibility_CheckFromBuffer: this is no model for this device.";
-    OH_LOG_Print(LOG_APP, LOG_ERROR, 0, "NpuModel", "%{public}s", doubt.c_str());
-    try {
-        return Build(omc, size, device);
-    } catch (const std::runtime_error& error) {
-        throw std::runtime_error(error.what() + (" " + doubt) + kConvertAgain);
-    }
-}
-
 }  // namespace
 
 void NpuModel::Destroy::operator()(OH_NNCompilation* compilation) const {
@@ -102,9 +76,30 @@ void NpuModel::Destroy::operator()(NN_Tensor* tensor) const {
     Logged(OH_NNTensor_Destroy(&tensor), "OH_NNTensor_Destroy");
 }
 
+void NpuModel::Build(const void* omc, size_t size) {
+    const Owned<OH_NNCompilation> compilation(
+        CALL(OH_NNCompilation_ConstructWithOfflineModelBuffer, omc, size));
+    device_ = FindNpu();
+    CALL(OH_NNCompilation_SetDevice, compilation.get(), device_);
+    CALL(HMS_HiAIOptions_SetBandMode, compilation.get(), HIAI_BANDMODE_NORMAL);
+    HiAI_ExecuteDevice npuOnly = HIAI_EXECUTE_DEVICE_NPU;
+    CALL(HMS_HiAIOptions_SetModelDeviceOrder, compilation.get(), &npuOnly, 1);
+    CALL(OH_NNCompilation_Build, compilation.get());
+    executor_.reset(CALL(OH_NNExecutor_Construct, compilation.get()));
+}
+
 NpuModel::NpuModel(const void* omc, size_t size, const std::vector<Tensor>& inputs,
                    const std::vector<Tensor>& outputs) {
-    executor_ = Load(omc, size, device_);
+    // As in Huawei's sample, a model that fails the compatibility check is tried all the same.
+    const std::string doubt = "HMS_HiAICompatibility_CheckFromBuffer: this is no model for this device.";
+    const bool isKnown = HMS_HiAICompatibility_CheckFromBuffer(omc, size) == HIAI_COMPATIBILITY_COMPATIBLE;
+    if (!isKnown) OH_LOG_Print(LOG_APP, LOG_ERROR, 0, "NpuModel", "%{public}s", doubt.c_str());
+    try {
+        Build(omc, size);
+    } catch (const std::runtime_error& error) {
+        if (isKnown) throw;
+        throw std::runtime_error(error.what() + (" " + doubt) + kConvertAgain);
+    }
 
     size_t count = 0;
     CALL(OH_NNExecutor_GetInputCount, executor_.get(), &count);

@@ -34,6 +34,7 @@ private:
         size_t bytes;
     };
 
+    void Build(const void* omc, size_t size);
     Shared Share(Owned<NN_TensorDesc> description, const Tensor& expected) const;
 
     size_t device_;
