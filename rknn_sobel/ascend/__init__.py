@@ -1,5 +1,11 @@
 """Ascend C: the operator project for a spec, the emulator that runs it, and the HarmonyOS app."""
 
-from rknn_sobel.ascend.kernel import Kernel
+import importlib
+from typing import Any
 
-__all__ = ["Kernel"]
+
+def __getattr__(name: str) -> Any:
+    """``Kernel`` is imported when first used, since the converter's interpreter imports ``op_types``."""
+    if name != "Kernel":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module(f"{__name__}.kernel").Kernel

@@ -1,4 +1,4 @@
-"""The names that CANN knows an op and its parameters by, where the spec's own would clash."""
+"""The type that CANN knows an op by. Code that reads models needs it too, so it imports nothing of ours."""
 
 from __future__ import annotations
 
@@ -6,18 +6,11 @@ import functools
 import re
 from pathlib import Path
 
-from rknn_sobel.codegen.dialects import ASCEND_KERNEL
-from rknn_sobel.spec import Op
 
 _SUFFIX = "Custom"  # as in Huawei's samples
 # CANN has hundreds of these, so taken_types.txt leaves them out.
 _FAMILIES = re.compile(
     r"(Foreach|Inplace|Apply|SparseApply|Hcom|Hvd)[A-Z]\w*|\w+(Grad|Backward)([A-Z0-9]\w*)?"
-)
-# Besides C++'s words: what the aclnn call that CANN writes has as parameters and variables of its own.
-_OWN_VARIABLES = re.compile(
-    r"workspaceSize|executor(Space)?|nnopExecutor|timeStamp|(dfx|tiling)Id|opType|(input|output|attr)Desc|tmp\d+"
-    r"|supportList|socSupportList|strlen"
 )
 
 
@@ -28,6 +21,12 @@ def op_type_for(name: str) -> str:
     return name + _SUFFIX if is_taken else name
 
 
+def op_name_of(op_type: str) -> str:
+    """The inverse of ``op_type_for``."""
+    name = op_type.removesuffix(_SUFFIX)
+    return name if op_type_for(name) == op_type else op_type
+
+
 def serves(op_type: str, name: str) -> bool:
     """Whether a project's op of this type may stand for the spec of this name. A model may need several."""
     return re.fullmatch(rf"{re.escape(name)}({_SUFFIX}\d*)?", op_type) is not None
@@ -36,30 +35,6 @@ def serves(op_type: str, name: str) -> bool:
 def variant_type(name: str, number: int) -> str:
     """For a model whose nodes of one op need several kernels. The first is number 1."""
     return op_type_for(name) if number == 1 else f"{name}{_SUFFIX}{number}"
-
-
-def parameter_names(op: Op) -> dict[tuple[str, str], str]:
-    """The OpDef's name for each ("tensor" or "attr", name). CANN makes C++ variables of them."""
-    wanted = [("tensor", tensor.name) for tensor in (*op.inputs, *op.outputs)] + [
-        ("attr", name) for name in op.attrs
-    ]
-    names: dict[tuple[str, str], str] = {}
-    taken: set[str] = set()
-    for kind, name in wanted:
-        given = name
-        while _is_reserved(given) or _is_reserved(_in_aclnn(given)) or _in_aclnn(given) in taken:
-            given += f"_{kind}"
-        taken.add(_in_aclnn(given))
-        names[kind, name] = given
-    return names
-
-
-def _is_reserved(name: str) -> bool:
-    return ASCEND_KERNEL.reserves(name) or _OWN_VARIABLES.fullmatch(name) is not None
-
-
-def _in_aclnn(name: str) -> str:
-    return re.sub(r"_+(.?)", lambda found: found[1].upper(), name)
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from rknn_sobel.ascend import op_types
 from rknn_sobel.ascend.project import Project, type_in
 from rknn_sobel.errors import InputError, UnsupportedError
 from rknn_sobel.onnx_io import nodes
-from rknn_sobel.onnx_io.loading import InputShapes, load_model
+from rknn_sobel.onnx_io.loading import InputShapes
 from rknn_sobel.spec import Op, Shape, format_shape
 
 
@@ -39,14 +39,7 @@ def for_ascend(
 
     With no ``ops``, the built-in ones also take ONNX's own nodes where they compile. CANN keeps the rest.
     """
-    known = {op.name: op for op in (*builtins, *ops)}
-    source = load_model(path, keep_functions=known)
-    for node in (node for node in source.graph.node if node.op_type not in known):
-        # A model that was made for such a project has the project's types.
-        node.op_type = next(
-            (op.op_type for op in ops if op_types.serves(node.op_type, op.name)), node.op_type
-        )
-    model = nodes.open_model(source, known.values(), input_shapes)
+    model = nodes.open_model(path, [*builtins, *ops], input_shapes)
     result = AscendModel(onnx.ModelProto(), notes=list(model.notes))
     result.proto.CopyFrom(model.proto)
     opsets = {entry.domain or "ai.onnx": entry.version for entry in result.proto.opset_import}

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from rknn_sobel.ascend.op_types import op_name_of
 from rknn_sobel.errors import InputError
 from rknn_sobel.onnx_io import editing, spelling
 from rknn_sobel.onnx_io.layout import FLOAT32, OUTPUTS_ATTR, carrier, fit_layout
@@ -82,7 +83,9 @@ def model_nodes(
 
 
 def _op_for(node: onnx.NodeProto, ops: Mapping[str, Op]) -> Op | None:
-    return ops.get(node.op_type) or ops.get(node.op_type.removeprefix("cst"))
+    """A node may have the op's name, or its type on either stack."""
+    names = node.op_type, node.op_type.removeprefix("cst"), op_name_of(node.op_type)
+    return next(filter(None, map(ops.get, names)), None)
 
 
 def match(node: onnx.NodeProto, op: Op, tensors: Tensors) -> ModelNode:

@@ -11,6 +11,7 @@ from rknn_sobel.ascend import chips, op_types
 from rknn_sobel.ascend.emulator.build import ProjectBuild, op_files
 from rknn_sobel.ascend.emulator.process import KernelError
 from rknn_sobel.ascend.emulator.project import EmulatedProject
+from rknn_sobel.ascend.naming import parameter_names
 from rknn_sobel.errors import InputError
 from rknn_sobel.spec import Attrs, Op
 
@@ -28,7 +29,7 @@ class ProjectOp:
         made_for = ProjectBuild(folder.absolute(), 10, own[0]).description.configs
         soc = soc or next((soc for soc in made_for if soc in chips.CHIPS), chips.DEFAULT_SOC)
         self._kernels = [EmulatedProject(folder, soc, op_type=op_type) for op_type in own]
-        self._names = op_types.parameter_names(op)
+        self._names = parameter_names(op)
         self.description = self._kernels[0].description
 
     def __call__(self, arrays: Sequence[np.ndarray], attrs: Attrs) -> list[np.ndarray]:

@@ -10,8 +10,7 @@ import numpy as np
 
 from rknn_sobel.ascend.compiler import Route, Schedule, TilePlan
 from rknn_sobel.ascend.compiler.storage import stored_bytes, stored_type
-from rknn_sobel.ascend.naming import KernelNames, c_type, capitalized, snake_case
-from rknn_sobel.ascend.op_types import parameter_names
+from rknn_sobel.ascend.naming import KernelNames, c_type, capitalized, parameter_names, snake_case
 from rknn_sobel.codegen import host
 from rknn_sobel.codegen.dialects import ASCEND_KERNEL, HOST_SIZES
 from rknn_sobel.codegen.printer import number
