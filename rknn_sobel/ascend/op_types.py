@@ -6,7 +6,6 @@ import functools
 import re
 from pathlib import Path
 
-
 _SUFFIX = "Custom"  # as in Huawei's samples
 # CANN has hundreds of these, so taken_types.txt leaves them out.
 _FAMILIES = re.compile(

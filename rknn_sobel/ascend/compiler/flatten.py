@@ -47,7 +47,7 @@ class Flattener:
 
 
 def without_reshapes(graph: Graph) -> Graph:
-    """A load that only divides its axes to find an input's own reads a view of that input, with no divisions."""
+    """A load that only divides its axes to find an input's own reads a view of that input instead."""
     views: dict[tuple[str, tuple[Dim, ...]], Input] = {}
 
     def load(expr: Expr, index: list[Dim | Expr]) -> Expr:
