@@ -8,6 +8,7 @@ the Kirin headers implement and the manual lists for ascend910b.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -38,6 +39,7 @@ _COMMON_CALLS = {
     **dict.fromkeys(["And", "Or", "Not"], _INT16),
     **dict.fromkeys(["ShiftLeft", "ShiftRight"], _WIDE_INTEGERS),
     **dict.fromkeys(["Duplicate", "Gather"], _WIDE),
+    **dict.fromkeys(["WholeReduceSum", "WholeReduceMin", "WholeReduceMax"], _FLOATS),
     "CreateVecIndex": _ARITHMETIC,
     "Transpose": _ALL,
     "TransposeBlock": _INT16 | {"float16"},
@@ -82,6 +84,7 @@ class Chip:
     cast_to_half_saturates: bool = True  # overflow gives +-65504 and NaN gives 0, unlike NumPy
     allows_empty_calls: bool = False  # whether a count of 0 is promised to do nothing
     short_gather_indices: bool = True  # for 8- and 16-bit elements, an offset reaches 65,536 of them
+    syncs_cores: bool = False  # with SyncAll. The manual denies it to ascend310b, and a Kirin has one core
     runs_harmonyos: bool = False
 
     @property
@@ -140,14 +143,29 @@ CHIPS = {
             cast_to_half_saturates=False,
             allows_empty_calls=True,
             short_gather_indices=False,
+            syncs_cores=True,
         ),
     ]
 }
 DEFAULT_SOC = "kirinx90"
 
 
+# The compiler's --soc_version also names the part: Ascend910B3, Ascend910B2C, Ascend910B4-1.
+_PART = re.compile(r"(ascend[39]10b)([1-4]c?(-1)?)?|(kirin\w+)")
+
+
 def chip_named(soc: str) -> Chip:
-    """The chip that ``soc`` names, in upper or lower case."""
-    if soc.lower() not in CHIPS:
-        raise InputError(f"unknown chip {soc!r}. Choose one of {', '.join(CHIPS)}.")
-    return CHIPS[soc.lower()]
+    """The chip that ``soc`` names, or one of whose parts it names, in upper or lower case."""
+    found = _PART.fullmatch(soc.strip().lower())
+    if not found or (found[1] or found[0]) not in CHIPS:
+        raise InputError(
+            f"unknown chip {soc!r}. Choose one of {', '.join(CHIPS)}, or a part such as Ascend910B3."
+        )
+    return CHIPS[found[1] or found[0]]
+
+
+def soc_version(soc: str) -> str:
+    """The name that CANN's converter wants: of the chip's first part, unless ``soc`` names another."""
+    name = soc.strip().lower()
+    name += "1" * (name == chip_named(soc).soc and name.startswith("ascend"))
+    return re.sub(r"^([A-Z]+?)(X?\d)", lambda found: found[1].title() + found[2], name.upper())

@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from rknn_sobel.ascend.op_types import op_name_of
 from rknn_sobel.errors import InputError
 from rknn_sobel.model import canonical, cutting, graphs, inference, protos, vendor
 from rknn_sobel.model.graphs import name_of, type_of
@@ -96,7 +97,9 @@ class Model:
         return protos.schema_of(node, self.opset) is not None
 
     def op_for(self, node: ir.Node | onnx.NodeProto) -> Op | None:
-        return self.ops.get(node.op_type) or self.ops.get(node.op_type.removeprefix("cst"))
+        """A node may have the op's name, or its type on either stack."""
+        names = node.op_type, node.op_type.removeprefix("cst"), op_name_of(node.op_type)
+        return next(filter(None, map(self.ops.get, names)), None)
 
     def infer(self, node: ir.Node) -> None:
         """The types of its outputs: by ONNX for a standard node, and by its spec for a custom one."""

@@ -16,10 +16,14 @@ import numpy as np
 
 from rknn_sobel.ascend.chips import BLOCK_BYTES
 from rknn_sobel.ascend.compiler.indices import ONE, PITCH, ROWS, ZERO, Untileable, round_up
+from rknn_sobel.ascend.compiler.pieces import Piece
+from rknn_sobel.ascend.compiler.storage import stored_bytes
 from rknn_sobel.ascend.compiler.sweep import Region, Result, Sweep
-from rknn_sobel.graph import Input
+from rknn_sobel.graph import Scatter, Table
 from rknn_sobel.graph.intervals import spread
+from rknn_sobel.graph.passes.borders import PADS
 from rknn_sobel.spec import Dim
+from rknn_sobel.spec.dims import Call
 
 _MOST_SKIPPED_BYTES = 2 * BLOCK_BYTES  # beyond this, a line for each element takes less room than the gaps
 _NEAR = 32  # indices whose constants differ by no more share a window
@@ -29,7 +33,8 @@ _NEAR = 32  # indices whose constants differ by no more share a window
 class Level:
     """An axis of a window: every ``step``-th element from ``core + low`` to ``core + high``.
 
-    ``core`` follows the tile's ``axis``, for ``halo`` places past the tile's end.
+    ``core`` follows the tile's ``axis``, for ``halo`` places past the tile's end. A ``pad`` is applied to
+    the whole range, so that loads share a window whatever their offsets under it.
     """
 
     position: int  # among the array's axes
@@ -39,6 +44,7 @@ class Level:
     low: int
     high: int
     halo: int
+    pad: Call | None = None  # of which only the function and the size count
     length: Dim = ONE  # in a full tile
     label: str = ""  # unique in a sweep, for ``first_of``
 
@@ -53,6 +59,7 @@ class Window:
     index: tuple[Dim, ...]
     levels: list[Level]
     regions: list[Region] = field(default_factory=list)
+    given_pitch: Dim | None = None
 
     @cached_property
     def cell(self) -> int:
@@ -72,9 +79,8 @@ class Window:
     @cached_property
     def pitch(self) -> Dim:
         """From one line to the next in the Unified Buffer, in elements."""
-        return round_up(
-            (self.run.length if self.run else ONE) * self.cell, BLOCK_BYTES // self.dtype.itemsize
-        )
+        length = (self.run.length if self.run else ONE) * self.cell
+        return self.given_pitch or round_up(length, BLOCK_BYTES // stored_bytes(self.dtype))
 
     @cached_property
     def size(self) -> Dim:
@@ -89,7 +95,9 @@ class Window:
 
 
 def input_windows(sweep: Sweep) -> list[Window]:
-    regions = [region for region in sweep.regions if isinstance(region.buffer, Input)]
+    regions = [
+        region for region in sweep.regions if region.body is None and not isinstance(region.buffer, Table)
+    ]
     readers = Counter(region.buffer for region in regions)
     windows: list[Window] = []
     for region in regions:
@@ -105,51 +113,75 @@ def input_windows(sweep: Sweep) -> list[Window]:
         for level in window.levels:
             level.label = f"{number}.{level.position}"
             # Lanes past a row's halo hold nothing of use, but a Gather reads something for them too.
+            last_column = (PITCH - 1) // sweep.layout.channels
             moved = spread(
-                level.core, {level.axis: ROWS + level.halo - 1 if sweep.tile_axes[level.axis] else PITCH - 1}
+                level.core,
+                {level.axis: ROWS + level.halo - 1 if sweep.tile_axes[level.axis] else last_column},
             )
             if moved is None or len(window.strided) > 2:
-                raise Untileable(window.regions[0].origin)
+                raise Untileable(window.name)
             level.length = (moved + level.high - level.low) // level.step + 1
     return windows
 
 
-def output_window(sweep: Sweep, result: Result) -> Window:
-    """An int64 is written as two int32, the low half first."""
-    output = result.output
-    levels = [
-        Level(position, axis, dim, 1, 0, 0, 0, ROWS if axis == sweep.row else PITCH)
-        for position, dim in enumerate(result.index)
-        if (axis := sweep.axis_of(dim, output.origin))
-    ]
-    if output.dtype == np.int64:
-        return Window(output.name, np.dtype("int32"), (*output.shape, Dim.of(2)), result.index, levels)
-    return Window(output.name, output.dtype, output.shape, result.index, levels)
+def output_window(sweep: Sweep, result: Result, words: int) -> Window:
+    """An element is written as so many ``words``, the low one first."""
+    output, levels = result.output, []
+    shape, index = output.shape, result.index
+    if isinstance(output, Piece):
+        shape, index = output.whole, tuple(map(Dim.__add__, index, output.start))
+    elif isinstance(output, Scatter):
+        shape = (Dim.product(shape),)
+    for position, dim in enumerate(index):
+        if axis := sweep.axis_of(dim, output):
+            phases = sweep.phases(axis)
+            step, beside = (phases, 0) if axis == sweep.row else (1, phases - 1)
+            levels.append(Level(position, axis, dim, step, 0, beside, 0))
+    pitch = PITCH * len(result.bodies) * words
+    return Window(output.name, output.dtype, (*shape, Dim.of(words)), index, levels, given_pitch=pitch)
 
 
 def _window_of(sweep: Sweep, region: Region, most_cell_bytes: int) -> Window:
     buffer = region.buffer
-    axes = [sweep.axis_of(dim, region.origin) for dim in region.index]
-    strides = [dim.stride(axis) or 0 if axis else 0 for dim, axis in zip(region.index, axes, strict=True)]
-    kept, cell_bytes = len(axes), buffer.dtype.itemsize
+    axes = [sweep.axis_of(dim, buffer) for dim in region.index]
+    strides = [
+        dim.stride(axis) or 0 if axis and axis != sweep.channel else 0
+        for dim, axis in zip(region.index, axes, strict=True)
+    ]
+    kept, cell_bytes = len(axes), stored_bytes(buffer.dtype)
     while kept and strides[kept - 1] <= 0 < (extent := buffer.shape[kept - 1].constant or 0):
         if cell_bytes * extent > most_cell_bytes:
             break
         kept, cell_bytes = kept - 1, cell_bytes * extent
+    if sweep.channel and sweep.channel in axes[:kept]:
+        raise Untileable
     levels = []
     for position, (dim, axis, stride) in enumerate(zip(region.index[:kept], axes, strides, strict=False)):
         if axis:
             is_run = position == kept - 1 and stride * cell_bytes <= most_cell_bytes
             step = 1 if is_run else max(stride, 1)
             halo = sweep.along(region.halo, axis)
-            levels.append(Level(position, axis, dim - dim.offset, step, dim.offset, dim.offset, halo))
+            pad = dim.atom if isinstance(dim.atom, Call) and dim.atom.function in PADS else None
+            inner = pad.a if pad else dim
+            levels.append(
+                Level(position, axis, inner - inner.offset, step, inner.offset, inner.offset, halo, pad)
+            )
     index = tuple(ZERO if axis else dim for dim, axis in zip(region.index[:kept], axes, strict=False))
     return Window(buffer.name, buffer.dtype, buffer.shape, index, levels)
 
 
 def _can_share(window: Window, other: Window) -> bool:
     def kind(levels: Sequence[Level]) -> list[object]:
-        return [(level.position, level.core, level.step, level.low % level.step) for level in levels]
+        return [
+            (
+                level.position,
+                level.core,
+                level.step,
+                level.low % level.step,
+                level.pad and (level.pad.function, level.pad.b),
+            )
+            for level in levels
+        ]
 
     return (
         (window.name, window.index, kind(window.levels)) == (other.name, other.index, kind(other.levels))

@@ -50,7 +50,7 @@ class EmulatedProject:
 
     ``cores`` replaces the chip's usual number. ``last_bit`` (-1 or 1) moves every result of Div, Sqrt, Exp
     and Ln by one ulp, as a chip may. Code that writes no new output for ``patience`` seconds of CPU time is
-    stopped.
+    stopped. ``op_type`` chooses among a project's several ops.
     """
 
     def __init__(
@@ -61,11 +61,12 @@ class EmulatedProject:
         cores: int | None = None,
         last_bit: int = 0,
         patience: float = 10.0,
+        op_type: str | None = None,
     ) -> None:
         self.chip = chips.chip_named(soc)
         if (cores is not None and cores < 1) or last_bit not in (-1, 0, 1) or patience <= 0:
             raise InputError("cores and patience must be positive, and last_bit must be -1, 0 or 1.")
-        self._build = ProjectBuild(Path(folder).absolute(), patience)
+        self._build = ProjectBuild(Path(folder).absolute(), patience, op_type)
         op = self._build.description
         if self.chip.soc not in op.configs:
             raise InputError(
@@ -158,6 +159,7 @@ def _encode_chip(chip: chips.Chip, cores: int, last_bit: int) -> bytes:
         numbers(chip.arch, cores, chip.ub_bytes, chip.system_workspace_bytes, chip.select_scratch_bytes),
         numbers(chips.MAX_BUFFERS, chips.MAX_QUEUE_BUFFERS, chips.MAX_COPY_BLOCKS, chips.MAX_GATHER_BYTES),
         numbers(chip.cast_to_half_saturates, chip.allows_empty_calls, chip.short_gather_indices, last_bit),
+        numbers(chip.syncs_cores),
         numbers(len(chip.calls)),
         *(text(call) + texts(dtypes) for call, dtypes in chip.calls.items()),
         numbers(len(chip.casts)),

@@ -13,7 +13,7 @@ from rknn_sobel.oracle.judge import Judge
 from rknn_sobel.verify.runners import PluginRunner
 from tests.conformance.random_specs.spec import pack
 from tests.conformance.random_specs.traced import compile_graph
-from tests.conformance.random_specs.writer import write_spec
+from tests.conformance.random_specs.writer import IN_32_BITS, write_spec
 from tests.cpu import fenced
 
 BACKENDS = ("graph", "cpu", "opencl", "ascend")
@@ -32,7 +32,7 @@ class Outcome:
 
 def tier_of(backend):
     """The highest that the backend takes."""
-    return 1 if backend == "ascend" or backend in CHIPS else 2
+    return IN_32_BITS if backend == "ascend" or backend in CHIPS else 2
 
 
 def spec_for(seed, tier):
@@ -103,7 +103,7 @@ def _built(op, attrs, backend):
     if backend == "graph":
         compiled = compile_graph(op, attrs)
     elif backend in CHIPS:
-        compiled = api.compile_op(op, "ascend", attrs, soc=backend)
+        compiled = api.compile_op(op, "ascend", attrs, soc=backend, verify=False)
     else:
         compiled = api.compile_op(op, backend, attrs)
     return contextlib.nullcontext(lambda arrays: op.split_results(compiled(*arrays)))

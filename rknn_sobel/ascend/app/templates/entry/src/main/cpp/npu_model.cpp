@@ -76,13 +76,7 @@ void NpuModel::Destroy::operator()(NN_Tensor* tensor) const {
     Logged(OH_NNTensor_Destroy(&tensor), "OH_NNTensor_Destroy");
 }
 
-NpuModel::NpuModel(const void* omc, size_t size, const std::vector<Tensor>& inputs,
-                   const std::vector<Tensor>& outputs) {
-    if (HMS_HiAICompatibility_CheckFromBuffer(omc, size) != HIAI_COMPATIBILITY_COMPATIBLE) {
-        throw std::runtime_error(
-            std::string("HMS_HiAICompatibility_CheckFromBuffer: this is no model for this device.") +
-            kConvertAgain);
-    }
+void NpuModel::Build(const void* omc, size_t size) {
     const Owned<OH_NNCompilation> compilation(
         CALL(OH_NNCompilation_ConstructWithOfflineModelBuffer, omc, size));
     device_ = FindNpu();
@@ -92,6 +86,20 @@ NpuModel::NpuModel(const void* omc, size_t size, const std::vector<Tensor>& inpu
     CALL(HMS_HiAIOptions_SetModelDeviceOrder, compilation.get(), &npuOnly, 1);
     CALL(OH_NNCompilation_Build, compilation.get());
     executor_.reset(CALL(OH_NNExecutor_Construct, compilation.get()));
+}
+
+NpuModel::NpuModel(const void* omc, size_t size, const std::vector<Tensor>& inputs,
+                   const std::vector<Tensor>& outputs) {
+    // As in Huawei's sample, a model that fails the compatibility check is tried all the same.
+    const std::string doubt = "HMS_HiAICompatibility_CheckFromBuffer: this is no model for this device.";
+    const bool isKnown = HMS_HiAICompatibility_CheckFromBuffer(omc, size) == HIAI_COMPATIBILITY_COMPATIBLE;
+    if (!isKnown) OH_LOG_Print(LOG_APP, LOG_ERROR, 0, "NpuModel", "%{public}s", doubt.c_str());
+    try {
+        Build(omc, size);
+    } catch (const std::runtime_error& error) {
+        if (isKnown) throw;
+        throw std::runtime_error(error.what() + (" " + doubt) + kConvertAgain);
+    }
 
     size_t count = 0;
     CALL(OH_NNExecutor_GetInputCount, executor_.get(), &count);
