@@ -32,5 +32,6 @@ def test_the_tutorial(toolkit, tmp_path):
         assert block["kind"] == "console"
         for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block["text"], re.MULTILINE):
             type_in(command, shown, tmp_path, environment)
-    assert b"cstShrink" in (tmp_path / "denoise.rknn").read_bytes()
+    assert b"cstShrink" in (tmp_path / "bundle" / "model.rknn").read_bytes()
+    assert (tmp_path / "bundle" / "plugins" / "librkcst_shrink.so").is_file()
     assert (tmp_path / "shrink_ascend" / "op_kernel" / "shrink.cpp").is_file()

@@ -1,4 +1,4 @@
-"""What ONNX leaves open or its tests do not reach, as docs/built-in-ops.md settles it."""
+"""What ONNX leaves open or its tests do not reach, as docs/operators.md settles it."""
 
 import json
 import subprocess

@@ -1,6 +1,6 @@
 """Runs an Ascend C project's own op_host and op_kernel on the CPU, and enforces the chip's rules.
 
-The C++ side is in ``csrc/ascend``. docs/ascend-emulator.md lists the rules.
+The C++ side is in ``csrc/ascend``. docs/ascend.md lists the rules.
 """
 
 from rknn_sobel.ascend.emulator.process import KernelError

@@ -23,7 +23,7 @@ Part = bytes | np.ndarray
 class KernelError(RunError):
     """A project broke one of the chip's rules, crashed, hung or refused its inputs.
 
-    ``rule`` is the rule's name in docs/ascend-emulator.md. ``file`` is relative to the project, and ``line``
+    ``rule`` is the rule's name in docs/ascend.md. ``file`` is relative to the project, and ``line``
     is 0 where no single line is at fault.
     """
 

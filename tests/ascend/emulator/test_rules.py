@@ -67,7 +67,7 @@ def test_a_kernel_that_keeps_the_rules_passes(run, case):
 def test_the_docs_list_every_rule_that_the_core_has():
     core = "".join(path.read_text() for path in resource("csrc/ascend/core").glob("*.cpp"))
     rules = set(re.findall(r'Fail(?:AfterCall)?\(\s*"([a-z-]+)"', core)) - {"emulator", "memory"}
-    page = (resource("csrc").parent / "docs/ascend-emulator.md").read_text()
+    page = (resource("csrc").parent / "docs/ascend.md").read_text()
     assert (
         set(re.findall(r"^\| `([a-z-]+)` \|", page.partition("## Rules")[2].partition("\n## ")[0], re.M))
         == rules
