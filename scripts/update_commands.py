@@ -26,7 +26,7 @@ def row(action: argparse.Action) -> str:
     values = "" if action.nargs == 0 else f"{value} ..." if action.nargs in ("+", "*") else value
     typed = f"{', '.join(action.option_strings)} {values}".strip()
     meaning = re.sub(r"[*<$]", r"\\\g<0>", (action.help or "") % vars(action))
-    required = " (required)" if action.required else ""
+    required = " (required)" if action.required and action.nargs != "*" else ""
     return "| {} | {} |".format(
         *(cell.strip().replace("|", r"\|") for cell in (f"`{typed}`", meaning + required))
     )
