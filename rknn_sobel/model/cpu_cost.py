@@ -18,8 +18,8 @@ from rknn_sobel.model.vendor import names
 _VIEWS = names("Flatten Identity Reshape Squeeze Unsqueeze")
 _MOVES = names("Concat Expand Gather Pad ScatterND Slice Split Tile Transpose")
 _SIMPLE = names(
-    "Abs Add And ArgMax ArgMin Cast Clip Div Equal Floor Greater GreaterOrEqual Less LessOrEqual Max Mean Min "
-    "Mul Neg Not Or Reciprocal ReduceMax ReduceMin Sqrt Sub Where"
+    "Abs Add And ArgMax ArgMin Cast Clip Div Equal Floor Greater GreaterOrEqual Less LessOrEqual Max Mean "
+    "Min Mul Neg Not Or Reciprocal ReduceMax ReduceMin Sqrt Sub Where"
 )
 _FUNCTIONS = names("Cos Erf Exp Log Sigmoid Sin Tanh")
 # For each element of a node's largest tensor: in the runtime's own kernel, and in a generated one.

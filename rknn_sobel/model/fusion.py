@@ -98,7 +98,7 @@ class _Finder:
                     yield (island := larger)
 
     def _neighbours(self, node: ir.Node) -> list[ir.Node]:
-        """The CPU nodes that read one of its inputs or a part of the same Split, or that are at most a bridge away."""
+        """The CPU nodes that share an input or a Split with it, or that are at most a bridge away."""
         read = [value for value in graphs.inputs_of(node) if not inference.is_constant(value)]
         found = {reader for value in read for reader in value.consumers()}
         found.update(
