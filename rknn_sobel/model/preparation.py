@@ -76,6 +76,7 @@ def prepare(model: Model, replace: Collection[str], *, is_planned: bool = False)
     else:
         dtypes.widen(graph, ours)
     inputs.fix_scalars(graph, taken)
+    graphs.prune(graph)  # the converter takes an unused input, but not a dead node behind it
     made_planar = inputs.fix_layouts(graph, ours, taken)
 
     proto = graphs.to_proto(work.onnx_ir)

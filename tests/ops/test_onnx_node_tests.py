@@ -51,7 +51,8 @@ def run_case(case, backend):
         model.graph.input.pop()
         model.graph.initializer.append(onnx.numpy_helper.from_array(given[name], name))
     (node,) = model_nodes(model, op)
-    inputs = [given[name].astype(tensor.dtype) for name, tensor in zip(node.inputs, op.inputs, strict=False)]
+    inputs = [array.astype(tensor.dtype) for array, tensor in zip(given.values(), op.inputs, strict=False)]
+    assert len(inputs) == len(node.inputs)
     for actual, wanted in zip(run(op, backend, inputs, node.attrs), expected, strict=True):
         assert actual.shape == np.shape(wanted), case.name
         np.testing.assert_allclose(actual, wanted, case.rtol, case.atol, err_msg=case.name)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -24,7 +25,8 @@ def test_a_pytorch_model_goes_through_scan_convert_and_build(command, toolkit):
     scanned = command("scan warp.onnx")
     assert "1 that will not run" in scanned
     assert "crashes the runtime [converter]\n  covered by the spec GridSample" in scanned
-    converted = command(next_command(scanned))
+    assert next_command(scanned).startswith("rknn-sobel deploy warp.onnx")
+    converted = command(json.loads(command("scan warp.onnx --json"))["next"])
     assert "float32 1x3x24x32, passed as 1x24x32x3 with fmt NHWC" in converted
     assert board.inspect_model("warp.rknn").op_types == ("cstGridSample",)
     command(next_command(converted))

@@ -66,8 +66,9 @@ def test_a_kernel_that_gives_wrong_values_is_not_passed_because_it_runs(toolkit)
 def test_convert_replaces_or_refuses_such_a_node(convert):
     proto = model("(float[2,9,4] x) => (float[] y, int64[] i) { y, i = TopK<axis=1>(x, k) }", k=np.int64([3]))
     assert [node.op.name for node in convert(proto).nodes] == ["TopK"]
+    inputs = "float[4,2,3,3] x, float[2,2,3,3] u"
     proto = model(
-        '(float[4] x, float[2] u) => (float[4] y) { y = ScatterND<reduction="add">(x, i, u) }', i=[[1], [1]]
+        f'({inputs}) => (float[4,2,3,3] y) {{ y = ScatterND<reduction="add">(x, i, u) }}', i=[[1], [1]]
     )
     with pytest.raises(BuildError, match=r"ScatterND converts, then gives wrong values.* deploy"):
         convert(proto)
