@@ -1,5 +1,8 @@
 """Converter 2.5.0 damages these models: the first does not load, and the second gives wrong values."""
 
+import itertools
+import struct
+
 import numpy as np
 import pytest
 
@@ -41,6 +44,24 @@ def test_the_repaired_model_is_right_in_the_runtime(runtime, toolkit, tmp_path, 
     a = np.arange(24 if name == "Mul" else 48).reshape(2, 3, -1)
     result = board.run_model(convert(proto, toolkit, tmp_path / "m.rknn"), runtime.path, [], [a, a + 100])
     assert np.array_equal(result.outputs[0], function(a, a + 100))
+
+
+def test_a_tensor_gets_its_own_vtable_back_from_each_of_another_form(toolkit, tmp_path):
+    proto = model(
+        "(float[1,4,8,8] x, int64[5] i) => (float[] y, int64[] j) { y = Exp(x) j = Add(i, i) }",
+    )
+    sound = bytearray(convert(proto, toolkit, path := tmp_path / "m.rknn").read_bytes())
+    forms = {table: tensor_table._vtable(sound, table) for table in tensor_table._tensors(sound)}
+    tried = 0
+    for (earlier, wrong), (table, right) in itertools.combinations(forms.items(), 2):
+        if wrong != right and tensor_table._later_fields(wrong) == tensor_table._later_fields(right):
+            data = sound.copy()
+            struct.pack_into("<i", data, table, table - earlier + struct.unpack_from("<i", data, earlier)[0])
+            path.write_bytes(data)
+            assert tensor_table.repair(path) == 1
+            assert tensor_table._vtable(bytearray(path.read_bytes()), table) == right
+            tried += 1
+    assert tried > 2
 
 
 @pytest.mark.parametrize("data", [b"", b"CYPTRKNN" + bytes(99), b"RKNN" + bytes(60) + b"\xff\0\0\0RKNN"])
