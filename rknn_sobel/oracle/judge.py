@@ -74,11 +74,17 @@ class Judge:
             raise error
 
     def work(self, shapes: Sequence[Shape]) -> int:
-        """What a call costs, if a graph can tell."""
+        """What a call costs, if a graph can tell. Most shapes that are asked about need none of their own."""
         with contextlib.suppress(InputError):
+            if self._general and (rough := sizes.rough_work(self._general, shapes)) is not None:
+                return rough
             if graph := self.graph_for(shapes):
                 return sizes.work(graph, shapes, self.attrs)
         return 0
+
+    @functools.cached_property
+    def _general(self) -> Graph | None:
+        return self.graph_for(self.op.example_shapes(self.attrs))
 
 
 class Case:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import Check, Graph
 from rknn_sobel.spec import Attrs, Shape
-from rknn_sobel.spec.signature import evaluate_shape
+from rknn_sobel.spec.signature import bind_sizes, evaluate_shape
 
 _STEP_COST = 2000  # starting a stage, or a NumPy call, takes about as long as this many elements
 _LARGEST = 1 << 20
@@ -16,11 +16,26 @@ _LARGEST = 1 << 20
 
 def work(graph: Graph, shapes: Sequence[Shape], attrs: Attrs) -> int:
     """About how many elements a call computes."""
-    names, total = dict(graph.bind(shapes, attrs).sizes), 0
+    return _work(graph, dict(graph.bind(shapes, attrs).sizes))
+
+
+def rough_work(graph: Graph, shapes: Sequence[Shape]) -> int | None:
+    """``work``, also for shapes that fail the graph's checks. None if they do not fit its inputs."""
+    if len(shapes) != len(graph.inputs):
+        return None
+    names, misfit = bind_sizes([buffer.shape for buffer in graph.inputs], shapes, {})
+    try:
+        return _work(graph, dict(graph.with_computed(names))) if misfit is None else None
+    except (InputError, ArithmeticError, ValueError):
+        return None
+
+
+def _work(graph: Graph, names: dict[str, int]) -> int:
+    total = 0
     for stage in graph.all_stages:
         for counter in stage.loops:
             names[counter] = max(graph.builder.extents[counter].evaluate(names), 0)
-        elements = math.prod(extent.evaluate(names) for extent in stage.domain.values())
+        elements = math.prod(max(extent.evaluate(names), 0) for extent in stage.domain.values())
         total += (elements + _STEP_COST) * math.prod(names[counter] for counter in stage.loops)
     return total
 
