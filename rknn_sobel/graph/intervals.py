@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 
 from rknn_sobel.spec import Dim
@@ -18,8 +19,15 @@ Interval = tuple[int, int]
 
 def interval(dim: Dim, extents: Extents | None = None) -> Interval:
     """Bounds on a value, given that each axis is within its extent and each size is at least 1."""
-    axes = extents or {}
+    return _interval(dim, extents) if extents else _interval_of_size(dim)
 
+
+@functools.lru_cache(1 << 13)
+def _interval_of_size(dim: Dim) -> Interval:
+    return _interval(dim, {})
+
+
+def _interval(dim: Dim, axes: Extents) -> Interval:
     def plain(value: Dim) -> Interval:
         return value.fold(lambda number: (number, number), of_name, _apply)
 

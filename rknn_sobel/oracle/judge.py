@@ -73,10 +73,11 @@ class Judge:
                         return self.case(indices, f"{kind}, with integers from {low} to {high}")
             raise error
 
-    def work(self, shapes: Sequence[Shape]) -> int:
+    def work(self, shapes: Sequence[Shape], *, slow_sorts: bool = False) -> int:
         """What a call costs, if a graph can tell. Most shapes that are asked about need none of their own."""
         with contextlib.suppress(InputError):
-            if self._general and (rough := sizes.rough_work(self._general, shapes)) is not None:
+            general = self._general
+            if general and (rough := sizes.rough_work(general, shapes, slow_sorts=slow_sorts)) is not None:
                 return rough
             if graph := self.graph_for(shapes):
                 return sizes.work(graph, shapes, self.attrs)

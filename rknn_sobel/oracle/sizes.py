@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.graph import Check, Graph
+from rknn_sobel.graph import Check, Graph, Sort
 from rknn_sobel.spec import Attrs, Shape
 from rknn_sobel.spec.signature import bind_sizes, evaluate_shape
 
@@ -19,23 +19,28 @@ def work(graph: Graph, shapes: Sequence[Shape], attrs: Attrs) -> int:
     return _work(graph, dict(graph.bind(shapes, attrs).sizes))
 
 
-def rough_work(graph: Graph, shapes: Sequence[Shape]) -> int | None:
-    """``work``, also for shapes that fail the graph's checks. None if they do not fit its inputs."""
+def rough_work(graph: Graph, shapes: Sequence[Shape], *, slow_sorts: bool = False) -> int | None:
+    """``work``, also for shapes that fail the graph's checks. None if they do not fit its inputs.
+
+    With ``slow_sorts``, a sort compares every pair.
+    """
     if len(shapes) != len(graph.inputs):
         return None
     names, misfit = bind_sizes([buffer.shape for buffer in graph.inputs], shapes, {})
     try:
-        return _work(graph, dict(graph.with_computed(names))) if misfit is None else None
+        return _work(graph, graph.with_computed(names), slow_sorts) if misfit is None else None
     except (InputError, ArithmeticError, ValueError):
         return None
 
 
-def _work(graph: Graph, names: dict[str, int]) -> int:
+def _work(graph: Graph, names: dict[str, int], slow_sorts: bool = False) -> int:
     total = 0
     for stage in graph.all_stages:
         for counter in stage.loops:
             names[counter] = max(graph.builder.extents[counter].evaluate(names), 0)
         elements = math.prod(max(extent.evaluate(names), 0) for extent in stage.domain.values())
+        if slow_sorts and isinstance(stage, Sort):
+            elements *= max(stage.shape[-1].evaluate(names), 0)
         total += (elements + _STEP_COST) * math.prod(names[counter] for counter in stage.loops)
     return total
 

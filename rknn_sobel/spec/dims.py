@@ -9,10 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 T = TypeVar("T")
+_REMEMBERED = 1 << 13  # results of each operation: tracing a loop repeats the same few
 
 
 def _reflect(index: int, size: int) -> int:
@@ -58,7 +59,7 @@ class Dim:
     def of(value: Dim | Atom | int) -> Dim:
         if isinstance(value, Dim):
             return value
-        return _collect({(value,): 1} if isinstance(value, str | Call) else {(): int(value)})
+        return _single(value if isinstance(value, str | Call) else int(value))
 
     @staticmethod
     def product(factors: Iterable[Dim]) -> Dim:
@@ -153,18 +154,10 @@ class Dim:
         return Dim.of(Call(function, a, b))
 
     def __add__(self, other: Dim | int) -> Dim:
-        terms = dict(self.terms)
-        for monomial, coefficient in Dim.of(other).terms:
-            terms[monomial] = terms.get(monomial, 0) + coefficient
-        return _collect(terms)
+        return _sum(self, Dim.of(other), 1)
 
     def __mul__(self, other: Dim | int) -> Dim:
-        terms: dict[Monomial, int] = {}
-        for left, a in self.terms:
-            for right, b in Dim.of(other).terms:
-                monomial = tuple(sorted(left + right, key=str))
-                terms[monomial] = terms.get(monomial, 0) + a * b
-        return _collect(terms)
+        return _product(self, Dim.of(other))
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -173,7 +166,7 @@ class Dim:
         return self * -1
 
     def __sub__(self, other: Dim | int) -> Dim:
-        return self + -Dim.of(other)
+        return _sum(self, Dim.of(other), -1)
 
     def __rsub__(self, other: int) -> Dim:
         return -self + other
@@ -212,6 +205,30 @@ def _collect(terms: Mapping[Monomial, int]) -> Dim:
     return Dim(tuple(sorted(kept, key=lambda term: (not term[0], [str(atom) for atom in term[0]]))))
 
 
+@lru_cache(_REMEMBERED)
+def _single(value: Atom | int) -> Dim:
+    return _collect({(): value} if isinstance(value, int) else {(value,): 1})
+
+
+@lru_cache(_REMEMBERED)
+def _sum(a: Dim, b: Dim, sign: int) -> Dim:
+    terms = dict(a.terms)
+    for monomial, coefficient in b.terms:
+        terms[monomial] = terms.get(monomial, 0) + sign * coefficient
+    return _collect(terms)
+
+
+@lru_cache(_REMEMBERED)
+def _product(a: Dim, b: Dim) -> Dim:
+    terms: dict[Monomial, int] = {}
+    for left, first in a.terms:
+        for right, second in b.terms:
+            monomial = tuple(sorted(left + right, key=str))
+            terms[monomial] = terms.get(monomial, 0) + first * second
+    return _collect(terms)
+
+
+@lru_cache(_REMEMBERED)
 def _divide(function: str, a: Dim, b: Dim) -> Dim:
     """Take whole multiples of the divisor out: ``(2*i + 3) // 2`` is ``i + 1``."""
     if b.constant is not None and b.constant < 0:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 import tempfile
@@ -79,7 +80,8 @@ class Checker:
 
     def _cases(self) -> list[Case]:
         op, attrs = self.judge.op, self.judge.attrs
-        shapes = inputs.edge_shapes(op, attrs, self.judge.work)
+        work = functools.partial(self.judge.work, slow_sorts="ascend" in self.runners)
+        shapes = inputs.edge_shapes(op, attrs, work)
         rejected = [(", ".join(map(format_shape, given)), why) for given, why in shapes.rejected]
         cases = []
         seeds = range(math.ceil(_LEAST_ROUNDS / len(shapes.valid)))

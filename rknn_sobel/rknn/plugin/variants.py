@@ -12,6 +12,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from rknn_sobel.errors import InputError
 from rknn_sobel.graph import Graph, Wire, trace, trace_for
 from rknn_sobel.spec import Attrs, Op, Shape, wire
@@ -109,6 +111,8 @@ class _Tracer:
                 if all(tiny != known for known, _ in found):
                     with contextlib.suppress(InputError):  # too small for the spec as well
                         tiny_shapes = [evaluate_shape(dims, sizes | tiny) for dims in declared]
+                        zeros = map(np.zeros, tiny_shapes, (tensor.dtype for tensor in self.op.inputs))
+                        self.op.evaluate(list(zeros), self.attrs)  # which says so sooner than tracing
                         found.append((tiny, self._trace(tiny_shapes, fix.union(tiny))))
                 if len(found) > 1 + _MOST_TINY_GRAPHS:
                     return [general]
