@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rknn_sobel.errors import InputError
-from rknn_sobel.graph import Graph, Reduce, trace_for
+from rknn_sobel.graph import Graph, Reduce, trace, trace_for
 from rknn_sobel.graph.operations import APPROXIMATE, OPERATIONS
 from rknn_sobel.oracle import compare, inputs, interpreter, open_choices, rounding, sizes
 from rknn_sobel.spec import Attrs, Op, Shape, wire
@@ -45,14 +45,18 @@ class Judge:
         self.op, self.attrs = op, op.coerce_attrs(attrs)
         self.unfit_casts: dict[str, interpreter.UnfitCast] = {}
         self._graphs = list(graphs)
+        self._untraceable: set[tuple[Shape, ...]] = set()
 
     def graph_for(self, shapes: Sequence[Shape]) -> Graph | None:
         """None if the spec cannot be traced. Then NumPy alone runs it, which has no freedoms."""
         if known := next((graph for graph in self._graphs if graph.serves(shapes)), None):
             return known
+        if tuple(shapes) in self._untraceable:
+            return None
         try:
             self._graphs.append(trace_for(self.op, self.attrs, shapes))
         except InputError:
+            self._untraceable.add(tuple(shapes))
             return None
         return self._graphs[-1]
 
@@ -85,7 +89,10 @@ class Judge:
 
     @functools.cached_property
     def _general(self) -> Graph | None:
-        return self.graph_for(self.op.example_shapes(self.attrs))
+        with contextlib.suppress(InputError):
+            self._graphs.append(trace(self.op, self.attrs))
+            return self._graphs[-1]
+        return None
 
 
 class Case:

@@ -1,7 +1,8 @@
 """Runs a spec with our choices where NumPy leaves one open.
 
-Those are the ties of an unstable ``argsort``, the order within a partition, and what ``np.empty`` holds. Each
-of ours is one that NumPy might have made, so another thread that meets them meanwhile comes to no harm.
+Those are the ties of an unstable ``argsort``, the order within a partition, what ``np.empty`` holds, and
+whether ``np.dot`` skips a factor of 0. Each of ours is one that NumPy might have made, so another thread that
+meets them meanwhile comes to no harm.
 
 Some results depend on NumPy's very algorithm: a search in a table that is not sorted, and which values of a
 Fourier transform an infinity spoils. These are only noticed.
@@ -24,6 +25,7 @@ from rknn_sobel.spec import Attrs, Op, numpy2
 
 _LOCK = threading.RLock()
 _NUMPY = str(Path(np.__file__).parent)
+_NUMPYS_DOT = np.dot
 _ORDERS = ("argsort", "argpartition", "partition")
 _run = threading.local()  # .missed: whether NumPy itself has chosen an order; .unspecified: what else it has
 
@@ -74,6 +76,8 @@ def _watch(frame: FrameType, event: str, called: Any) -> None:
             _watch_order(frame, called.__name__, np.asarray(array))
         elif called.__name__ == "searchsorted" and not np.array_equal(array, np.sort(array), equal_nan=True):
             _run.unspecified = UnsortedTable
+        elif called.__name__ == "dot" and (array.size == 1 or not np.isfinite(array).all()):
+            _run.missed = True
 
 
 def _rises(table: Any) -> bool:
@@ -99,12 +103,21 @@ def _partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = None, order:
     return np.sort(a, axis, order=order)
 
 
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    """BLAS leaves out a lone factor of 0, which hides a NaN or an infinity in the other operand."""
+    result = _NUMPYS_DOT(a, b, out)
+    if isinstance(result, np.ndarray) and 1 in (np.size(a), np.size(b)):
+        result[...] = np.multiply(a, b, dtype=result.dtype).reshape(result.shape)
+    return result
+
+
 @contextlib.contextmanager
 def _our_functions() -> Iterator[None]:
     ours: dict[str, Callable[..., Any]] = {
         "argsort": _argsort,
         "argpartition": _argpartition,
         "partition": _partition,
+        "dot": _dot,
         "empty": np.zeros,
         "empty_like": np.zeros_like,
     }
@@ -119,6 +132,7 @@ def _our_functions() -> Iterator[None]:
 class _Ordered(np.ndarray):
     argsort: Any = _argsort
     argpartition: Any = _argpartition
+    dot: Any = _dot
 
     def partition(self, kth: Any, axis: Any = -1, kind: Any = None, order: Any = None) -> None:
         self.sort(axis, order=order)

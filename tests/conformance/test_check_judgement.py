@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import rknn_sobel as rs
 from rknn_sobel.cli.main import main
+from rknn_sobel.oracle import judge
+from rknn_sobel.verify.check import Checker
 from tests.conformance.random_specs.traced import compile_graph
 from tests.conformance.test_check import float_op
 
@@ -148,3 +151,19 @@ def test_double_in_an_opencl_kernel_gets_a_warning(fake, capsys):
     assert warning.startswith("ops.py:4") and "Mali" in warning
     assert f"Warning: {warning}" in str(rs.check("ops.py", ["opencl"]))
     assert not rs.check("ops.py", ["cpu"]).warnings
+
+
+@pytest.mark.parametrize("product", [lambda r, h: np.dot(r, h), lambda r, h: r.dot(h)])
+def test_a_nan_that_blas_skips_is_no_failure(product):
+    def times_zero(r):
+        return product(r[:, :1], np.zeros(1, np.float32))
+
+    op = rs.op("Mine", {"r": "float32[H,W]"}, {"y": "float32[H]"}, atol=1e-6)(times_zero)
+    assert rs.check(op, ["cpu"]).exit_code == 0
+
+
+def test_the_search_for_shapes_does_not_trace_each_one_that_the_spec_rejects(monkeypatch):
+    monkeypatch.setattr(judge, "trace_for", counted := mock.Mock(wraps=judge.trace_for))
+    op = rs.op("Mine", {"x": "int32[B,V]"}, {"y": "int32[B]"})(lambda x: np.partition(x, -40)[:, -40])
+    assert len(Checker(op, None, ["cpu"]).cases) > 50
+    assert counted.call_count < 20
