@@ -144,3 +144,21 @@ def test_bincount_compiles_where_larger_labels_could_change_nothing(text, result
 def test_bincount_is_refused_where_they_could(use):
     with pytest.raises(rs.UnsupportedError, match=r"spec.py:6: np.bincount.*\[:minlength\]"):
         run(use.format("np.bincount(k, minlength=4)"), LABELS)
+
+
+START = np.arange(12, dtype=np.int32)
+
+
+@pytest.mark.parametrize(
+    "copy", [lambda: START.copy(), lambda: START.astype(np.int32), lambda: START.flatten()]
+)
+def test_a_copy_of_a_global_array_can_be_written_to(copy):
+    @rs.op("Mine", {"i": "int32[N]"}, {"y": "int32[12]"})
+    def count(i):
+        y = copy()
+        y[i[0]] = -1
+        np.add.at(y, i, 2)
+        return y
+
+    np.testing.assert_array_equal(compile_graph(count)(ARRAYS["i"]), count(ARRAYS["i"]))
+    np.testing.assert_array_equal(START, np.arange(12))

@@ -6,6 +6,7 @@ import functools
 import inspect
 import itertools
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn
 
@@ -17,11 +18,13 @@ from rknn_sobel.graph.tensors import Node, is_same
 from rknn_sobel.graph.tracer import indexing, numbers, reductions, shapes, slices, ufuncs
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.state import (
+    STATE,
     NeedsTracing,
     NeedsValues,
     Refusal,
     Symbolic,
     current,
+    is_the_spec,
     node,
 )
 from rknn_sobel.spec import Dim
@@ -590,6 +593,20 @@ class Constant(np.ndarray):
         else:
             raise NeedsTracing(self.origin)
 
+    def copy(self, *args: Any, **kwargs: Any) -> Any:
+        return self._copied(super().copy(*args, **kwargs))
+
+    def astype(self, *args: Any, **kwargs: Any) -> Any:
+        return self._copied(super().astype(*args, **kwargs))
+
+    def flatten(self, *args: Any, **kwargs: Any) -> Any:
+        return self._copied(super().flatten(*args, **kwargs))
+
+    def _copied(self, result: np.ndarray) -> Any:
+        """The spec may not write to an array from outside it, but may to a copy that it makes."""
+        is_own = self.origin is None and result is not self and STATE.get(None) is not None
+        return new_constant(result) if is_own and is_the_spec(sys._getframe(2).f_code.co_filename) else result
+
     def take(self, *args: Any, **kwargs: Any) -> Any:
         return call("take", self, *args, **kwargs) if is_symbolic(args) else super().take(*args, **kwargs)
 
@@ -598,3 +615,15 @@ class Constant(np.ndarray):
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if array.ndim == 0 else super().__array_wrap__(array, context)
+
+
+def new_constant(value: np.ndarray) -> Array | Constant:
+    """An array that the spec's current line has made. It is traced once the spec is seen to write to it."""
+    origin = current().origin()
+    if origin in current().traced_constants:
+        array = call("array", value)
+        array.is_dense = value.flags.c_contiguous
+        return array
+    constant = value.view(Constant)
+    constant.origin = origin
+    return constant

@@ -21,7 +21,7 @@ import numpy as np
 
 from rknn_sobel.graph import scalars
 from rknn_sobel.graph.tracer import composites, frames, iterables, numbers, rewriting, vocabulary
-from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic
+from rknn_sobel.graph.tracer.array import Array, Constant, as_node, call, is_symbolic, new_constant
 from rknn_sobel.graph.tracer.frames import is_library, names_in
 from rknn_sobel.graph.tracer.numbers import Number
 from rknn_sobel.graph.tracer.state import Proxy, Refusal, Symbolic, current
@@ -161,16 +161,7 @@ def _unwrap(value: Any) -> Any:
 
 
 def _wrap(value: Any) -> Any:
-    if not isinstance(value, np.ndarray):
-        return value
-    origin = current().origin()
-    if origin in current().traced_constants:
-        array = call("array", value)
-        array.is_dense = value.flags.c_contiguous
-        return array
-    constant = value.view(Constant)
-    constant.origin = origin
-    return constant
+    return new_constant(value) if isinstance(value, np.ndarray) else value
 
 
 def _extreme(name: str) -> Callable[..., Any]:
