@@ -106,3 +106,18 @@ def _constant_inputs(node, opset):
 def some(cases, count):
     """Spread over the operator's cases."""
     return [cases[at] for at in sorted({round(at) for at in np.linspace(0, len(cases) - 1, count)})]
+
+
+def with_constants(case):
+    """The case again with each of its inputs a constant, and with each the only one that is not."""
+    given = list(case.feeds)
+    choices = [(name,) for name in given] + [tuple(n for n in given if n != name) for name in given]
+    for chosen in dict.fromkeys(choices) if given[1:] and case.op_type not in SOURCES else ():
+        graph = (model := copy.deepcopy(case.model)).graph
+        for value in [value for value in graph.input if value.name in chosen]:
+            graph.initializer.append(numpy_helper.from_array(case.feeds[value.name], value.name))
+            graph.input.remove(value)
+        feeds = {name: array for name, array in case.feeds.items() if name not in chosen}
+        yield Case(
+            f"{case.name}, with constant {', '.join(chosen)}", case.op_type, model, feeds, case.expected
+        )

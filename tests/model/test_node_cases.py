@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from rknn_sobel.model import vendor
-from tests.model.node_cases import cases_by_operator, some
+from tests.model.node_cases import cases_by_operator, some, with_constants
 from tests.model.running import planned, run_plan, without_padding
 
 REFUSED = vendor.names("BitCast DequantizePacked ImageDecoder Unique")
@@ -50,6 +50,12 @@ def test_every_case(operator):
         check(case, "numpy")
     for case in some(cases, 4) if cases else ():
         check(case, "cpu")
+
+
+def test_a_generated_spec_compiles_whichever_inputs_are_constants():
+    # BitwiseXor's inputs are equal and pass 2**24, so that only one of them would be rounded.
+    cases = [cases[0] for cases in map(cases_of, sorted({*OPERATORS} - {"BitwiseXor"})) if cases]
+    assert len([check(each, "graph") for case in cases for each in with_constants(case)]) > 100
 
 
 def test_every_operator_with_no_working_kernel_is_among_them():
