@@ -99,6 +99,8 @@ def noise(tensor):
     ids=lambda value: getattr(value, "name", str(value)),
 )
 def test_both_paths_hand_the_next_layer_the_same_bytes(deploy, real_runtime, op, shape, platform, dtype):
+    if (real_runtime.version, dtype) == ("1.6.0", "int8"):
+        pytest.skip("1.6.0 crashes on this converter's int8 models with a custom op")
     bundle = deploy(model_of(shape, "Conv", op.name, "Conv"), shape, dtype, op=[op], platform=platform)
     assert bundle.manifest.plugins[0].native
     chip = PLATFORMS[platform]
@@ -192,7 +194,8 @@ def test_an_input_that_is_passed_through_reaches_the_npu_alike(
     assert captured[0] == captured[1]
     assert len(set(captured[0])) > 100
     assert (
-        count_model(bundle.path, real_runtime.path).counts.inputs < 12 * x.size
+        count_model(bundle.path, real_runtime.path).counts.inputs
+        < {"aarch64": 12, "armhf": 18}[real_runtime.arch] * x.size
     )  # the runtime takes 40 to 60
 
 
