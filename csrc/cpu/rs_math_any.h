@@ -59,17 +59,21 @@ RS_SHARED F rs_ceil(F x) { return __builtin_elementwise_ceil(x); }
 #define RS_X86(name, wide, ...) RS_BY_REGISTER(16, name, __VA_ARGS__)
 #endif
 
-/* A NaN in either gives one. x86's own instructions give b then, so only a needs a test. */
+/* These give b if either is a NaN, as x86's own instructions do. */
 #if defined(RS_X86) && RS_IS_DOUBLE
-RS_SHARED F rs_maximum(F a, F b) { return a != a ? a : RS_X86(__builtin_ia32_maxpd, RS_MAX_PD, a, b); }
-RS_SHARED F rs_minimum(F a, F b) { return a != a ? a : RS_X86(__builtin_ia32_minpd, RS_MIN_PD, a, b); }
+RS_SHARED F rs_max_or_second(F a, F b) { return RS_X86(__builtin_ia32_maxpd, RS_MAX_PD, a, b); }
+RS_SHARED F rs_min_or_second(F a, F b) { return RS_X86(__builtin_ia32_minpd, RS_MIN_PD, a, b); }
 #elif defined(RS_X86)
-RS_SHARED F rs_maximum(F a, F b) { return a != a ? a : RS_X86(__builtin_ia32_maxps, RS_MAX_PS, a, b); }
-RS_SHARED F rs_minimum(F a, F b) { return a != a ? a : RS_X86(__builtin_ia32_minps, RS_MIN_PS, a, b); }
+RS_SHARED F rs_max_or_second(F a, F b) { return RS_X86(__builtin_ia32_maxps, RS_MAX_PS, a, b); }
+RS_SHARED F rs_min_or_second(F a, F b) { return RS_X86(__builtin_ia32_minps, RS_MIN_PS, a, b); }
 #else
-RS_SHARED F rs_maximum(F a, F b) { return (a != a) | (a > b) ? a : b; }
-RS_SHARED F rs_minimum(F a, F b) { return (a != a) | (a < b) ? a : b; }
+RS_SHARED F rs_max_or_second(F a, F b) { return a > b ? a : b; }
+RS_SHARED F rs_min_or_second(F a, F b) { return a < b ? a : b; }
 #endif
+
+/* A NaN in either gives one. */
+RS_SHARED F rs_maximum(F a, F b) { return a != a ? a : rs_max_or_second(a, b); }
+RS_SHARED F rs_minimum(F a, F b) { return a != a ? a : rs_min_or_second(a, b); }
 
 /* The nearest int32, which there must be. */
 #if defined(RS_X86) && !RS_IS_DOUBLE
@@ -80,9 +84,12 @@ RS_SHARED I rs_nearest(F x) { return RS_CONVERT(x + RS_WHOLE * 3 / 2 - RS_WHOLE 
 RS_SHARED RS_INTS rs_nearest(F x) { return RS_CONVERT(rs_rint(x), RS_INTS); }
 #endif
 
+/* Its last bits are the whole number that is nearest to x / ln(2). */
+RS_SHARED F rs_exp_shifted(F x) { return rs_fma(x, (F)(T)1.4426950408889634, (F)(RS_WHOLE * 3 / 2)); }
+
 /* r such that exp(x) = 2^n * exp(r). A NaN stays one. */
 RS_SHARED F rs_exp_reduced(F x, F *n) {
-    *n = rs_fma(x, (F)(T)1.4426950408889634, (F)(RS_WHOLE * 3 / 2)) - RS_WHOLE * 3 / 2;
+    *n = rs_exp_shifted(x) - RS_WHOLE * 3 / 2;
     return rs_fma(*n, (F)-RS_LN2_LOW, rs_fma(*n, (F)-RS_LN2_HIGH, x));
 }
 
@@ -116,12 +123,24 @@ RS_SHARED F rs_within(F x, T low, T high) {
 
 #if !RS_IS_DOUBLE /* fitted for the least relative error up to ln(2) / 2, which saves a term */
 RS_SHARED F rs_exp_near_zero(F r) {
+#ifdef __x86_64__ /* in pairs of terms, since one chain would leave it waiting */
+    const F square = r * r, last = rs_fma(square, (F)0.00138145599f, RS_SERIES(r, 0.0416683899, 0.00836873567));
+    return rs_fma(square, rs_fma(square, last, RS_SERIES(r, 0.499999934, 0.166665205)), r + 1);
+#else
     return RS_SERIES(r, 1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873567, 0.00138145599);
+#endif
 }
 #endif
 
 RS_SHARED F rs_exp(F x) {
     F n;
+#if !RS_IS_DOUBLE && RS_LANES >= 8 && defined(__AVX2__) && !defined(__AVX512F__)
+    /* Where the result is a normal number, n is simply added to its exponent. */
+    if (!RS_ANY(!(__builtin_elementwise_abs(x) < 86))) {
+        const F near = rs_exp_near_zero(rs_exp_reduced(x, &n));
+        return RS_BITS(RS_BITS(near, I) + (RS_BITS(rs_exp_shifted(x), I) << RS_DIGITS), F);
+    }
+#endif
     x = rs_within(x, -RS_EXP_LIMIT, RS_EXP_LIMIT);
 #if RS_IS_DOUBLE
     const F power = rs_exp_parts(x, &n) + 1;

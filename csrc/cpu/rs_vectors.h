@@ -119,6 +119,24 @@ RS_INLINE rs_bytes rs_look_up(const u8 *table, rs_bytes index) {
     return (high & __builtin_ia32_vpermi2varqi512(rows[2], index, rows[3])) |
            (~high & __builtin_ia32_vpermi2varqi512(rows[0], index, rows[1]));
 }
+#elif defined(__AVX2__)
+typedef u8 rs_bytes __attribute__((vector_size(32), aligned(1)));
+#define RS_LOOK_UP_STEP 32
+
+/* A shuffle looks up in 16 bytes, and gives 0 for an index from 128 on. Adding 112 leaves one row below that. */
+RS_INLINE rs_bytes rs_look_up(const u8 *table, rs_bytes index) {
+    typedef u64 row __attribute__((vector_size(16), aligned(1)));
+    rs_bytes halves[2] = {};
+    RS_UNROLL for (int at = 0; at < 8; at++) {
+        const rs_bytes own = __builtin_elementwise_add_sat((index & 127) - (u8)(16 * at), (rs_bytes){} + 112);
+        RS_UNROLL for (int half = 0; half < 2; half++) {
+            const row entries = ((const row *)table)[8 * half + at];
+            halves[half] |= (rs_bytes)__builtin_ia32_pshufb256(RS_PICK(entries, entries, 0, 1, 0, 1), own);
+        }
+    }
+    const rs_bytes high = (rs_bytes)(index > 127);
+    return (high & halves[1]) | (~high & halves[0]);
+}
 #else
 typedef u8 rs_bytes __attribute__((vector_size(16), aligned(1)));
 #define RS_LOOK_UP_STEP 16

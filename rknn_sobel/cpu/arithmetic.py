@@ -121,7 +121,10 @@ class Arithmetic:
         if op in COMPARISONS:
             return binary(op, *args)
         if op in ("min", "max"):
-            return self._extreme(op, a, args[1], expr.args[0].range, expr.args[1].range)
+            first, second = expr.args
+            if second.axes < first.axes:  # the first is tested for NaN, which may then leave the loop
+                return self._extreme(op, args[1], a, second.range, first.range)
+            return self._extreme(op, a, args[1], first.range, second.range)
         if op == "neg":
             return a.written(negated(a.code))
         if op == "abs" or (op in ROUNDINGS and a.kind == FLOAT16):
@@ -152,9 +155,7 @@ class Arithmetic:
             return function(f"__builtin_elementwise_{op}imum", a, b)
         if not second.nan:
             a, b = b, a
-        if first.nan and second.nan:
-            return function(f"rs_{op}imum", a, b)
-        return select(binary("lt", a, b) if op == "min" else binary("lt", b, a), a, b)
+        return function(f"rs_{op}imum" if first.nan and second.nan else f"rs_{op}_or_second", a, b)
 
     def _rounded(self, x: Value, dtype: np.dtype, exact: Range) -> Value:
         """``x`` is at least as wide as ``dtype``. float32 has the bits to be rounded twice."""
@@ -186,6 +187,14 @@ class Arithmetic:
             is_within = limits.low - 1 < values.low and values.high < limits.high + 1
             if source.dtype.kind == "f" and kind.itemsize <= 2 and is_within:
                 return self._from_float(source, kind, x.lanes, known)
+            wraps = expr.dtype.itemsize <= 2 and (expr.range.low, expr.range.high) == (
+                limits.low,
+                limits.high,
+            )
+            if source.op == "rint" and x.kind == FLOAT32 and self._target.is_x86 and x.lanes >= 4 and wraps:
+                # x86's conversion rounds, and gives some integer for any float.
+                unrounded = known(source.args[0]).to(FLOAT32, x.lanes)
+                return Value(call("rs_nearest", unrounded), INT32, x.lanes).to(kind)
             if source.dtype.kind == "f":
                 return self._truncated(x, source.range, expr.dtype).to(kind)
             return x if expr.exact.fits(expr.dtype) else x.to(expr.dtype)  # what reads it may narrow it

@@ -36,11 +36,11 @@ class Expressions:
         storages: Mapping[str, Storage],
         extents: Mapping[str, Dim],
         slot_of: Callable[[Expr], Dim | int],
-        is_fused: bool,
+        in_bursts: bool,
     ) -> None:
         self._function, self._storages, self._extents, self._slot_of = function, storages, extents, slot_of
         self.arithmetic = Arithmetic(target, function.name)
-        self.memory = Memory(function, target, self._vector, is_fused)
+        self.memory = Memory(function, target, self._vector, in_bursts)
         self._indices: dict[str, Expr] = {}  # those from data, by the name that each has in an address
 
     def hoist(self, roots: Sequence[Expr], inner: Set[str], lanes: Lanes) -> None:

@@ -91,7 +91,7 @@ def place_steps(steps: list[Step]) -> list[Nest]:
             path = _follow(step, follows)
             slides = bool(path) and _slides(path[-1][1])
             # Inside the batch loop alone, which mostly runs once, it would leave threads nothing to share.
-            is_deep = len(path) > 1 or slides or 0 < len(path) == len(nest.root.loops)
+            is_deep = len(path) > 1 or slides or 0 < len(path) >= len(nest.root.loops) - nest.root.is_stack
             if is_deep and (slots := _slots(step, path)) <= MOST_SLOTS and not _overwrites(nest.root):
                 nest.fused[step] = Fusion(tuple(axis for axis, _ in path), slides, slots)
                 nests[step], follows[step] = nest, path

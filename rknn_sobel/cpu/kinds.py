@@ -18,11 +18,13 @@ from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.storage import Storage
 from rknn_sobel.cpu.values import Value, at, element_type, function, literal
 from rknn_sobel.graph import Carry, Expr, Graph, Map, Reduce, Scan, Scatter, Sort, Stage, State
-from rknn_sobel.graph.ir import FLOAT64, INT32
+from rknn_sobel.graph.ir import FLOAT64, INT32, loads
 from rknn_sobel.spec import Dim
 
-# Rows that a sum along an outer axis keeps in registers. Few enough streams for the CPU to prefetch them all.
-_STREAMS, _TILED_DEPTH = 16, 256
+# Rows that a sum along an outer axis reads at once. Planes often lie a multiple of 4 KB apart, and so meet
+# in one set of the cache, which has this many ways.
+_STREAMS, _TILED_DEPTH, _SHORT_SUM = 8, 256, 32
+_SECTION = 16  # bytes, within which shuffles are cheap
 _FLOAT_BATCH = 32  # vectors that are added in float32, before their sum joins the total in float64
 
 Span = tuple[Text, Text] | None
@@ -129,8 +131,10 @@ class RowWriter:
             next(iter(stage.reduced.items())),
             self._storages[stage.name],
         )
-        depth = _TILED_DEPTH if self._step.is_tiled else _STREAMS
-        in_blocks = self._step.vector is not None and (length.constant or math.inf) > 2 * depth
+        streams = sum({outer, self._step.vector} <= load.axes for load in loads(*values))
+        depth = _TILED_DEPTH if self._step.is_tiled else max(_STREAMS // max(streams, 1), 4)
+        is_long = (length.constant or math.inf) > max(2 * depth, _SHORT_SUM)
+        in_blocks = self._step.vector is not None and is_long
         block, stop = function_.code.names.new("block"), function_.index(length)
 
         def turn(turn: Turn) -> None:
@@ -231,17 +235,18 @@ class RowWriter:
         def turn(turn: Turn) -> None:
             lanes, results = turn.lanes.count, []
             for total, term in zip(running, self._expressions.evaluate(turn.exprs, turn.lanes), strict=True):
-                term = function_.name(term.to(total.kind, lanes))
+                term, section = function_.name(term.to(total.kind, lanes)), _SECTION // total.kind.itemsize
                 for shift in (1 << bit for bit in range(lanes.bit_length() - 1)):
-                    earlier = self._identity(stage, lanes).picked(
-                        range(lanes - shift, 2 * lanes - shift), term
+                    picks = (_earlier_lane(lane, shift, section) for lane in range(lanes))
+                    earlier = term.picked(
+                        (lanes if pick < 0 else pick for pick in picks), self._identity(stage, lanes)
                     )
                     term = function_.name(combine(stage.op, stage.dtype, earlier, term))
                 results.append(function_.variable(combine(stage.op, stage.dtype, total, term), stage.name))
                 self._assign(total, combine(stage.op, stage.dtype, total, term.picked([lanes - 1] * lanes)))
             self._store(turn, results)
 
-        self._rows.write(values, Work(turn, overlap=False, around=around))
+        self._rows.write(values, Work(turn, overlap=False, around=around, is_wide=True))
 
     def _scatter(self, stage: Scatter, values: Sequence[Expr]) -> None:
         function_, storage = self._function, self._storages[stage.name]
@@ -323,3 +328,10 @@ def _finds_first(stage: Reduce, term: Expr, axis: str) -> bool:
         and not otherwise.axes
         and otherwise.range.low >= 0
     )
+
+
+def _earlier_lane(lane: int, shift: int, section: int) -> int:
+    """The one that a lane takes in at this step of a scan, or -1. Across sections it is a total so far."""
+    if shift < section:
+        return lane - shift if lane % section >= shift else -1
+    return lane // shift * shift - 1 if lane & shift else -1

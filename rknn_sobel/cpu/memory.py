@@ -66,14 +66,14 @@ class Lanes:
 class Memory:
     """``vector`` computes an index for each lane.
 
-    A step that ``is_fused`` reads in bursts, between which x86 would fetch nothing unless it is asked to.
+    A fused step reads ``in_bursts``, between which x86 would fetch nothing unless it is asked to.
     """
 
     def __init__(
-        self, function: Function, target: Target, vector: Callable[[Dim, Lanes], Value], is_fused: bool
+        self, function: Function, target: Target, vector: Callable[[Dim, Lanes], Value], in_bursts: bool
     ) -> None:
         self._function, self._target, self._vector = function, target, vector
-        self._prefetches = is_fused and target.is_x86
+        self._prefetches = in_bursts and target.is_x86
 
     def pointer(self, storage: Storage, address: Dim) -> Text:
         return self._function.field((storage.home,)) + self._function.index(address)

@@ -52,6 +52,7 @@ class Work:
 
     turn: Callable[[Turn], None]
     overlap: bool = True
+    is_wide: bool = False  # without overlap: the widest vectors pay, although more single elements follow
     around: Callable[[Lanes], contextlib.AbstractContextManager[None]] = lambda _: contextlib.nullcontext()
     batch: int | None = None
     inner: frozenset[str] = frozenset()  # the axes of loops within a round
@@ -151,7 +152,7 @@ class Rows:
         widths = [step.lanes]
         if (length := (piece.stop - piece.start).constant) is not None:
             widths = [min(step.lanes, 1 << (length * scale).bit_length() - 1)] if length > 1 else []
-        elif step.lanes >= 2 * _SHORTEST and access.cost(*exprs) <= _MOST_COST_TWICE:
+        elif not work.is_wide and step.lanes >= 2 * _SHORTEST and access.cost(*exprs) <= _MOST_COST_TWICE:
             widths.append(max(step.lanes // 4, _SHORTEST))
         divisors = [
             c.b.constant for c in calls_in(*exprs) if c.function in ("floordiv", "mod") and axis in c.a.names

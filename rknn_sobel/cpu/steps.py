@@ -41,6 +41,7 @@ class Step:
     lanes: int = 1
     channel: str = ""  # a small last axis, if it may stay in the vectors
     is_tiled: bool = False  # several rows are computed at once
+    is_stack: bool = False  # the last loop only picks among what the others have made
     readers: list[Step] = field(default_factory=list)
 
     @property
@@ -140,6 +141,19 @@ def _vectorize(step: Step, target: Target, narrow: bool) -> None:
         step.lanes = _NARROW_LANES if narrow else _lanes(step, target)
     if not narrow:
         _find_channels(step)
+        _stack_by_rows(step)
+
+
+def _stack_by_rows(step: Step) -> None:
+    """Many planes that are stacked, as a filter bank's, are made a row at a time: they read the same rows."""
+    read = [load for load in loads(*step.values) if isinstance(load.value, Map | Reduce)]
+    unread = [axis for axis in step.loops[:-1] if all(axis not in load.axes for load in read)]
+    picking = [e for e in walk(step.values) if e.op == "holds"]
+    axis = next((a for a in unread if step.extents[a].constant and any(a in e.axes for e in picking)), None)
+    if axis and isinstance(step.lead, Map) and len({load.value for load in read}) > 2:
+        order = [name for name in step.extents if name != axis]
+        order.insert(order.index(step.loops[-1]) + 1, axis)
+        step.extents, step.is_stack = {name: step.extents[name] for name in order}, True
 
 
 def _find_channels(step: Step) -> None:

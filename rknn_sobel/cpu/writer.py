@@ -61,8 +61,9 @@ class Writer:
         )
         extents = self._graph.builder.extents
         self._function = Function(fields, extents, "first", "last", "held", "slot", *names.values())
+        in_bursts = step in nest.fused and (not step.reduced or step.vector in step.reduced)
         self._expressions = Expressions(
-            self._function, schedule.target, storages, extents, self._slot_of, step in nest.fused
+            self._function, schedule.target, storages, extents, self._slot_of, in_bursts
         )
         self._producers = {stage.name: producer for producer in nest.fused for stage in producer.stages}
         slot = Dim.of(_SLOT) if step in nest.fused and nest.fused[step].has_several else 0
