@@ -52,6 +52,11 @@ SPECS = {
     "padded channels": ("int32[N,H,W,3]", "y = box(pad(rgb(x), 'reflect'))"),
     "strided stencil": ("int32[N,(H+1)//2,(W+1)//2]", "y = box(pad(heavy(x), 'constant'))[:, ::2, ::2]"),
     "upside down": ("int32[N,H-2,W-2]", "y = box(heavy(x))[:, ::-1, ::-1]"),
+    "stacked sums": (
+        "int32[20,H,W]",
+        "y = np.stack([(x * np.roll(x, d, 2)).sum(0, dtype=np.int32) for d in range(20)])",
+    ),
+    "counts of few bins": ("int32[5]", "y = np.full(5, 7, np.int32); np.add.at(y, x % 5, x)"),
     "mirror": ("int32[N,H,W]", "a = heavy(x); y = a - a[:, ::-1]"),
     "transposed stencil": ("int32[N,W-2,H-2]", "y = box(heavy(x)).transpose(0, 2, 1)"),
     "batch stencil": ("int32[H,W]", "a = heavy(x); y = a[0] + a[-1]"),

@@ -67,6 +67,15 @@ RS_SATURATING(rs_truncated_u32, u32, RS_FCVTZU)
 #undef T
 #endif
 
+RS_SHARED D rs_to_double(RS_LONGS x) {
+#ifdef __AVX512DQ__
+    return RS_CONVERT(x, D);
+#else /* Each half becomes the last bits of a float64, and only their sum is rounded. */
+    const D high = RS_BITS(((x >> 32) & 0xffffffff) ^ 0x4530000080000000, D);
+    return high - (0x1p84 + 0x1p63 + 0x1p52) + RS_BITS((x & 0xffffffff) | 0x4330000000000000, D);
+#endif
+}
+
 /* A float64 that is a float32, and rounds to the same float16 as x. An inexact one is made odd, so no tie. */
 RS_SHARED D rs_round_to_odd(D x) {
     const RS_LONGS bits = RS_BITS(x, RS_LONGS), dropped = 0x1fffffff;

@@ -25,6 +25,7 @@ from rknn_sobel.spec import Dim
 # in one set of the cache, which has this many ways.
 _STREAMS, _TILED_DEPTH, _SHORT_SUM = 8, 256, 32
 _SECTION = 16  # bytes, within which shuffles are cheap
+_COPIES, _MOST_BINS = 4, 512  # of a histogram
 _FLOAT_BATCH = 32  # vectors that are added in float32, before their sum joins the total in float64
 
 Span = tuple[Text, Text] | None
@@ -45,6 +46,24 @@ class RowWriter:
         self._graph, self._step, self._storages, self._slot = graph, step, storages, slot
         self._function, self._expressions, self._arithmetic = function, expressions, expressions.arithmetic
         self._rows = Rows(graph, step, function, expressions)
+        self._tables = ""  # a histogram's copies
+
+    @contextlib.contextmanager
+    def whole_step(self) -> Iterator[None]:
+        """Neighbours often fall into one bin, and would wait for each other. So they count apart."""
+        stage, code = self._step.lead, self._function.code
+        storage, bins = self._storages[stage.name], Dim.product(stage.shape).constant or math.inf
+        is_count = isinstance(stage, Scatter) and stage.op == "add" and stage.dtype.kind in "iu"
+        is_plain = not stage.loops and storage.kind == self._arithmetic.kind_of(stage.dtype, stage.range)
+        if not (self._step.updates and is_count and is_plain and bins <= _MOST_BINS):
+            yield
+            return
+        self._tables, each = code.names.new("counts"), code.names.new("bin")
+        code.add(f"{element_type(storage.kind)} {self._tables}[{_COPIES}][{bins} + 4] = {{}};")
+        yield
+        counts = " + ".join(f"{self._tables}[{copy}][{each}]" for copy in range(_COPIES))
+        total = self._expressions.memory.pointer(storage, Dim.of(0))
+        code.add(f"for (long {each} = 0; {each} < {bins}; {each}++) {total.within()}[{each}] += {counts};")
 
     def write(self, values: Sequence[Expr], span: Span) -> None:
         step, stage = self._step, self._step.lead
@@ -203,11 +222,17 @@ class RowWriter:
                     self._assign(
                         total, self._arithmetic.combine(stage.op, dtype, total, term.to(total.kind, 1))
                     )
+            elif len(places) == 1 and _finds_first(stage, turn.exprs[0], turn.lanes.axis):
+                condition, _, otherwise = turn.exprs[0].args
+                found, none = self._expressions.evaluate([condition, otherwise], turn.lanes)
+                with function_.block(f"if (__builtin_expect(__builtin_reduce_or({found}) != 0, 0))"):
+                    self._accumulate(stage, partials, turn)
+                    function_.code.add(turn.leave)
+                (partial,) = partials
+                none = none.to(partial.kind, partial.lanes)
+                self._assign(partial, self._arithmetic.combine("min", stage.dtype, partial, none))
             else:
                 self._accumulate(stage, partials, turn, turn.fresh() if stage.op in ("add", "mul") else None)
-                if len(places) == 1 and _finds_first(stage, turn.exprs[0], turn.lanes.axis):
-                    found = function_.known[turn.exprs[0].args[0]]
-                    function_.code.add(f"if (__builtin_reduce_or({found})) {{ {turn.leave} }}")
 
         with contextlib.ExitStack() as loops:
             for axis in (axis for axis in stage.reduced if axis != self._step.vector):
@@ -272,13 +297,15 @@ class RowWriter:
             function_.code.add("RS_UNROLL")
             with function_.block(f"for (int {lane} = 0; {lane} < {count}; {lane}++)"):
                 for place, value in zip(results[::2], results[1::2], strict=True):
-                    self._update(stage, place.scalar, value)
+                    self._update(stage, place.scalar, value, lane)
 
         self._rows.write(values, Work(copy) if is_slice else Work(update, overlap=False))
 
-    def _update(self, stage: Scatter, place: Text, value: Value) -> None:
+    def _update(self, stage: Scatter, place: Text, value: Value, lane: str) -> None:
         storage = self._storages[stage.name]
-        element = at(self._expressions.memory.pointer(storage, Dim.of(0)) + place, storage.kind, 1)
+        array = self._expressions.memory.pointer(storage, Dim.of(0))
+        array = Text(f"{self._tables}[{lane} % {_COPIES}]") if self._tables else array
+        element = at(array + place, storage.kind, 1)
         with (
             self._function.block(f"if ({place} >= 0)")
             if stage.place.range.low < 0

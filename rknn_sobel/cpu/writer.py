@@ -84,7 +84,8 @@ class Writer:
             self._loops([], (function.number(Text("first") * CHUNK), function.number(stop)))
             return
         if not shared:
-            self._loops(step.loops, None)
+            with self._rows.whole_step():
+                self._loops(step.loops, None)
             return
         names, rest = [function.new_axis(axis) for axis in shared], "first"
         extents = [function.number(function.index(step.extents[axis])) for axis in shared]
