@@ -211,7 +211,7 @@ class Arithmetic:
             source.op == "saturate" and source.dtype.itemsize <= 2 and not self._target.is_aarch64
         ):  # without leaving the floats
             x = self._saturated_float(known(source.args[0]).to(FLOAT32, x.lanes), source.dtype)
-        if (x.kind, kind) == (np.int64, FLOAT64) and x.lanes >= 4 and self._target.is_x86:
+        if x.kind == np.int64 and kind == FLOAT64 and x.lanes >= 4 and self._target.is_x86:
             return Value(call("rs_to_double", x), FLOAT64, x.lanes)
         if expr.dtype != FLOAT16:
             return x.to(kind)
