@@ -28,6 +28,7 @@ def machines(dtypes):
         pytest.param(dtype, name, marks=() if name == "host" or (dtype, name) in quick else pytest.mark.long)
         for dtype in dtypes
         for name in fenced.MACHINES
+        if name != "avx2"  # host-avx2 stands for it
     ]
 
 
