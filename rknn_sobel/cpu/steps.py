@@ -204,8 +204,11 @@ def _lanes(step: Step, target: Target) -> int:
         or step.along == step.vector
     ):
         return max(one, 2)
+    is_avx2 = target.vector_bytes == 32  # as measured on a Zen 3
     if step.vector in step.reduced:
-        return _LEAST_REGISTERS * one
+        return (_MOST_REGISTERS if is_avx2 and max(sizes) >= 4 else _LEAST_REGISTERS) * one
+    if is_avx2 and max(sizes) == 1:
+        return one
     return min(max(target.vector_bytes // min(sizes), _LEAST_REGISTERS * one), _MOST_REGISTERS * one)
 
 
