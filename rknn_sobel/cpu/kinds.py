@@ -13,6 +13,7 @@ from rknn_sobel.cpu.arithmetic import binary, select
 from rknn_sobel.cpu.expressions import ONE_LANE, Expressions
 from rknn_sobel.cpu.function import Function
 from rknn_sobel.cpu.memory import Lanes
+from rknn_sobel.cpu.packing import SECTION
 from rknn_sobel.cpu.rows import Rows, Turn, Work
 from rknn_sobel.cpu.steps import Step
 from rknn_sobel.cpu.storage import Storage
@@ -24,7 +25,6 @@ from rknn_sobel.spec import Dim
 # Rows that a sum along an outer axis reads at once. Planes often lie a multiple of 4 KB apart, and so meet
 # in one set of the cache, which has this many ways.
 _STREAMS, _TILED_DEPTH, _SHORT_SUM = 8, 256, 32
-_SECTION = 16  # bytes, within which shuffles are cheap
 _COPIES, _MOST_BINS = 4, 512  # of a histogram
 _FLOAT_BATCH = 32  # vectors that are added in float32, before their sum joins the total in float64
 
@@ -260,7 +260,7 @@ class RowWriter:
         def turn(turn: Turn) -> None:
             lanes, results = turn.lanes.count, []
             for total, term in zip(running, self._expressions.evaluate(turn.exprs, turn.lanes), strict=True):
-                term, section = function_.name(term.to(total.kind, lanes)), _SECTION // total.kind.itemsize
+                term, section = function_.name(term.to(total.kind, lanes)), SECTION // total.kind.itemsize
                 for shift in (1 << bit for bit in range(lanes.bit_length() - 1)):
                     picks = (_earlier_lane(lane, shift, section) for lane in range(lanes))
                     earlier = term.picked(

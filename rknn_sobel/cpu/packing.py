@@ -12,14 +12,14 @@ from rknn_sobel.cpu.values import Value, function, joined, literal
 from rknn_sobel.graph import Range
 
 _INT16 = np.dtype("int16")
-_SECTION = 16  # bytes. x86 packs each such part of a register by itself
+SECTION = 16  # bytes. x86 packs and shuffles each such part of a register by itself
 _INSTRUCTIONS = {"int16": "packssdw", "uint16": "packusdw", "int8": "packsswb", "uint8": "packuswb"}
 
 
 def packed(x: Value, kind: np.dtype, fits: bool, target: Target, name: Callable[[Value], Value]) -> Value:
     """``fits``: no lane needs saturating."""
     size = min(target.vector_bytes, x.lanes * x.kind.itemsize)
-    if not target.is_x86 or size < _SECTION:
+    if not target.is_x86 or size < SECTION:
         # Arm saturates as it halves. The result may stay in 16 bits, which is what mostly reads it.
         half = np.dtype(f"{x.kind.kind}2") if kind.itemsize == 1 else kind
         return x.to(half) if fits else _clipped(_clipped(x, half).to(half), kind)
@@ -44,7 +44,7 @@ def _pack(
     a: tuple[Value, list[int]], b: tuple[Value, list[int]], kind: np.dtype, name: Callable[[Value], Value]
 ) -> tuple[Value, list[int]]:
     """Each register comes with the lanes that it holds, in its order."""
-    wide, step = a[0], _SECTION // a[0].kind.itemsize
+    wide, step = a[0], SECTION // a[0].kind.itemsize
     builtin = f"__builtin_ia32_{_INSTRUCTIONS[kind.name]}{8 * wide.lanes * wide.kind.itemsize}"
     order = [lane for at in range(0, wide.lanes, step) for _, own in (a, b) for lane in own[at : at + step]]
     return name(wide.written(call(builtin, wide, b[0])).bits_as(kind)), order
